@@ -1,0 +1,1 @@
+"""From files and stream descriptions to selected rows. Nothing here imports torch."""

@@ -1,0 +1,43 @@
+"""Bytes to text, for the formats that are read whole."""
+
+import re
+from pathlib import Path
+
+from bs4.dammit import UnicodeDammit
+
+from ..errors import UserError
+
+MAX_WHOLE_FILE_BYTES = 512 * 2**20
+_CODE_FENCE = re.compile(r"\A\s*```\w*\n(.*\n)```\s*\Z", re.DOTALL)
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """The file's text with Unix line ends, from UTF-8, UTF-16 or cp1252 unless `encoding` names another."""
+    if path.stat().st_size > MAX_WHOLE_FILE_BYTES:
+        raise UserError(
+            f"{path} is over {MAX_WHOLE_FILE_BYTES // 2**20} MB, the limit for a format that is read whole. "
+            "Save it as JSONL or Parquet, which have no limit."
+        )
+    raw = path.read_bytes()
+    if not raw:
+        return ""
+    text = raw.decode(encoding) if encoding else _decode(raw)
+    # UTF-16 without a byte-order mark and binary files both decode "successfully", into many NULs.
+    if text is None or text.count("\0") > len(text) / 10:
+        raise UserError(
+            f"{path} is not UTF-8, cp1252, or UTF-16 with a byte-order mark. "
+            "Save it as UTF-8, or give its `encoding` in a stream file."
+        )
+    text = unix_line_ends(text.removeprefix("\ufeff"))
+    return _CODE_FENCE.sub(r"\1", text)
+
+
+def unix_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(raw: bytes) -> str | None:
+    decoded = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"])
+    # Any other encoding is a statistical guess, and those misread silently.
+    certain = str(decoded.original_encoding).startswith(("utf-", "cp1252"))
+    return decoded.unicode_markup if certain and not decoded.contains_replacement_characters else None

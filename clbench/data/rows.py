@@ -1,0 +1,46 @@
+"""A row: one document or labelled text, the same whatever format it came in."""
+
+import hashlib
+import re
+import unicodedata
+from typing import Any, NamedTuple
+
+from .decoding import unix_line_ends
+
+
+class Row(NamedTuple):
+    text: str
+    title: str = ""
+    abstract: str = ""
+    pair: str = ""
+    label: str = ""
+
+    def key(self) -> int:
+        """Identifies the text, whatever its case and spacing. Sorting by it is the fixed shuffle."""
+        words = " ".join(f"{self.text}\0{self.pair}".casefold().split())
+        return int.from_bytes(hashlib.sha256(words.encode()).digest()[:8])
+
+    def digest(self) -> bytes:
+        """Identifies the exact content."""
+        return hashlib.sha256("\0".join(self).encode()).digest()
+
+
+def clean_text(cell: Any) -> str:
+    """A cell as text, without the differences that come from the system that saved it."""
+    if cell is None or cell != cell:  # NaN is how pandas writes a missing value.
+        return ""
+    if isinstance(cell, list | dict):
+        raise ValueError(f"holds a {type(cell).__name__}, not text")
+    text = cell.decode() if isinstance(cell, bytes) else str(cell)
+    # JSON can hold half an emoji (a lone surrogate), which no tokenizer accepts.
+    text = text.encode(errors="ignore").decode().replace("\0", "")
+    return unicodedata.normalize("NFC", unix_line_ends(text)).strip()
+
+
+def clean_label(cell: Any) -> str:
+    """A label in its canonical spelling: `Positive` is `positive` and `1.0` is `1`."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(clean_text(cell).casefold().split()))
+
+
+def is_number(label: str) -> bool:
+    return re.fullmatch(r"-?\d+([.,]\d+)?", label) is not None

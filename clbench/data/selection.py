@@ -1,0 +1,150 @@
+"""Which rows a run uses. The choice depends on the texts alone: not on seed, file format or row order."""
+
+import hashlib
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import UserError
+from ..settings import RunSettings
+from .rows import Row
+from .sources import Source
+from .spool import Spool
+
+HELD_OUT_EVERY = 10
+_NO_LABEL = ("", "-1")
+
+
+class Rows:
+    """The chosen rows of a split in their fixed order, kept on disk."""
+
+    def __init__(self, source: Iterable[Row], positions: NDArray[np.int64], labelled: bool) -> None:
+        in_file_order = np.sort(positions)
+        self._spool = Spool(_used_parts(row, labelled) for row in _rows_at(source, in_file_order))
+        self._order = np.searchsorted(in_file_order, positions)
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def __iter__(self) -> Iterator[Row]:
+        return (Row(*self._spool[index]) for index in self._order)
+
+
+@dataclass(frozen=True)
+class Selection:
+    name: str
+    train: Rows
+    eval: Rows
+
+
+@dataclass(frozen=True)
+class _Index:
+    """What is remembered of each usable row while choosing: 24 bytes."""
+
+    position: NDArray[np.int64]
+    key: NDArray[np.uint64]
+    label: NDArray[np.uint64]
+
+    def __len__(self) -> int:
+        return len(self.key)
+
+    def __getitem__(self, which: NDArray) -> "_Index":
+        return _Index(self.position[which], self.key[which], self.label[which])
+
+    def rank_and_class_size(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """For each row, its place among the rows of its class, and their number."""
+        _, classes, sizes = np.unique(self.label, return_inverse=True, return_counts=True)
+        rank = np.empty(len(self), np.int64)
+        rank[np.argsort(classes, kind="stable")] = np.arange(len(self))
+        return rank - (np.cumsum(sizes) - sizes)[classes], sizes[classes]
+
+    def withhold(self) -> tuple["_Index", "_Index"]:
+        """The rows kept and the tenth withheld, which takes from every class that has two rows."""
+        withheld = self.rank_and_class_size()[0] % HELD_OUT_EVERY == 1
+        return self[~withheld], self[withheld]
+
+    def first(self, cap: int | None) -> NDArray[np.int64]:
+        """The positions of `cap` rows: one of each class, then the classes in proportion."""
+        rank, class_size = self.rank_and_class_size()
+        return self.position[np.argsort(rank / class_size, kind="stable")[:cap]]
+
+
+def select(source: Source, settings: RunSettings, labelled: bool, notes: list[str]) -> Selection:
+    """A document gives at least one window, so a cap on windows is a cap on rows too."""
+    on_validation = settings.eval_split == "validation"
+    train = _scan(source.train, labelled, f"Task '{source.name}', train split", notes)
+    if source.test is None:
+        train, test = train.withhold()
+    else:
+        test = _scan(source.test, labelled, f"Task '{source.name}', test split", notes)
+        leaked = np.isin(train.key, test.key)
+        if leaked.all():
+            raise UserError(f"Task '{source.name}': every training text is also in the test split.")
+        if leaked.any():
+            notes.append(
+                f"Task '{source.name}': the train and test splits overlap in {leaked.sum()} texts, "
+                "which were left out of training."
+            )
+        train = train[~leaked]
+    train, validation = train.withhold()
+    scored = validation if on_validation else test
+    if not len(scored):
+        raise UserError(f"Task '{source.name}' has too few distinct rows to hold some out for scoring.")
+    scored_source = source.train if on_validation or source.test is None else source.test
+    return Selection(
+        source.name,
+        Rows(source.train, train.first(settings.train_size), labelled),
+        Rows(scored_source, scored.first(settings.eval_size), labelled),
+    )
+
+
+def fingerprint(selections: Iterable[Selection]) -> str:
+    content = hashlib.sha256()
+    for selection in selections:
+        for rows in (selection.train, selection.eval):
+            content.update(len(rows).to_bytes(8))
+            for row in rows:
+                content.update(row.digest())
+    return content.hexdigest()
+
+
+def _scan(rows: Iterable[Row], labelled: bool, where: str, notes: list[str]) -> _Index:
+    """Indexes the distinct usable rows, in the order of their keys."""
+    positions, keys, labels = array("q"), array("Q"), array("Q")
+    dropped: Counter[str] = Counter()
+    for position, row in enumerate(rows):
+        if not row.text:
+            dropped["without text"] += 1
+        elif labelled and row.label in _NO_LABEL:
+            dropped["without a label (empty or -1)"] += 1
+        else:
+            positions.append(position)
+            keys.append(row.key())
+            labels.append(Row(row.label).key() if labelled else 0)
+    index = _Index(np.asarray(positions), np.asarray(keys), np.asarray(labels))
+    index = index[np.lexsort((index.label, index.key))]
+    distinct = index[np.unique(index.key, return_index=True)[1]]
+    dropped["that repeat another's text"] = len(index) - len(distinct)
+    reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
+    if not len(distinct):
+        raise UserError(
+            f"{where} is empty: no usable row is left" + (f" (dropped {reasons})." if reasons else ".")
+        )
+    if reasons:
+        notes.append(f"{where}: dropped rows, {reasons}.")
+    return distinct
+
+
+def _rows_at(rows: Iterable[Row], positions: NDArray[np.int64]) -> Iterator[Row]:
+    remaining = enumerate(rows)
+    for wanted in map(int, positions):
+        yield next(row for position, row in remaining if position == wanted)
+
+
+def _used_parts(row: Row, labelled: bool) -> Row:
+    """Drops what this kind of task ignores, so that an unused column cannot change the fingerprint."""
+    return row._replace(title="", abstract="") if labelled else row._replace(pair="", label="")

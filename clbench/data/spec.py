@@ -1,0 +1,102 @@
+"""The schema of a stream file."""
+
+import codecs
+import unicodedata
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from ..errors import unknown
+from ..settings import PRESETS
+from .embedded import CORPORA
+
+STREAM_SCHEMA = 1
+PROBE = "general"
+
+
+def plain_name(name: str) -> str:
+    """macOS stores accents as separate characters, which nobody types."""
+    return unicodedata.normalize("NFC", name).strip()
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError as error:
+        raise ValueError("not a known text encoding") from error
+    return codecs.lookup(name).name
+
+
+Name = Annotated[str, AfterValidator(plain_name), Field(min_length=1)]
+Files = Annotated[list[Name], BeforeValidator(_as_list)]
+Column = Annotated[str, AfterValidator(lambda name: name.strip().casefold())]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, section: Any) -> Any:
+        if not isinstance(section, dict):
+            return section
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        given = {str(key).strip().lower(): value for key, value in section.items()}
+        for key in given.keys() - known:
+            raise ValueError(str(unknown("key", key, known)))
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class Columns(_Section):
+    """Which column holds each part of a row."""
+
+    text: Column = "text"
+    title: Column = "title"
+    abstract: Column = "abstract"
+    pair: Column = "pair"
+    label: Column = "label"
+
+
+class TaskSpec(_Section):
+    name: Name
+    train: Files = []
+    test: Files = []
+    embedded: str | None = None
+    columns: Columns = Columns()
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    documents: Literal["lines", "paragraphs"] = "lines"
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.train) == bool(self.embedded):
+            raise ValueError(f"task '{self.name}' needs either `train` or `embedded`")
+        if self.embedded and self.embedded not in CORPORA:
+            raise ValueError(str(unknown("embedded text", self.embedded, CORPORA)))
+        if self.embedded and self.test:
+            raise ValueError(f"task '{self.name}' is embedded, and brings its own test rows")
+        return self
+
+
+class StreamSpec(_Section):
+    schema_version: int = Field(STREAM_SCHEMA, alias="schema")
+    name: Name
+    version: str = "1"
+    description: str = ""
+    kind: Literal["language_modelling", "classification"] | None = None
+    tasks: list[TaskSpec] = Field(min_length=1)
+    presets: dict[str, dict[str, str]] = {}
+
+    @model_validator(mode="after")
+    def _sound_names(self) -> Self:
+        for preset in self.presets.keys() - PRESETS:
+            raise ValueError(str(unknown("preset", preset, PRESETS)))
+        names: set[str] = set()
+        for task in self.tasks:
+            if task.name.casefold() in names:
+                raise ValueError(f"two tasks are named '{task.name}'")
+            names.add(task.name.casefold())
+        return self

@@ -1,0 +1,31 @@
+"""A list that lives in a temporary file, so that a corpus need not fit in memory."""
+
+import json
+import tempfile
+import weakref
+from array import array
+from collections.abc import Iterable
+from typing import Any
+
+
+class Spool:
+    """JSON values, written once and then read by position. Costs 8 bytes of memory for each."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - open for as long as the spool lives
+        weakref.finalize(self, self._file.close)
+        self._offsets = array("q", [0])
+        for value in values:
+            self._offsets.append(self._offsets[-1] + self._file.write(compact_json(value)))
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, index: int) -> Any:
+        start, end = self._offsets[index], self._offsets[index + 1]
+        self._file.seek(start)
+        return json.loads(self._file.read(end - start))
+
+
+def compact_json(value: Any) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()

@@ -1,0 +1,138 @@
+"""Finds the stream that the user named: a built-in one, a YAML file, or a folder of data."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..errors import UserError, explain, unknown
+from .formats import READERS
+from .spec import STREAM_SCHEMA, StreamSpec, TaskSpec, plain_name
+from .yaml_file import read_yaml
+
+_YAML = (".yaml", ".yml")
+_DOCUMENTATION = re.compile(r"(readme|licen[sc]e|notice|dataset_infos?)(\.\w+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Stream:
+    spec: StreamSpec
+    folder: Path
+    """What the tasks' paths are relative to."""
+
+    def choose(self, names: Sequence[str]) -> list[TaskSpec]:
+        """The named tasks in the given order."""
+        tasks = {task.name.casefold(): task for task in self.spec.tasks}
+        keys = [plain_name(name).casefold() for name in names]
+        for name, key in zip(names, keys, strict=True):
+            if key not in tasks:
+                raise unknown("task", name, (task.name for task in self.spec.tasks))
+            if keys.count(key) > 1:
+                raise UserError(f"Task '{name}' is listed twice.")
+        return [tasks[key] for key in keys]
+
+
+def built_in_streams() -> dict[str, Path]:
+    folder = Path(str(resources.files("clbench.streams")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def find_stream(name: str, notes: list[str]) -> Stream:
+    built_in = built_in_streams()
+    path = Path(name).expanduser()
+    if name in built_in and path.exists():
+        notes.append(f"'{name}' is the built-in stream. For the folder of that name, write ./{name}.")
+    path = built_in.get(name, path)
+    if not name or not path.exists():
+        if path.suffix or name != path.name:
+            raise UserError(f"The stream {name} does not exist: no such file or folder.")
+        raise unknown("stream", name, built_in)
+    try:
+        if path.suffix.lower() in _YAML and path.is_file():
+            return Stream(StreamSpec.model_validate(_describe_file(path)), path.parent)
+        if path.is_dir():
+            tasks = _tasks_in(path, notes)
+            return Stream(StreamSpec.model_validate({"name": path.resolve().name, "tasks": tasks}), path)
+        only_task = {"name": path.stem, "train": path.name}
+        return Stream(StreamSpec.model_validate({"name": path.stem, "tasks": [only_task]}), path.parent)
+    except ValidationError as error:
+        raise UserError(f"{path}: {explain(error)}") from error
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error}") from error
+
+
+def _describe_file(path: Path) -> dict[str, Any]:
+    content = read_yaml(path)
+    if not isinstance(content, dict):
+        raise UserError(
+            f"{path} must be a mapping with a `tasks` list" + ("." if content else ", but is empty.")
+        )
+    content = {str(key).lower(): value for key, value in content.items()}
+    if str(content.get("schema") or STREAM_SCHEMA) != str(STREAM_SCHEMA):
+        raise UserError(f"{path} has schema {content['schema']}; this clbench reads schema {STREAM_SCHEMA}.")
+    return content | {"name": content.get("name") or path.stem}
+
+
+def _tasks_in(folder: Path, notes: list[str]) -> list[dict[str, Any]]:
+    entries = _entries(folder, notes)
+    splits = [_split_of(entry) for entry in entries]
+    if "train" in splits and all(splits):
+        return [_folder_task(folder, folder, notes)]
+    tasks = [
+        _folder_task(entry, folder, notes) if entry.is_dir() else {"name": entry.stem, "train": entry.name}
+        for entry in entries
+    ]
+    if not tasks:
+        raise UserError(f"{folder} holds no subfolder and no file in a known format ({', '.join(READERS)}).")
+    return tasks
+
+
+def _folder_task(folder: Path, root: Path, notes: list[str]) -> dict[str, Any]:
+    files: dict[str | None, list[Path]] = {}
+    for entry in _entries(folder, notes):
+        files.setdefault(_split_of(entry), []).append(entry)
+    if "train" not in files:
+        raise UserError(f"{folder} has no train file in a known format ({', '.join(READERS)}).")
+    splits = {"train": files.pop("train"), "test": files.pop("test", None) or files.pop("validation", [])}
+    for split, paths in splits.items():
+        if len({path.suffix.lower() for path in paths}) > 1:
+            raise UserError(f"{folder} has {split} files in several formats. Keep one format.")
+    if splits["test"] and _split_of(splits["test"][0]) != "test":
+        notes.append(f"{folder} has no test file, so {splits['test'][0].name} is its test split.")
+    notes += [
+        f"{path} was not used: it is no train or test file." for paths in files.values() for path in paths
+    ]
+    relative = {split: [str(path.relative_to(root)) for path in paths] for split, paths in splits.items()}
+    return {"name": folder.resolve().name if folder == root else folder.name, **relative}
+
+
+def _split_of(path: Path) -> str | None:
+    """The split of `train.csv`, or of a shard such as `train-00000-of-00002.parquet`."""
+    found = re.fullmatch(r"(train|test|validation|valid|val|dev)([-_.]?\d.*)?", path.stem.lower())
+    if found is None or path.is_dir():
+        return None
+    return found[1] if found[1] in ("train", "test") else "validation"
+
+
+def _entries(folder: Path, notes: list[str]) -> list[Path]:
+    """Subfolders and data files in name order, without what editors and file managers leave behind."""
+    entries = []
+    for entry in sorted(
+        folder.iterdir(), key=lambda path: _name_order(path.name if path.is_dir() else path.stem)
+    ):
+        if entry.name.startswith((".", "~$", "__")) or _DOCUMENTATION.fullmatch(entry.name):
+            continue
+        if entry.is_dir() or entry.suffix.lower() in READERS:
+            entries.append(entry)
+        else:
+            notes.append(f"{entry} was not used: it is not in a data format that clbench reads.")
+    return entries
+
+
+def _name_order(name: str) -> list[str]:
+    """Puts task2 before task10, as a file manager does."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name.casefold())]

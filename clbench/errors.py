@@ -1,0 +1,34 @@
+"""Errors that the user can fix, and the wording that they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class UserError(Exception):
+    """Something the user can fix. The command line prints the message alone and exits with status 2."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
+    """The error for a name that is not among `known`, with the nearest one suggested."""
+    choices = sorted(known)
+    nearest = get_close_matches(name.lower(), choices, n=1)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return UserError(f"Unknown {what} '{name}'.{hint} Available: {', '.join(choices) or 'none'}.")
+
+
+def explain(error: "ValidationError", prefix: str = "") -> str:
+    """The first of pydantic's complaints, in one line."""
+    first = error.errors()[0]
+    where = prefix + ".".join(str(part) for part in first["loc"])
+    given = f" (got {first['input']!r:.60})" if isinstance(first["input"], str | int | float) else ""
+    problem = first["msg"].removeprefix("Value error, ") + given
+    return f"{where.rstrip('.')}: {problem}" if where else problem
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error without its paragraphs of advice."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

@@ -1,0 +1,1 @@
+"""The built-in streams: one YAML file per stream, found by its file name."""

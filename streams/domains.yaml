@@ -1,0 +1,13 @@
+schema: 1
+name: domains
+version: 1
+description: 19th-century government prose, Python code and news, with Wikipedia as the probe. Needs no download.
+tasks:
+  - name: government
+    embedded: state-of-the-union
+  - name: code
+    embedded: python-functions
+  - name: news
+    embedded: lee-news
+  - name: general
+    embedded: wikipedia
