@@ -1,0 +1,31 @@
+"""The command line. Commands import what they need when they run, so that `--help` answers at once."""
+
+import sys
+
+import typer
+
+from ..errors import UserError
+from .compare import compare
+from .listing import list_all
+from .run import run
+
+app = typer.Typer(
+    help="Measure what a way of training a language model learns, forgets and costs.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(run)
+app.command()(compare)
+app.command("list")(list_all)
+
+
+def main() -> None:
+    try:
+        app(prog_name="clbench")
+    except UserError as error:
+        from ..progress import Reporter
+
+        Reporter().say(f"Error: {error}")
+        sys.exit(2)

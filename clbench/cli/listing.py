@@ -1,0 +1,61 @@
+"""`clbench list`."""
+
+from typing import TYPE_CHECKING, Any
+
+from ..errors import UserError
+from ..results.table import Table
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+
+def list_all() -> None:
+    """Show the strategies, their settings, and the built-in streams."""
+    from ..terminal import show
+
+    show([*_strategies(), _shared_settings(), _streams()], [])
+
+
+def _strategies() -> list[Table]:
+    from ..strategy.registry import available, find
+
+    strategies, settings = [], []
+    for name in available():
+        try:
+            cls = find(name).cls
+        except UserError as error:
+            strategies.append([name, "", str(error)])
+            continue
+        kinds = ", ".join(cls.traits.kinds).replace("_", " ")
+        strategies.append([name, kinds, (cls.__doc__ or "").strip().partition("\n")[0]])
+        settings += _settings(cls.Settings, f"{name}.")
+    return [
+        Table("Strategies (combine them with +)", ["name", "for", "what it does"], strategies),
+        Table("Strategy settings (--set KEY=VALUE)", ["key", "default", "meaning"], settings),
+    ]
+
+
+def _shared_settings() -> Table:
+    from ..settings import RunSettings
+
+    return Table("Shared settings (--set KEY=VALUE)", ["key", "default", "meaning"], _settings(RunSettings))
+
+
+def _settings(schema: "type[BaseModel]", prefix: str = "") -> list[list[str]]:
+    no_default = "required" if prefix else "by preset"
+    return [
+        [prefix + name, no_default if field.is_required() else _typed(field.default), field.description or ""]
+        for name, field in schema.model_fields.items()
+    ]
+
+
+def _typed(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value).lower()
+
+
+def _streams() -> Table:
+    from ..data.streams import built_in_streams, find_stream
+
+    specs = [find_stream(name, []).spec for name in built_in_streams()]
+    rows = [[spec.name, ", ".join(task.name for task in spec.tasks), spec.description] for spec in specs]
+    return Table("Streams", ["name", "tasks", "description"], rows)

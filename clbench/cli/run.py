@@ -1,0 +1,82 @@
+"""`clbench run`."""
+
+import ctypes
+import platform
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..errors import UserError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def run(
+    strategy: Annotated[str, Option(metavar="NAME[+NAME]", help="From `clbench list`, or file.py:Class.")],
+    stream: Annotated[
+        str, Option(metavar="NAME|FILE|DIR", help="A built-in stream, a YAML file or a folder.")
+    ],
+    model: Annotated[str | None, Option(metavar="HUB_ID|DIR", help="By default, the preset's.")] = None,
+    preset: Annotated[str, Option(metavar="quick|paper", help="`quick` takes minutes on a CPU.")] = "quick",
+    seed: Annotated[int, Option(help="Changes initialisation, order and dropout, never the rows.")] = 42,
+    tasks: Annotated[str | None, Option(metavar="A,B,C", help="Pick and order the stream's tasks.")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")
+    ] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Gets one folder per run.")] = Path("runs"),
+    keep_checkpoint: Annotated[bool, Option("--keep-checkpoint", help="Keep the trained weights.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Train again if this run has finished.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print result.json and nothing else.")] = False,
+) -> None:
+    """Train a strategy over a stream of tasks, and score it after each.
+
+    An interrupted run continues from its last finished task when the same command is given again.
+    """
+    settings = dict(map(_assignment, assignments or []))
+    _reuse_freed_memory()
+    with redirect_stdout(sys.stderr):  # A strategy's own prints must not get into the JSON.
+        from .. import runner
+
+        result = runner.run(
+            strategy,
+            stream,
+            model=model,
+            preset=preset,
+            seed=seed,
+            tasks=tasks,
+            settings=settings,
+            out=out,
+            keep_checkpoint=keep_checkpoint,
+            overwrite=overwrite,
+        )
+
+    from ..results.store import to_json
+    from ..results.table import Table
+    from ..terminal import show
+
+    if as_json:
+        sys.stdout.write(to_json(result))
+    else:
+        cost = Table("Cost", ["", ""], [list(line) for line in result.cost.lines().items()])
+        show([*result.tables(), cost], [f"Result: {result.path}"])
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise UserError(f"--set takes KEY=VALUE, such as lr=1e-4, not '{text}'.")
+    return key, value.strip()
+
+
+def _reuse_freed_memory() -> None:
+    """glibc hands large blocks back to the system, so each step would fault its tensors in anew.
+
+    This affects the whole process, which is why the command does it and the library does not.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL("libc.so.6")
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**28)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

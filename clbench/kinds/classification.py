@@ -1,0 +1,196 @@
+"""Classification: one head over all classes seen so far, scored with and without the task's identity."""
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any, ClassVar
+
+import torch
+import transformers
+from torch import Tensor, nn
+from transformers.models.auto import modeling_auto
+
+from ..data.rows import Row
+from ..data.selection import Selection
+from ..errors import UserError
+from ..examples import Example, TaskInfo, on_disk
+from ..model import Batch, Inputs, Model, Output
+from ..pretrained import Pretrained, load_config, load_pretrained
+from ..results.classification import ClassificationResult, Predictions
+from ..settings import RunSettings
+from .base import Kind, Predictor, Task
+from .classes import ClassIndex
+
+
+class GrowingHead(nn.ModuleList):
+    """A linear layer for each task's new classes, so that no weight ever changes its name or shape."""
+
+    @property
+    def classes(self) -> int:
+        return sum(layer.out_features for layer in self.children() if isinstance(layer, nn.Linear))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.cat([layer(features) for layer in self], dim=-1)
+
+
+class Classifier(Model):
+    head: GrowingHead
+
+    def __init__(self, backbone: Any, tokenizer: Any) -> None:
+        super().__init__(backbone, tokenizer)
+        self.head = GrowingHead()
+
+    def forward(self, inputs: Inputs) -> Output:
+        features = self.embed(inputs)
+        return Output(self.head(features), features)
+
+
+class Classification(Kind):
+    name = "classification"
+    labelled = True
+    has_probe = False
+    unit = "examples"
+    result_type = ClassificationResult
+    presets: ClassVar = {
+        "quick": {
+            "model": "sentence-transformers/all-MiniLM-L6-v2",
+            "lr": 1e-4,
+            "epochs": 2,
+            "batch_size": 32,
+            "micro_batch_size": 16,
+            "max_length": 128,
+            "train_size": 1000,
+            "eval_size": 500,
+            "schedule": "linear",
+            "weight_decay": 0.01,
+        },
+        "paper": {
+            "model": "google-bert/bert-base-uncased",
+            "lr": 2e-4,
+            "epochs": 5,
+            "batch_size": 32,
+            "micro_batch_size": 32,
+            "max_length": 128,
+            "train_size": "all",
+            "eval_size": "all",
+            "schedule": "linear",
+            "weight_decay": 0.01,
+        },
+    }
+    model: Classifier
+
+    @classmethod
+    def load(cls, model_name: str) -> Pretrained:
+        config = load_config(model_name)
+        can_classify = config.model_type in modeling_auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
+        if not can_classify or getattr(config, "is_encoder_decoder", False):
+            raise UserError(
+                f"Classification needs a text encoder or a causal model (BERT, RoBERTa, GPT-2 and the like), "
+                f"but {model_name} is a '{config.model_type}' model."
+            )
+        return load_pretrained(model_name, config, transformers.AutoModel)
+
+    def __init__(
+        self, pretrained: Pretrained, selections: Sequence[Selection], settings: RunSettings, notes: list[str]
+    ) -> None:
+        super().__init__(pretrained, selections, settings, notes)
+        self.model = Classifier(pretrained.backbone, pretrained.tokenizer)
+        self._has_segments = getattr(pretrained.backbone.config, "type_vocab_size", 0) > 1
+        self._classes = ClassIndex()
+        self._labels: dict[str, dict[str, tuple[int, ...]]] = {}
+        self.tasks = [self._task(index, selection, notes) for index, selection in enumerate(selections)]
+        if len(self._classes.names) < 2:
+            raise UserError("This stream has only one class, so there is nothing to tell apart.")
+
+    def _task(self, index: int, selection: Selection, notes: list[str]) -> Task:
+        trained = {row.label for row in selection.train}
+        if untrained := sorted({row.label for row in selection.eval} - trained):
+            notes.append(
+                f"Task '{selection.name}' is scored on labels it never trains: {', '.join(untrained)}."
+            )
+        labels = self._labels[selection.name] = self._classes.add(selection.name, [*trained, *untrained])
+        classes = tuple(sorted(set(chain(*labels.values()))))
+        train, scored = (
+            on_disk(self._example(row, index, labels[row.label]) for row in rows)
+            for rows in (selection.train, selection.eval)
+        )
+        return Task(TaskInfo(index, selection.name, classes, len(self._classes.names)), train, scored)
+
+    def _example(self, row: Row, task: int, classes: tuple[int, ...]) -> Example:
+        tokenizer = self.model.tokenizer
+        # GPT-2's tokenizer has no separator, and would run the two texts of a pair together.
+        gap = "" if tokenizer.num_special_tokens_to_add(pair=True) > 2 else "\n"
+        encoded = tokenizer(
+            row.text,
+            gap + row.pair if row.pair else None,
+            truncation=True,
+            max_length=self.settings.max_length,
+            split_special_tokens=True,
+            return_token_type_ids=True,
+        )
+        segments = encoded["token_type_ids"]
+        pair_start = segments.index(1) if 1 in segments else 0
+        return Example(tuple(encoded["input_ids"]), task, classes=classes, pair_start=pair_start)
+
+    def grow(self, task: TaskInfo) -> None:
+        if new_classes := task.classes_seen - self.model.head.classes:
+            self.model.head.append(nn.Linear(self.model.width, new_classes))
+
+    def total_weight(self, example: Example) -> float:
+        return example.weights[0] if example.weights else 1.0
+
+    def collate(self, examples: Sequence[Example]) -> Batch:
+        tokens = self.padded([example.tokens for example in examples], self.model.tokenizer.pad_token_id or 0)
+        real = self.padded([[1] * len(example.tokens) for example in examples])
+        segments = None
+        if self._has_segments:
+            starts = tokens.new_tensor([example.pair_start or len(example.tokens) for example in examples])
+            segments = (torch.arange(tokens.shape[1], device=tokens.device) >= starts[:, None]) * real
+        weights = torch.tensor([self.total_weight(example) for example in examples], device=tokens.device)
+        targets = self._class_mask([example.classes for example in examples])
+        return Batch(examples, Inputs(tokens, real, segments), targets, weights)
+
+    def _class_mask(self, classes: Sequence[Sequence[int]]) -> Tensor:
+        mask = torch.zeros(len(classes), self.model.head.classes, dtype=torch.bool)
+        for row, columns in zip(mask, classes, strict=True):
+            row[list(columns)] = True
+        return mask.to(self.model.backbone.device)
+
+    def _within_task(self, logits: Tensor, batch: Batch) -> Tensor:
+        own = self._class_mask([self.tasks[example.task].info.classes for example in batch.examples])
+        return logits.masked_fill(~own, -torch.inf)
+
+    def losses(self, output: Output, batch: Batch) -> Tensor:
+        logits = output.logits.float()
+        if self.settings.mask_classes:
+            logits = self._within_task(logits, batch)
+        # Cross-entropy, with the probabilities of all the right classes added up.
+        return logits.logsumexp(-1) - logits.masked_fill(~batch.targets, -torch.inf).logsumexp(-1)
+
+    def scored_after(self, tasks_done: int) -> list[Task]:
+        return self.tasks[:tasks_done]
+
+    def score(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> Any:
+        agnostic, aware = torch.zeros(2, len(task.eval), dtype=torch.long)
+        for positions, batch in self.batches(task.eval):
+            # Each pass runs only if it can differ from the other.
+            task_ids = {"ignored": [None], "optional": [None, task.info.index], "required": [task.info.index]}
+            outputs = [
+                predictor.predict(batch.inputs, task_id) for task_id in task_ids[predictor.task_id_use]
+            ]
+            if any(output.logits.isnan().any() for output in outputs):
+                raise FloatingPointError(f"the logits on '{task.info.name}' are NaN")
+            agnostic[positions] = outputs[0].logits.argmax(-1).cpu()
+            aware[positions] = self._within_task(outputs[-1].logits, batch).argmax(-1).cpu()
+            advance(len(positions))
+        return Predictions(
+            task_agnostic=None if predictor.task_id_use == "required" else agnostic.tolist(),
+            task_aware=aware.tolist(),
+        )
+
+    def describe(self) -> dict[str, Any]:
+        truth = {}
+        for task in self.tasks:
+            labels = self._labels[task.info.name]
+            number = {classes: position for position, classes in enumerate(labels.values())}
+            truth[task.info.name] = {"labels": labels, "rows": [number[row.classes] for row in task.eval]}
+        return {"classes": self._classes.names, "truth": truth}

@@ -1,0 +1,174 @@
+"""Language modelling: next-token loss on windows, scored on every domain and on a general probe."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import torch
+import transformers
+from torch import Tensor, nn
+from transformers.models.auto import modeling_auto
+
+from ..data.selection import Rows, Selection
+from ..errors import UserError
+from ..examples import GENERAL, Example, Examples, TaskInfo, on_disk
+from ..model import Batch, Inputs, Model, Output
+from ..pretrained import Pretrained, load_config, load_pretrained
+from ..results.language import LanguageResult, WindowScores
+from ..settings import RunSettings
+from .base import Kind, Predictor, Task
+from .windows import WindowCutter
+
+_MAX_MEAN_LOSS = 300  # Beyond this, the square of a perplexity overflows.
+
+
+class LanguageModel(Model):
+    @property
+    def head(self) -> nn.Module:  # type: ignore[override]
+        return self.backbone.get_output_embeddings()
+
+    def forward(self, inputs: Inputs) -> Output:
+        wanted = inputs.attention_mask.bool() if inputs.predict_at is None else inputs.predict_at
+        features: list[Tensor] = []
+
+        def keep_wanted(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
+            features.append(arguments[0][wanted])
+            return features[0].unsqueeze(0)
+
+        # The head is the costliest layer of a small model, so it skips padding and masked tokens. A hook
+        # leaves the model's own forward pass in charge of whatever it does to the logits afterwards.
+        with self.head.register_forward_pre_hook(keep_wanted):
+            result = self.backbone(
+                input_ids=inputs.input_ids, attention_mask=inputs.attention_mask, use_cache=False
+            )
+        return Output(result.logits.squeeze(0), features[0])
+
+
+class LanguageModelling(Kind):
+    name = "language_modelling"
+    labelled = False
+    has_probe = True
+    unit = "windows"
+    result_type = LanguageResult
+    presets: ClassVar = {
+        "quick": {
+            "model": "distilbert/distilgpt2",
+            "lr": 2e-4,
+            "epochs": 1,
+            "batch_size": 4,
+            "micro_batch_size": 4,
+            "max_length": 128,
+            "train_size": 48,
+            "eval_size": 20,
+            "schedule": "cosine",
+            "weight_decay": 0,
+        },
+        "paper": {
+            "model": "meta-llama/Llama-3.1-8B",
+            "lr": 2e-5,
+            "epochs": 1,
+            "batch_size": 64,
+            "micro_batch_size": 1,
+            "max_length": 2048,
+            "train_size": "all",
+            "eval_size": "all",
+            "schedule": "cosine",
+            "weight_decay": 0,
+            "gradient_checkpointing": True,
+        },
+    }
+
+    @classmethod
+    def load(cls, model_name: str) -> Pretrained:
+        config = load_config(model_name)
+        # BERT and its relatives have a "causal" class too, which would see the token that it predicts.
+        if (
+            config.model_type not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+            or config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+            or getattr(config, "is_encoder_decoder", False)
+        ):
+            raise UserError(
+                f"Language modelling needs a causal model (GPT-2, Llama, GPT-NeoX and the like), "
+                f"but {model_name} is a '{config.model_type}' model."
+            )
+        pretrained = load_pretrained(model_name, config, transformers.AutoModelForCausalLM)
+        if pretrained.tokenizer.eos_token_id is None:
+            raise UserError(f"The tokenizer of {model_name} has no end-of-text token.")
+        return pretrained
+
+    def __init__(
+        self, pretrained: Pretrained, selections: Sequence[Selection], settings: RunSettings, notes: list[str]
+    ) -> None:
+        super().__init__(pretrained, selections, settings, notes)
+        if settings.mask_classes:
+            raise UserError("mask_classes is a setting of classification; this stream has no classes.")
+        tokenizer = pretrained.tokenizer
+        self.model = LanguageModel(pretrained.backbone, tokenizer)
+        self._bos = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+        # The last target is never an input, which leaves one more position.
+        room = pretrained.max_positions - settings.max_length + 1
+        if room < settings.max_length // 4:
+            notes.append(f"Windows this long leave room for only {room} tokens of a title as context.")
+        self._cutter = WindowCutter(tokenizer, settings.max_length, min(settings.max_length // 4, room))
+        *domains, probe = selections
+        self.tasks = [
+            Task(
+                TaskInfo(index, domain.name),
+                self._windows(domain.train, index, settings.train_size),
+                self._windows(domain.eval, index, settings.eval_size),
+            )
+            for index, domain in enumerate(domains)
+        ]
+        self._general_rows = probe.train
+        probe_windows = self._windows(probe.eval, GENERAL, settings.eval_size)
+        self._probe = Task(TaskInfo(GENERAL, probe.name), super().general_text(), probe_windows)
+
+    def _windows(self, rows: Rows, task: int, cap: int | None) -> Examples:
+        return on_disk(self._cutter.cut(rows, task, cap))
+
+    def general_text(self) -> Examples:
+        return self._windows(self._general_rows, GENERAL, self.settings.train_size)
+
+    def total_weight(self, example: Example) -> float:
+        return sum(example.weights) if example.weights else len(example.tokens)
+
+    def collate(self, examples: Sequence[Example]) -> Batch:
+        sequences = [(self._bos, *example.context, *example.tokens) for example in examples]
+        tokens = self.padded(sequences, self._bos)
+        # Padding is told from EOS by its position, never by its id: they are often the same token.
+        real = self.padded([[1] * (len(sequence) - 1) for sequence in sequences])
+        weights = self.padded([_target_weights(example) for example in examples]).float()
+        wanted = weights != 0
+        inputs = Inputs(tokens[:, :-1], real, predict_at=wanted)
+        return Batch(examples, inputs, tokens[:, 1:][wanted], weights[wanted])
+
+    def losses(self, output: Output, batch: Batch) -> Tensor:
+        return nn.functional.cross_entropy(output.logits.float(), batch.targets, reduction="none")
+
+    def scored_after(self, tasks_done: int) -> list[Task]:
+        return [*self.tasks, self._probe]
+
+    def score(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> Any:
+        rows: dict[int, tuple[float, int, int]] = {}
+        sums, counts = torch.zeros(2, self.settings.max_length, dtype=torch.float64)
+        for positions, batch in self.batches(task.eval):
+            losses = self.losses(predictor.predict(batch.inputs, None), batch).cpu().double()
+            by_window = losses.split([len(window.tokens) for window in batch.examples])
+            for position, window, loss in zip(positions, batch.examples, by_window, strict=True):
+                if not loss.mean() < _MAX_MEAN_LOSS:
+                    raise FloatingPointError(f"the loss on '{task.info.name}' is {loss.mean():.3g}")
+                rows[position] = (round(loss.sum().item(), 6), len(loss), window.text_bytes)
+                sums[: len(loss)] += loss
+                counts[: len(loss)] += 1
+            advance(len(positions))
+        loss_sums, tokens, text_bytes = zip(*(rows[position] for position in sorted(rows)), strict=True)
+        by_position = (sums / counts)[counts > 0].round(decimals=4).tolist()
+        return WindowScores(
+            loss=list(loss_sums),
+            tokens=list(tokens),
+            text_bytes=list(text_bytes),
+            loss_by_position=by_position,
+        )
+
+
+def _target_weights(window: Example) -> list[float]:
+    return [*[0.0] * len(window.context), *(window.weights or [1.0] * len(window.tokens))]

@@ -1,0 +1,70 @@
+"""The model as strategies see it, with what goes in and what comes out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor, nn
+
+from .examples import Example
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Token ids padded on the right. They carry neither labels nor task identity."""
+
+    input_ids: Tensor
+    attention_mask: Tensor
+    token_type_ids: Tensor | None = None
+    predict_at: Tensor | None = None
+    """Language modelling: the positions whose next token is wanted. None means all but the padding."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    examples: Sequence[Example]
+    inputs: Inputs
+    targets: Tensor
+    """Language modelling: a token per predicted position. Classification: [rows, classes], True if right."""
+    weights: Tensor
+    """One for each row of `targets`."""
+
+
+@dataclass
+class Output:
+    logits: Tensor
+    """[predicted positions, vocabulary], or [rows, classes seen so far]."""
+    features: Tensor
+    """What the head read, with a row for each row of `logits`."""
+    routing: Tensor | None = None
+    """[rows, routes]: how a routed method shared each row among its experts or prompts."""
+    extras: dict[str, Tensor] = field(default_factory=dict)
+    """Whatever a strategy's `forward` wants to hand to its `penalty`."""
+
+
+class Model(nn.Module):
+    """A transformers model (`backbone`) with the head of its kind of task. Call it with `Inputs`."""
+
+    head: nn.Module
+
+    def __init__(self, backbone: Any, tokenizer: Any) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.tokenizer = tokenizer
+
+    @property
+    def width(self) -> int:
+        """The size of a feature vector."""
+        return int(self.backbone.config.hidden_size)
+
+    def forward(self, inputs: Inputs) -> Output:
+        raise NotImplementedError
+
+    def embed(self, inputs: Inputs) -> Tensor:
+        """Each row's last hidden states, averaged over its real tokens."""
+        pair = {} if inputs.token_type_ids is None else {"token_type_ids": inputs.token_type_ids}
+        states = self.backbone.base_model(
+            input_ids=inputs.input_ids, attention_mask=inputs.attention_mask, use_cache=False, **pair
+        ).last_hidden_state
+        real = inputs.attention_mask.unsqueeze(-1)
+        return (states.float() * real).sum(1) / real.sum(1)

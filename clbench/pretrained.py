@@ -1,0 +1,118 @@
+"""Loads a pretrained model from the hub or a folder, without unpickling or running anything in it."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
+from safetensors import SafetensorError
+
+from .errors import UserError, first_line
+from .results.schema import ModelRecord
+
+_NO_CODE = {"trust_remote_code": False}
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    backbone: Any
+    tokenizer: Any
+    record: ModelRecord
+
+    @property
+    def max_positions(self) -> int:
+        config = self.backbone.config
+        # RoBERTa's positions start after its padding index.
+        table = getattr(getattr(self.backbone, "embeddings", None), "position_embeddings", None)
+        reserved = 0 if table is None or table.padding_idx is None else table.padding_idx + 1
+        return int(getattr(config, "max_position_embeddings", 2**31)) - reserved
+
+
+def load_config(name: str) -> Any:
+    with _loading(name):
+        return transformers.AutoConfig.from_pretrained(_config_file(name).parent, **_NO_CODE)
+
+
+def load_pretrained(name: str, config: Any, auto_class: Any) -> Pretrained:
+    saved_dtype = str(config.dtype or torch.float32).removeprefix("torch.")
+    if getattr(config, "activation_function", None) == "gelu_new":
+        config.activation_function = "gelu_pytorch_tanh"  # The same function in one kernel instead of eight.
+    with _loading(name):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **_NO_CODE)
+        # Small updates vanish in 16 bits, so the weights are fp32 whatever they were saved as.
+        backbone, report = auto_class.from_pretrained(
+            name,
+            config=config,
+            dtype=torch.float32,
+            use_safetensors=True,
+            output_loading_info=True,
+            **_NO_CODE,
+        )
+        config_file = _config_file(name)
+    if hasattr(backbone, "pooler"):
+        backbone.pooler = None  # Features are mean-pooled, and RoBERTa's pooler has no trained weights.
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        raise UserError(f"The model {name} is of the wrong kind, or incomplete: it has no {missing[0]}.")
+    _check_tokenizer(name, tokenizer, backbone)
+    record = ModelRecord(
+        name=name,
+        revision=None if Path(name).is_dir() else config_file.parent.name,
+        fingerprint=_fingerprint(backbone, tokenizer, config_file),
+        saved_dtype=saved_dtype,
+        parameters=sum(weight.numel() for weight in backbone.parameters()),
+    )
+    return Pretrained(backbone, tokenizer, record)
+
+
+def _config_file(name: str) -> Path:
+    folder = Path(name)
+    if folder.is_dir():
+        if not (folder / "config.json").is_file():
+            raise UserError(f"{name} is not a model folder: it has no config.json.")
+        return folder / "config.json"
+    if folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
+        raise UserError(f"The model folder {name} does not exist.")
+    try:
+        return Path(hf_hub_download(name, "config.json"))
+    except LocalEntryNotFoundError as error:
+        raise UserError(
+            f"Cannot get the model {name} from the Hugging Face hub, and it is not in the local cache. "
+            "Check the name and the connection, or give a model folder with --model."
+        ) from error
+
+
+def _check_tokenizer(name: str, tokenizer: Any, backbone: Any) -> None:
+    # Without tokenizer files, transformers builds an empty tokenizer and says nothing.
+    if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise UserError(f"The model {name} has no usable tokenizer: it needs a tokenizer.json.")
+    if len(tokenizer) > backbone.get_input_embeddings().num_embeddings:
+        raise UserError(f"The tokenizer of {name} has more tokens than the model has embeddings.")
+
+
+def _fingerprint(backbone: Any, tokenizer: Any, config_file: Path) -> str:
+    content = hashlib.sha256(config_file.read_bytes())
+    content.update(tokenizer.backend_tokenizer.to_str().encode())
+    for weight in backbone.parameters():
+        content.update(weight.detach().contiguous().numpy().data)
+    return content.hexdigest()
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()  # Its report on unused heads reads like a fault.
+    try:
+        yield
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise UserError(
+            f"Cannot load the model {name}: {first_line(error).rstrip('.')}. "
+            "--model takes a hub id or a folder, with safetensors weights."
+        ) from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)

@@ -1,0 +1,1 @@
+"""What a strategy is, how several combine, and how one is found by name."""

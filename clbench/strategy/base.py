@@ -1,0 +1,98 @@
+"""The class that every strategy extends."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor, nn
+
+from ..examples import Example, Examples, TaskInfo
+from ..model import Inputs, Model, Output
+
+if TYPE_CHECKING:
+    from ..training.context import Context
+
+
+class StrategySettings(BaseModel):
+    """Base of a strategy's settings. Each field can be given as `--set NAME.FIELD=VALUE`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What a strategy declares about itself. Results carry it, so that like is compared with like."""
+
+    kinds: tuple[str, ...] = ("language_modelling", "classification")
+    task_id: Literal["ignored", "optional", "required"] = "ignored"
+    """Whether predictions use the task's identity. With `required` there are no task-agnostic scores."""
+    stores_examples: bool = False
+    rereads_tasks: bool = False
+    """Opens `ctx.earlier_tasks()`, whose whole size then counts as stored."""
+    uses_general_data: bool = False
+    """Opens `ctx.general_text()`."""
+    grows: bool = False
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One stretch of training with a fresh optimiser and schedule. All other weights are frozen in it."""
+
+    parameters: Iterable[nn.Parameter]
+    name: str = ""
+
+
+class Strategy(nn.Module):
+    """A way of training over a stream of tasks. Every hook is optional; with none, it is plain training.
+
+    For each task the hooks run in the order in which they stand here. Whatever must outlive a task belongs
+    in parameters, buffers or `get_extra_state`: those are checkpointed and counted as stored.
+    """
+
+    Settings: ClassVar[type[BaseModel]] = StrategySettings
+    incompatible: ClassVar[Mapping[str, str]] = {}
+    """The strategies that this one cannot combine with, by name, each with the reason."""
+    traits: Traits = Traits()
+    settings: Any
+
+    def __init__(self, settings: Any = None) -> None:
+        super().__init__()
+        self.settings = self.Settings() if settings is None else settings
+
+    def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
+        """Shared settings, such as `lr`, that this method needs in place of the preset's."""
+        return {}
+
+    def grow(self, model: Model, task: TaskInfo) -> None:
+        """Adds adapters, blocks or prompts. Reads no data, because resuming calls it again."""
+
+    def begin_task(self, model: Model, data: Examples, ctx: "Context") -> None:
+        """Runs before the task's training, with dropout off."""
+
+    def examples(self, data: Examples, ctx: "Context") -> Sequence[Example]:
+        """What one epoch goes through."""
+        return data
+
+    def phases(self, model: Model, task: TaskInfo) -> Iterable[Phase]:
+        """Which weights train. As a generator, it can prepare each phase just before yielding it."""
+        return [Phase([*model.parameters(), *self.parameters()])]
+
+    def batch(self, rows: list[Example], ctx: "Context") -> list[Example]:
+        """The rows of one optimiser step, given those drawn for it."""
+        return rows
+
+    def weigh(self, example: Example) -> Example:
+        """Gives a training row, new or replayed, its context and weights. Must depend on the row alone."""
+        return example
+
+    def forward(self, model: Model, inputs: Inputs, task_id: int | None) -> Output:
+        """The prediction. `task_id` is the current task in training, and None in task-agnostic scoring."""
+        return model(inputs)
+
+    def penalty(self, model: Model, output: Output, ctx: "Context") -> Tensor | float:
+        """Added to the mean loss. A term that depends on `output` should be a mean over its rows."""
+        return 0.0
+
+    def end_task(self, model: Model, data: Examples, ctx: "Context") -> None:
+        """Runs after the task's training and before scoring, with dropout off."""

@@ -1,0 +1,1 @@
+"""The one training loop, with its cost meter, random streams and checkpoints."""

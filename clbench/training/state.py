@@ -1,0 +1,55 @@
+"""A module's state as tensors and JSON, the only two things that a checkpoint may hold."""
+
+import json
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..data.spool import compact_json
+from ..errors import UserError
+
+_EXTRA = "_extra_state"
+
+
+def split_state(module: nn.Module) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Its tensors, tied ones once, and what its parts return from `get_extra_state`."""
+    tensors: dict[int | str, tuple[str, Tensor]] = {}
+    extras = {}
+    for name, value in module.state_dict(keep_vars=True).items():
+        if name.endswith(_EXTRA):
+            extras[name] = json.loads(_json(value))
+        else:
+            # Buffers that merely start out as one tensor may part ways, so only parameters count as tied.
+            tied = id(value) if isinstance(value, nn.Parameter) else name
+            tensors.setdefault(tied, (name, value.detach()))
+    return dict(tensors.values()), extras
+
+
+def state_bytes(module: nn.Module) -> int:
+    tensors, extras = split_state(module)
+    return sum(len(_json(value)) for value in extras.values()) + sum(t.nbytes for t in tensors.values())
+
+
+def _json(value: Any) -> bytes:
+    try:
+        return compact_json(value)
+    except TypeError as error:
+        raise UserError(f"A strategy's get_extra_state must return JSON values: {error}.") from error
+
+
+def restore_state(
+    module: nn.Module, tensors: dict[str, Tensor], extras: dict[str, Any], device: torch.device
+) -> None:
+    """Parameters must exist already. Buffers may be new, or have another size than they have now."""
+    parameters = dict(module.named_parameters())
+    for name in parameters.keys() - tensors.keys():
+        raise ValueError(f"it has no weight named {name}")
+    for name, tensor in tensors.items():
+        owner, _, attribute = name.rpartition(".")
+        if name in parameters:
+            parameters[name].data.copy_(tensor)
+        else:
+            module.get_submodule(owner).register_buffer(attribute, tensor.to(device, copy=True))
+    for name, value in extras.items():
+        module.get_submodule(name.rpartition(".")[0]).set_extra_state(value)

@@ -1,0 +1,1 @@
+"""The built-in strategies: one file per method, found by its file name."""

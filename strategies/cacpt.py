@@ -1,0 +1,84 @@
+"""Context-aware continual pre-training (CA-CPT).
+
+The paper makes up to 13 samples of a text, each with a masked beginning and a target span. All are prefixes
+of one sequence, so a causal model gives their gradient in one pass, if each token's loss is weighted by the
+number of samples in which it is a target.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from clbench import Context, Example, Examples, Strategy, StrategySettings, Traits
+
+Rule = Literal["metadata", "sequential", "90/10", "80/20", "70/30", "first_k"]
+_ALL_RULES: tuple[Rule, ...] = ("metadata", "sequential", "90/10", "80/20", "70/30", "first_k")
+_MASKED_TENTHS = {"90/10": 9, "80/20": 8, "70/30": 7}
+
+
+def _in_standard_order(rules: Any) -> Any:
+    names = {name.strip().lower() for name in (rules.split(",") if isinstance(rules, str) else rules)}
+    return [*(rule for rule in _ALL_RULES if rule in names), *sorted(names.difference(_ALL_RULES))]
+
+
+class CaCptSettings(StrategySettings):
+    rules: Annotated[tuple[Rule, ...], BeforeValidator(_in_standard_order)] = Field(
+        _ALL_RULES[:-1], min_length=1, description="Any of the paper's five rules, and first_k."
+    )
+    k: int = Field(8, ge=0, description="How many tokens the first_k rule masks.")
+    materialize: bool = Field(False, description="Train on the samples themselves: 13 times the steps.")
+
+    @model_validator(mode="after")
+    def _k_has_an_effect(self) -> Self:
+        if "k" in self.model_fields_set and "first_k" not in self.rules:
+            raise ValueError("k only acts with cacpt.rules=first_k")
+        return self
+
+
+class CaCpt(Strategy):
+    """Masks the beginning of each window, and shows its title and abstract as context."""
+
+    Settings = CaCptSettings
+    settings: CaCptSettings
+    traits = Traits(kinds=("language_modelling",))
+
+    def weigh(self, example: Example) -> Example:
+        if self.settings.materialize and example.weights:
+            return example  # One of the samples made below.
+        return self._with_targets(example, self._target_spans(example))
+
+    def examples(self, data: Examples, ctx: Context) -> Sequence[Example]:
+        if not self.settings.materialize:
+            return data
+        samples = [(row, span) for row, window in enumerate(data) for span in self._target_spans(window)]
+
+        def sample(position: int) -> Example:
+            row, span = samples[position]
+            window = data[row]
+            prefix = replace(window, tokens=window.tokens[: span.stop], weights=window.weights[: span.stop])
+            return self._with_targets(prefix, [span])
+
+        return Examples(len(samples), sample)
+
+    def _target_spans(self, window: Example) -> list[range]:
+        """The target of each of the paper's samples. A window under ten tokens has some empty tenths."""
+        length = len(window.tokens)
+        tenths = [length * n // 10 for n in range(11)]
+        spans: dict[str, list[range]] = {
+            "metadata": [range(length)] if window.metadata else [],
+            "sequential": [range(start, stop) for start, stop in pairwise(tenths[1:])],
+            "first_k": [range(self.settings.k, length)],
+            **{rule: [range(tenths[masked], length)] for rule, masked in _MASKED_TENTHS.items()},
+        }
+        return [span for rule in self.settings.rules for span in spans[rule] if span]
+
+    def _with_targets(self, window: Example, spans: list[range]) -> Example:
+        counts = np.zeros(len(window.tokens))
+        for span in spans:
+            counts[span.start : span.stop] += 1
+        context = window.metadata if "metadata" in self.settings.rules else ()
+        return replace(window, context=window.context + context).weighted(counts.tolist())

@@ -1,0 +1,9 @@
+"""Continual pre-training: the baseline of language modelling."""
+
+from clbench import Strategy, Traits
+
+
+class Cpt(Strategy):
+    """Next-token loss on every token, training all weights on one domain after another."""
+
+    traits = Traits(kinds=("language_modelling",))
