@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from .examples import Example
@@ -57,14 +58,33 @@ class Model(nn.Module):
         """The size of a feature vector."""
         return int(self.backbone.config.hidden_size)
 
+    @property
+    def max_positions(self) -> int:
+        """The longest input that the backbone takes."""
+        # RoBERTa's positions start after its padding index.
+        table = getattr(getattr(self.backbone, "embeddings", None), "position_embeddings", None)
+        reserved = 0 if table is None or table.padding_idx is None else table.padding_idx + 1
+        return int(getattr(self.backbone.config, "max_position_embeddings", 2**31)) - reserved
+
     def forward(self, inputs: Inputs) -> Output:
         raise NotImplementedError
 
-    def embed(self, inputs: Inputs) -> Tensor:
-        """Each row's last hidden states, averaged over its real tokens."""
-        pair = {} if inputs.token_type_ids is None else {"token_type_ids": inputs.token_type_ids}
-        states = self.backbone.base_model(
-            input_ids=inputs.input_ids, attention_mask=inputs.attention_mask, use_cache=False, **pair
-        ).last_hidden_state
+    def embed(self, inputs: Inputs, prefix: Tensor | None = None) -> Tensor:
+        """Each row's last hidden states, averaged over its real tokens.
+
+        `prefix` ([rows, length, width]) goes before the tokens' embeddings, and is not averaged over.
+        """
+        given = {"input_ids": inputs.input_ids, "attention_mask": inputs.attention_mask}
+        if inputs.token_type_ids is not None:
+            given["token_type_ids"] = inputs.token_type_ids
+        if prefix is not None:
+            words = self.backbone.get_input_embeddings()(given.pop("input_ids"))
+            fills = {"attention_mask": 1, "token_type_ids": 0}
+            given = {
+                key: nn.functional.pad(ids, (prefix.shape[1], 0), value=fills[key])
+                for key, ids in given.items()
+            }
+            given["inputs_embeds"] = torch.cat([prefix, words], 1)
+        states = self.backbone.base_model(**given, use_cache=False).last_hidden_state
         real = inputs.attention_mask.unsqueeze(-1)
-        return (states.float() * real).sum(1) / real.sum(1)
+        return (states[:, -real.shape[1] :].float() * real).sum(1) / real.sum(1)

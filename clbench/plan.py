@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from .data.embedded import DEFAULT_PROBE
+from .data.hub import data_folders
 from .data.selection import fingerprint, select
 from .data.sources import Source, open_source
 from .data.spec import PROBE, TaskSpec
@@ -27,6 +29,7 @@ class Request:
     preset: str = "quick"
     seed: int = 42
     tasks: Sequence[str] | None = None
+    data_dirs: Sequence[str | Path] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -39,6 +42,7 @@ class Plan:
     kind: Kind
     model: ModelRecord
     data_fingerprint: str
+    origins: dict[str, str]
     overrides: dict[str, Any]
     notes: list[str]
 
@@ -56,7 +60,7 @@ def make_plan(request: Request) -> Plan:
     found = sorted(map(find, request.strategies), key=lambda part: part.name)
     strategy = _combine(found, given, request.seed)
     stream = find_stream(request.stream, notes)
-    kind_type, sources = _open_sources(stream, request.tasks, notes)
+    kind_type, sources = _open_sources(stream, request.tasks, data_folders(request.data_dirs), notes)
     for name, part in strategy.by_name.items():
         if kind_type.name not in part.traits.kinds:
             raise UserError(
@@ -80,8 +84,18 @@ def make_plan(request: Request) -> Plan:
     kind = kind_type(pretrained, selections, settings, notes)
     _refuse_tasks_without_targets(kind, strategy)
     notes = list(dict.fromkeys(notes))  # Files are read more than once.
+    origins = {selection.name: selection.origin for selection in selections}
     return Plan(
-        request, stream, found, strategy, kind, pretrained.record, fingerprint(selections), overrides, notes
+        request,
+        stream,
+        found,
+        strategy,
+        kind,
+        pretrained.record,
+        fingerprint(selections),
+        origins,
+        overrides,
+        notes,
     )
 
 
@@ -108,11 +122,10 @@ def _field_defaults(part: Strategy) -> dict[str, Any]:
 
 
 def _open_sources(
-    stream: Stream, names: Sequence[str] | None, notes: list[str]
+    stream: Stream, names: Sequence[str] | None, data_dirs: list[Path], notes: list[str]
 ) -> tuple[type[Kind], list[Source]]:
     """The stream's kind, and its chosen tasks followed by the probe if that kind has one."""
-    chosen = stream.spec.tasks if names is None else stream.choose(names)
-    sources = [open_source(task, stream.folder, notes) for task in chosen]
+    sources = stream.open(names, data_dirs, notes)
     if not sources:
         raise UserError("--tasks names no task.")
     kind = _kind_of(stream, [source for source in sources if not _is_probe(source.name)] or sources)
@@ -125,7 +138,7 @@ def _open_sources(
     if probe is None:
         notes.append(f"The stream has no task named '{PROBE}', so the embedded probe (Wikipedia) is used.")
         probe = TaskSpec(name=PROBE, embedded=DEFAULT_PROBE)
-    return kind, [*domains, open_source(probe, stream.folder, notes)]
+    return kind, [*domains, open_source(probe, stream.folder, data_dirs, notes)]
 
 
 def _is_probe(name: str) -> bool:

@@ -25,14 +25,6 @@ class Pretrained:
     tokenizer: Any
     record: ModelRecord
 
-    @property
-    def max_positions(self) -> int:
-        config = self.backbone.config
-        # RoBERTa's positions start after its padding index.
-        table = getattr(getattr(self.backbone, "embeddings", None), "position_embeddings", None)
-        reserved = 0 if table is None or table.padding_idx is None else table.padding_idx + 1
-        return int(getattr(config, "max_position_embeddings", 2**31)) - reserved
-
 
 def load_config(name: str) -> Any:
     with _loading(name):

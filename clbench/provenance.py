@@ -28,6 +28,7 @@ def describe(plan: Plan, device: torch.device, precision: str) -> dict[str, Any]
         "strategy": plan.strategy_name,
         "stream": plan.stream.spec.name,
         "stream_version": plan.stream.spec.version,
+        "headline_view": plan.stream.spec.headline,
         "preset": request.preset,
         "seed": request.seed,
         "tasks": [task.info.name for task in kind.tasks],
@@ -41,6 +42,7 @@ def describe(plan: Plan, device: torch.device, precision: str) -> dict[str, Any]
         "model": plan.model,
         "data_fingerprint": plan.data_fingerprint,
         "data": {task.info.name: _size(task) for task in kind.scored_after(len(kind.tasks))},
+        "data_origins": plan.origins,
         "notes": plan.notes,
         "versions": {"python": platform.python_version()}
         | {name: metadata.version(name) for name in _PACKAGES},
@@ -76,6 +78,7 @@ def _command(plan: Plan) -> str:
     words += ["--stream", request.stream, "--preset", request.preset, "--seed", str(request.seed)]
     words += ["--model", request.model] if request.model else []
     words += ["--tasks", ",".join(request.tasks)] if request.tasks else []
+    words += [word for folder in request.data_dirs for word in ("--data-dir", str(folder))]
     for key, value in plan.overrides.items():
         words += ["--set", f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}"]
     return shlex.join(words)

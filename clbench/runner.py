@@ -29,6 +29,7 @@ def run(
     preset: str = "quick",
     seed: int = 42,
     tasks: str | Sequence[str] | None = None,
+    data_dir: str | Path | Sequence[str | Path] = (),
     settings: Mapping[str, Any] | None = None,
     out: str | Path = "runs",
     keep_checkpoint: bool = False,
@@ -48,6 +49,7 @@ def run(
         preset=preset,
         seed=int(seed),
         tasks=[name for name in tasks.split(",") if name.strip()] if isinstance(tasks, str) else tasks,
+        data_dirs=[data_dir] if isinstance(data_dir, str | Path) else data_dir,
         settings=settings or {},
     )
     reporter = Reporter(quiet)
@@ -71,9 +73,7 @@ def run(
             state = checkpoint.read()
             resumed_from_task = state.tasks_done
             learner = Learner(plan.kind, plan.strategy, accelerator.device, precision)
-            StreamTrainer(learner, accelerator, request.seed, reporter).finish(
-                state, checkpoint, keep_checkpoint
-            )
+            StreamTrainer(learner, request.seed, reporter).finish(state, checkpoint, keep_checkpoint)
             result = plan.kind.result_type.from_scores(
                 **described,
                 **plan.kind.describe(),
@@ -98,7 +98,8 @@ def _precision(asked: str, device: torch.device) -> str:
 def _announce(plan: Plan, described: dict[str, Any], reporter: Reporter, keep_checkpoint: bool) -> None:
     settings, hardware, unit = described["settings"], described["hardware"], plan.kind.unit
     reporter.say(
-        f"{plan.strategy_name} on {described['stream']}, preset {plan.request.preset}, seed {plan.request.seed}\n"
+        f"{plan.strategy_name} on {described['stream']}, "
+        f"preset {plan.request.preset}, seed {plan.request.seed}\n"
         f"Model: {plan.model.name} ({plan.model.parameters / 1e6:,.1f}M parameters)\n"
         f"Device: {hardware['device']}, {settings['precision']}, {hardware['threads']} threads\n"
         f"Training: lr {settings['lr']:g}, batches of {settings['batch_size']}, epochs {settings['epochs']}; "

@@ -57,5 +57,5 @@ def _streams() -> Table:
     from ..data.streams import built_in_streams, find_stream
 
     specs = [find_stream(name, []).spec for name in built_in_streams()]
-    rows = [[spec.name, ", ".join(task.name for task in spec.tasks), spec.description] for spec in specs]
+    rows = [[spec.name, ", ".join(spec.task_names()), spec.description] for spec in specs]
     return Table("Streams", ["name", "tasks", "description"], rows)

@@ -23,6 +23,9 @@ def run(
     preset: Annotated[str, Option(metavar="quick|paper", help="`quick` takes minutes on a CPU.")] = "quick",
     seed: Annotated[int, Option(help="Changes initialisation, order and dropout, never the rows.")] = 42,
     tasks: Annotated[str | None, Option(metavar="A,B,C", help="Pick and order the stream's tasks.")] = None,
+    data_dir: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="Read hub data sets from here; may be repeated.")
+    ] = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")
     ] = None,
@@ -36,7 +39,7 @@ def run(
     An interrupted run continues from its last finished task when the same command is given again.
     """
     settings = dict(map(_assignment, assignments or []))
-    _reuse_freed_memory()
+    reuse_freed_memory()
     with redirect_stdout(sys.stderr):  # A strategy's own prints must not get into the JSON.
         from .. import runner
 
@@ -47,6 +50,7 @@ def run(
             preset=preset,
             seed=seed,
             tasks=tasks,
+            data_dir=data_dir or (),
             settings=settings,
             out=out,
             keep_checkpoint=keep_checkpoint,
@@ -71,7 +75,7 @@ def _assignment(text: str) -> tuple[str, str]:
     return key, value.strip()
 
 
-def _reuse_freed_memory() -> None:
+def reuse_freed_memory() -> None:
     """glibc hands large blocks back to the system, so each step would fault its tensors in anew.
 
     This affects the whole process, which is why the command does it and the library does not.

@@ -44,6 +44,17 @@ def read_records(path: Path, reading: Reading) -> Iterator[Record]:
         raise UserError(f"Cannot read {path}: {first_line(error)}") from error
 
 
+def class_names(path: Path) -> dict[str, list[str]]:
+    """The names of numbered labels by column, which `datasets` stores in the Parquet files that it writes."""
+    if path.suffix.lower() != ".parquet":
+        return {}
+    try:
+        features = json.loads(pq.read_schema(path).metadata[b"huggingface"])["info"]["features"]
+        return {_column_name(column): kind["names"] for column, kind in features.items() if "names" in kind}
+    except (KeyError, TypeError, ValueError):
+        return {}
+
+
 def _parquet(path: Path, reading: Reading) -> Iterator[Record]:
     # Buffered and without read-ahead, so that even one huge row group is never held whole.
     with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:

@@ -1,7 +1,6 @@
 """A row: one document or labelled text, the same whatever format it came in."""
 
 import hashlib
-import re
 import unicodedata
 from typing import Any, NamedTuple
 
@@ -35,12 +34,3 @@ def clean_text(cell: Any) -> str:
     # JSON can hold half an emoji (a lone surrogate), which no tokenizer accepts.
     text = text.encode(errors="ignore").decode().replace("\0", "")
     return unicodedata.normalize("NFC", unix_line_ends(text)).strip()
-
-
-def clean_label(cell: Any) -> str:
-    """A label in its canonical spelling: `Positive` is `positive` and `1.0` is `1`."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(clean_text(cell).casefold().split()))
-
-
-def is_number(label: str) -> bool:
-    return re.fullmatch(r"-?\d+([.,]\d+)?", label) is not None

@@ -3,20 +3,23 @@
 import hashlib
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import UserError
 from ..settings import RunSettings
+from .labels import NO_LABEL
 from .rows import Row
-from .sources import Source
+from .sources import Source, Split
 from .spool import Spool
 
 HELD_OUT_EVERY = 10
-_NO_LABEL = ("", "-1")
+HUB_SAMPLE = 50_000
+"""A capped run chooses among this many rows of a larger hub split, or twice its cap if that is more."""
 
 
 class Rows:
@@ -37,6 +40,7 @@ class Rows:
 @dataclass(frozen=True)
 class Selection:
     name: str
+    origin: str
     train: Rows
     eval: Rows
 
@@ -76,11 +80,13 @@ class _Index:
 def select(source: Source, settings: RunSettings, labelled: bool, notes: list[str]) -> Selection:
     """A document gives at least one window, so a cap on windows is a cap on rows too."""
     on_validation = settings.eval_split == "validation"
-    train = _scan(source.train, labelled, f"Task '{source.name}', train split", notes)
-    if source.test is None:
+    train_rows = _reader(source.train, settings.train_size)
+    test_rows = None if source.test is None else _reader(source.test, settings.eval_size)
+    train = _scan(train_rows(), labelled, f"Task '{source.name}', train split", notes)
+    if test_rows is None:
         train, test = train.withhold()
     else:
-        test = _scan(source.test, labelled, f"Task '{source.name}', test split", notes)
+        test = _scan(test_rows(), labelled, f"Task '{source.name}', test split", notes)
         leaked = np.isin(train.key, test.key)
         if leaked.all():
             raise UserError(f"Task '{source.name}': every training text is also in the test split.")
@@ -94,12 +100,17 @@ def select(source: Source, settings: RunSettings, labelled: bool, notes: list[st
     scored = validation if on_validation else test
     if not len(scored):
         raise UserError(f"Task '{source.name}' has too few distinct rows to hold some out for scoring.")
-    scored_source = source.train if on_validation or source.test is None else source.test
+    scored_rows = train_rows if on_validation or test_rows is None else test_rows
     return Selection(
         source.name,
-        Rows(source.train, train.first(settings.train_size), labelled),
-        Rows(scored_source, scored.first(settings.eval_size), labelled),
+        source.origin,
+        Rows(train_rows(), train.first(settings.train_size), labelled),
+        Rows(scored_rows(), scored.first(settings.eval_size), labelled),
     )
+
+
+def _reader(split: Split, cap: int | None) -> Callable[[], Iterable[Row]]:
+    return partial(split, None if cap is None else max(HUB_SAMPLE, 2 * cap))
 
 
 def fingerprint(selections: Iterable[Selection]) -> str:
@@ -119,7 +130,7 @@ def _scan(rows: Iterable[Row], labelled: bool, where: str, notes: list[str]) -> 
     for position, row in enumerate(rows):
         if not row.text:
             dropped["without text"] += 1
-        elif labelled and row.label in _NO_LABEL:
+        elif labelled and row.label in NO_LABEL:
             dropped["without a label (empty or -1)"] += 1
         else:
             positions.append(position)

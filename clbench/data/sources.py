@@ -1,35 +1,69 @@
 """A task's splits as rows that can be read again and again, without being held in memory."""
 
 import glob
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Protocol
 
 from ..errors import UserError
 from .embedded import load_embedded
-from .formats import Reading, Record, read_records
-from .rows import Row, clean_label, clean_text
+from .formats import Reading, Record, class_names, read_records
+from .hub import HubSplit
+from .labels import Labeller
+from .rows import Row, clean_text
 from .spec import TaskSpec
 
 _ROWS_TO_FIND_COLUMNS = 1000
+
+Split = Callable[[int | None], Iterable[Row]]
+"""Gives the rows afresh. The argument allows a hub data set to give only a fixed sample of that size."""
 
 
 @dataclass(frozen=True)
 class Source:
     name: str
-    train: Iterable[Row]
-    test: Iterable[Row] | None
+    origin: str
+    """`embedded`, `files`, `hub` or `data-dir`."""
+    train: Split
+    test: Split | None
     labelled: bool
 
 
-def open_source(task: TaskSpec, folder: Path, notes: list[str]) -> Source:
+class _Table(Protocol):
+    name: str
+    columns: set[str]
+    class_names: dict[str, list[str]]
+
+    def records(self, at_most: int | None) -> Iterator[Record]: ...
+
+
+def open_source(task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: list[str]) -> Source:
+    """Columns are checked at once, so that a wrong one fails before anything is read in full."""
+    splits: list[list[_Table]]
     if task.embedded:
-        splits = load_embedded(task.embedded)
-        return Source(task.name, splits["train"], splits["test"], bool(splits["train"][0].label))
-    train = _Files(task, _paths(task.train, folder), notes)
-    test = _Files(task, _paths(task.test, folder), notes) if task.test else None
-    return Source(task.name, train, test, task.columns.label in train.columns)
+        origin, splits = "embedded", [[_Embedded(task.embedded, split)] for split in ("train", "test")]
+    elif task.hub:
+        origin = "data-dir" if data_dirs else "hub"
+        names = (task.train or ["train"], task.test)
+        splits = [[HubSplit(task, split, data_dirs) for split in named] for named in names]
+    else:
+        origin = "files"
+        splits = [
+            [_File(path, task, notes) for path in _paths(named, folder)] for named in (task.train, task.test)
+        ]
+    train, test = splits
+    for table in (*train, *test):
+        _check_columns(table, task)
+    labelled = any(task.columns.label in table.columns for table in train)
+    return Source(
+        task.name,
+        origin,
+        lambda at_most: _rows(train, task, at_most, notes),
+        (lambda at_most: _rows(test, task, at_most, [])) if test else None,
+        labelled,
+    )
 
 
 def _paths(patterns: list[str], folder: Path) -> list[Path]:
@@ -43,40 +77,56 @@ def _paths(patterns: list[str], folder: Path) -> list[Path]:
     return paths
 
 
-class _Files:
-    """The rows of one split. Its columns are checked at once, so that a wrong one fails early."""
-
-    def __init__(self, task: TaskSpec, paths: list[Path], notes: list[str]) -> None:
-        self._paths = paths
-        self._names = task.columns.model_dump()
-        wanted = frozenset(self._names.values())
-        self._reading = Reading(
-            task.columns.text, wanted, task.encoding, task.documents == "paragraphs", notes
+def _check_columns(table: _Table, task: TaskSpec) -> None:
+    if not table.columns:
+        raise UserError(f"{table.name} is empty: it has no rows.")
+    for column in sorted(task.columns.required() - table.columns):
+        raise UserError(
+            f"{table.name} has no '{column}' column; it has {', '.join(sorted(table.columns))}. "
+            "Rename one, or map it with `columns` in a stream file."
         )
-        required = [self._names[part] for part in sorted({"text", *task.columns.model_fields_set})]
-        self.columns = {column for path in paths for column in self._checked_columns(path, required)}
 
-    def _checked_columns(self, path: Path, required: list[str]) -> set[str]:
-        records = islice(read_records(path, self._reading), _ROWS_TO_FIND_COLUMNS)
-        columns = {column for record in records for column in record}
-        if not columns:
-            raise UserError(f"{path} is empty: it has no rows.")
-        for column in required:
-            if column not in columns:
-                raise UserError(
-                    f"{path} has no '{column}' column; it has {', '.join(sorted(columns))}. "
-                    "Rename one, or map it with `columns` in a stream file."
+
+def _rows(tables: list[_Table], task: TaskSpec, at_most: int | None, notes: list[str]) -> Iterator[Row]:
+    columns, labeller = task.columns, Labeller(task)
+    for table in tables:
+        for number, record in enumerate(table.records(at_most), 1):
+            try:
+                label = labeller.name(record.get(columns.label), table.class_names.get(columns.label, []))
+                text = " ".join(filter(None, (clean_text(record.get(column)) for column in columns.text)))
+                rest = (
+                    clean_text(record.get(column))
+                    for column in (columns.title, columns.abstract, columns.pair)
                 )
-        return columns
+                if label is not None:
+                    yield Row(text, *rest, label=label)  # type: ignore[misc]
+            except ValueError as error:
+                raise UserError(f"{table.name}, record {number}: a cell {error}.") from error
+    if unused := labeller.unused():
+        notes.append(f"Task '{task.name}': no training row has the label {', '.join(unused)}.")
 
-    def __iter__(self) -> Iterator[Row]:
-        for path in self._paths:
-            for number, record in enumerate(read_records(path, self._reading), 1):
-                yield Row(**{part: self._cell(record, part, path, number) for part in self._names})
 
-    def _cell(self, record: Record, part: str, path: Path, number: int) -> str:
-        column = self._names[part]
-        try:
-            return (clean_label if part == "label" else clean_text)(record.get(column))
-        except ValueError as error:
-            raise UserError(f"{path}, record {number}: column '{column}' {error}.") from error
+class _File:
+    def __init__(self, path: Path, task: TaskSpec, notes: list[str]) -> None:
+        self.name = str(path)
+        self._path = path
+        paragraphs = task.documents == "paragraphs"
+        self._reading = Reading(task.columns.text[0], task.columns.wanted(), task.encoding, paragraphs, notes)
+        self.columns = {
+            column for record in islice(self.records(None), _ROWS_TO_FIND_COLUMNS) for column in record
+        }
+        self.class_names = class_names(path)
+
+    def records(self, at_most: int | None) -> Iterator[Record]:
+        return read_records(self._path, self._reading)
+
+
+class _Embedded:
+    def __init__(self, name: str, split: str) -> None:
+        self.name = name
+        self._rows = load_embedded(name)[split]
+        self.columns = {part for part in Row._fields if any(getattr(row, part) for row in self._rows)}
+        self.class_names: dict[str, list[str]] = {}
+
+    def records(self, at_most: int | None) -> Iterator[Mapping[str, str]]:
+        return (row._asdict() for row in self._rows)

@@ -32,7 +32,7 @@ def _known_encoding(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(plain_name), Field(min_length=1)]
-Files = Annotated[list[Name], BeforeValidator(_as_list)]
+Names = Annotated[list[Name], BeforeValidator(_as_list)]
 Column = Annotated[str, AfterValidator(lambda name: name.strip().casefold())]
 
 
@@ -54,26 +54,51 @@ class _Section(BaseModel):
 class Columns(_Section):
     """Which column holds each part of a row."""
 
-    text: Column = "text"
+    text: Annotated[list[Column], BeforeValidator(_as_list), Field(min_length=1)] = ["text"]
+    """Several columns are joined with a space."""
     title: Column = "title"
     abstract: Column = "abstract"
     pair: Column = "pair"
     label: Column = "label"
 
+    def wanted(self) -> frozenset[str]:
+        return frozenset([*self.text, self.title, self.abstract, self.pair, self.label])
+
+    def required(self) -> set[str]:
+        """The text, and whatever the stream file maps by name."""
+        return {*self.text, *(getattr(self, part) for part in self.model_fields_set - {"text"})}
+
 
 class TaskSpec(_Section):
     name: Name
-    train: Files = []
-    test: Files = []
+    train: Names = []
+    test: Names = []
+    """Files; or, with `hub`, the names of splits."""
+    hub: Annotated[str, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")] | None = None
+    config: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None = None
+    revision: str | None = None
     embedded: str | None = None
     columns: Columns = Columns()
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     documents: Literal["lines", "paragraphs"] = "lines"
+    labels: dict[str, Annotated[Names, Field(min_length=1)]] = {}
+    only: Names = []
+    skip: Names = []
+    split_by_class: int | None = Field(default=None, gt=0, le=1000)
+
+    def task_names(self) -> list[str]:
+        return (
+            [f"{self.name}-{n + 1}" for n in range(self.split_by_class)]
+            if self.split_by_class
+            else [self.name]
+        )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if bool(self.train) == bool(self.embedded):
-            raise ValueError(f"task '{self.name}' needs either `train` or `embedded`")
+        if bool(self.train or self.hub) == bool(self.embedded):
+            raise ValueError(f"task '{self.name}' needs one of `train`, `hub` and `embedded`")
+        if (self.config or self.revision) and not self.hub:
+            raise ValueError(f"task '{self.name}' has a `config` or `revision`, but no `hub`")
         if self.embedded and self.embedded not in CORPORA:
             raise ValueError(str(unknown("embedded text", self.embedded, CORPORA)))
         if self.embedded and self.test:
@@ -87,6 +112,7 @@ class StreamSpec(_Section):
     version: str = "1"
     description: str = ""
     kind: Literal["language_modelling", "classification"] | None = None
+    headline: Literal["task_agnostic", "task_aware"] = "task_agnostic"
     tasks: list[TaskSpec] = Field(min_length=1)
     presets: dict[str, dict[str, str]] = {}
 
@@ -95,8 +121,11 @@ class StreamSpec(_Section):
         for preset in self.presets.keys() - PRESETS:
             raise ValueError(str(unknown("preset", preset, PRESETS)))
         names: set[str] = set()
-        for task in self.tasks:
-            if task.name.casefold() in names:
-                raise ValueError(f"two tasks are named '{task.name}'")
-            names.add(task.name.casefold())
+        for name in self.task_names():
+            if name.casefold() in names:
+                raise ValueError(f"two tasks are named '{name}'")
+            names.add(name.casefold())
         return self
+
+    def task_names(self) -> list[str]:
+        return [name for task in self.tasks for name in task.task_names()]

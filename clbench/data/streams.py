@@ -10,8 +10,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..errors import UserError, explain, unknown
+from .class_split import split_by_class
 from .formats import READERS
-from .spec import STREAM_SCHEMA, StreamSpec, TaskSpec, plain_name
+from .sources import Source, open_source
+from .spec import STREAM_SCHEMA, StreamSpec, plain_name
 from .yaml_file import read_yaml
 
 _YAML = (".yaml", ".yml")
@@ -24,16 +26,26 @@ class Stream:
     folder: Path
     """What the tasks' paths are relative to."""
 
-    def choose(self, names: Sequence[str]) -> list[TaskSpec]:
-        """The named tasks in the given order."""
-        tasks = {task.name.casefold(): task for task in self.spec.tasks}
+    def open(self, names: Sequence[str] | None, data_dirs: Sequence[Path], notes: list[str]) -> list[Source]:
+        """The named tasks in the given order, or all of them. Others are not touched."""
+        chosen = self.spec.task_names() if names is None else self._as_spelt_here(names)
+        sources: dict[str, Source] = {}
+        for task in self.spec.tasks:
+            if set(task.task_names()) & set(chosen):
+                source = open_source(task, self.folder, data_dirs, notes)
+                parts = split_by_class(source, task.task_names()) if task.split_by_class else [source]
+                sources |= {part.name: part for part in parts}
+        return [sources[name] for name in chosen]
+
+    def _as_spelt_here(self, names: Sequence[str]) -> list[str]:
+        known = {name.casefold(): name for name in self.spec.task_names()}
         keys = [plain_name(name).casefold() for name in names]
         for name, key in zip(names, keys, strict=True):
-            if key not in tasks:
-                raise unknown("task", name, (task.name for task in self.spec.tasks))
+            if key not in known:
+                raise unknown("task", name, known.values())
             if keys.count(key) > 1:
                 raise UserError(f"Task '{name}' is listed twice.")
-        return [tasks[key] for key in keys]
+        return [known[key] for key in keys]
 
 
 def built_in_streams() -> dict[str, Path]:

@@ -44,6 +44,7 @@ class Kind(ABC):
     has_probe: ClassVar[bool]
     unit: ClassVar[str]
     presets: ClassVar[Mapping[str, Mapping[str, Any]]]
+    model_type: ClassVar[type[Model]]
     result_type: ClassVar[type[Result]]
 
     model: Model
@@ -53,12 +54,13 @@ class Kind(ABC):
         self, pretrained: Pretrained, selections: Sequence[Selection], settings: RunSettings, notes: list[str]
     ) -> None:
         """`selections` ends with the probe, for a kind that has one."""
-        if settings.max_length > pretrained.max_positions:
+        self.model = self.model_type(pretrained.backbone, pretrained.tokenizer)
+        self.settings = settings
+        if settings.max_length > self.model.max_positions:
             raise UserError(
                 f"max_length is {settings.max_length}, but {pretrained.record.name} "
-                f"takes at most {pretrained.max_positions} tokens."
+                f"takes at most {self.model.max_positions} tokens."
             )
-        self.settings = settings
 
     @classmethod
     @abstractmethod
@@ -88,8 +90,10 @@ class Kind(ABC):
         """What is scored once that many tasks have been trained, from 0."""
 
     @abstractmethod
-    def score(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> Any:
-        """The task's per-example scores, as the result stores them."""
+    def score(
+        self, predictor: Predictor, tasks: list[Task], advance: Callable[[int], None]
+    ) -> dict[str, Any]:
+        """Each task's per-example scores, as the result stores them."""
 
     def describe(self) -> dict[str, Any]:
         """Further fields of the result, once all is scored."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..data.rows import is_number
+from ..data.labels import EITHER, is_number
 
 
 class ClassIndex:
@@ -17,7 +17,10 @@ class ClassIndex:
 
     def add(self, task: str, labels: Iterable[str]) -> dict[str, tuple[int, ...]]:
         """Each of the task's labels with its right classes."""
-        return {label: (self._number(task, label),) for label in sorted(set(labels))}
+        return {
+            label: tuple(self._number(task, name) for name in label.split(EITHER))
+            for label in sorted(set(labels))
+        }
 
     def _number(self, task: str, name: str) -> int:
         return self._numbers.setdefault(f"{task}/{name}" if is_number(name) else name, len(self._numbers))

@@ -1,7 +1,7 @@
 """Classification: one head over all classes seen so far, scored with and without the task's identity."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, ClassVar
 
 import torch
@@ -9,6 +9,7 @@ import transformers
 from torch import Tensor, nn
 from transformers.models.auto import modeling_auto
 
+from ..data.labels import EITHER
 from ..data.rows import Row
 from ..data.selection import Selection
 from ..errors import UserError
@@ -19,6 +20,7 @@ from ..results.classification import ClassificationResult, Predictions
 from ..settings import RunSettings
 from .base import Kind, Predictor, Task
 from .classes import ClassIndex
+from .embedding_map import MAPPED_ROWS, two_dimensions
 
 
 class GrowingHead(nn.ModuleList):
@@ -49,14 +51,15 @@ class Classification(Kind):
     labelled = True
     has_probe = False
     unit = "examples"
+    model_type = Classifier
     result_type = ClassificationResult
     presets: ClassVar = {
         "quick": {
             "model": "sentence-transformers/all-MiniLM-L6-v2",
             "lr": 1e-4,
             "epochs": 2,
-            "batch_size": 32,
-            "micro_batch_size": 16,
+            "batch_size": 16,
+            "micro_batch_size": 8,
             "max_length": 128,
             "train_size": 1000,
             "eval_size": 500,
@@ -93,13 +96,15 @@ class Classification(Kind):
         self, pretrained: Pretrained, selections: Sequence[Selection], settings: RunSettings, notes: list[str]
     ) -> None:
         super().__init__(pretrained, selections, settings, notes)
-        self.model = Classifier(pretrained.backbone, pretrained.tokenizer)
         self._has_segments = getattr(pretrained.backbone.config, "type_vocab_size", 0) > 1
         self._classes = ClassIndex()
         self._labels: dict[str, dict[str, tuple[int, ...]]] = {}
         self.tasks = [self._task(index, selection, notes) for index, selection in enumerate(selections)]
         if len(self._classes.names) < 2:
-            raise UserError("This stream has only one class, so there is nothing to tell apart.")
+            raise UserError(
+                "This stream has only one class. A label of -1 means none; "
+                "if it is a class here, name it with `labels` in a stream file."
+            )
 
     def _task(self, index: int, selection: Selection, notes: list[str]) -> Task:
         trained = {row.label for row in selection.train}
@@ -169,11 +174,31 @@ class Classification(Kind):
     def scored_after(self, tasks_done: int) -> list[Task]:
         return self.tasks[:tasks_done]
 
-    def score(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> Any:
+    def score(
+        self, predictor: Predictor, tasks: list[Task], advance: Callable[[int], None]
+    ) -> dict[str, Any]:
+        mapped = max(MAPPED_ROWS // len(tasks), 1) if len(tasks) == len(self.tasks) else 0
+        scored = {task.info.name: self._predict(predictor, task, mapped, advance) for task in tasks}
+        if mapped:
+            points = iter(two_dimensions([row for _, features in scored.values() for row in features]))
+            for predictions, features in scored.values():
+                predictions.tsne = list(islice(points, len(features)))
+        return {name: predictions for name, (predictions, _) in scored.items()}
+
+    def _predict(
+        self, predictor: Predictor, task: Task, mapped: int, advance: Callable[[int], None]
+    ) -> tuple[Predictions, list[Tensor]]:
+        """The task's predictions, and the features of its first `mapped` rows."""
+        # Two passes are made only where they can differ.
+        task_ids: dict[str, list[int | None]] = {
+            "ignored": [None],
+            "optional": [None, task.info.index],
+            "required": [task.info.index],
+        }
         agnostic, aware = torch.zeros(2, len(task.eval), dtype=torch.long)
+        features: dict[int, Tensor] = {}
+        routed = []
         for positions, batch in self.batches(task.eval):
-            # Each pass runs only if it can differ from the other.
-            task_ids = {"ignored": [None], "optional": [None, task.info.index], "required": [task.info.index]}
             outputs = [
                 predictor.predict(batch.inputs, task_id) for task_id in task_ids[predictor.task_id_use]
             ]
@@ -181,16 +206,22 @@ class Classification(Kind):
                 raise FloatingPointError(f"the logits on '{task.info.name}' are NaN")
             agnostic[positions] = outputs[0].logits.argmax(-1).cpu()
             aware[positions] = self._within_task(outputs[-1].logits, batch).argmax(-1).cpu()
+            features |= {p: row for p, row in zip(positions, outputs[0].features, strict=True) if p < mapped}
+            if outputs[0].routing is not None:
+                routed.append(outputs[0].routing.cpu().double().sum(0) / len(task.eval))
             advance(len(positions))
-        return Predictions(
+        predictions = Predictions(
             task_agnostic=None if predictor.task_id_use == "required" else agnostic.tolist(),
             task_aware=aware.tolist(),
+            routing=torch.stack(routed).sum(0).round(decimals=4).tolist() if routed else None,
         )
+        return predictions, [features[position] for position in sorted(features)]
 
     def describe(self) -> dict[str, Any]:
         truth = {}
         for task in self.tasks:
             labels = self._labels[task.info.name]
             number = {classes: position for position, classes in enumerate(labels.values())}
-            truth[task.info.name] = {"labels": labels, "rows": [number[row.classes] for row in task.eval]}
+            shown = {label.replace(EITHER, " or "): classes for label, classes in labels.items()}
+            truth[task.info.name] = {"labels": shown, "rows": [number[row.classes] for row in task.eval]}
         return {"classes": self._classes.names, "truth": truth}

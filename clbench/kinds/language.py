@@ -48,6 +48,7 @@ class LanguageModelling(Kind):
     labelled = False
     has_probe = True
     unit = "windows"
+    model_type = LanguageModel
     result_type = LanguageResult
     presets: ClassVar = {
         "quick": {
@@ -102,10 +103,9 @@ class LanguageModelling(Kind):
         if settings.mask_classes:
             raise UserError("mask_classes is a setting of classification; this stream has no classes.")
         tokenizer = pretrained.tokenizer
-        self.model = LanguageModel(pretrained.backbone, tokenizer)
         self._bos = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
         # The last target is never an input, which leaves one more position.
-        room = pretrained.max_positions - settings.max_length + 1
+        room = self.model.max_positions - settings.max_length + 1
         if room < settings.max_length // 4:
             notes.append(f"Windows this long leave room for only {room} tokens of a title as context.")
         self._cutter = WindowCutter(tokenizer, settings.max_length, min(settings.max_length // 4, room))
@@ -147,7 +147,12 @@ class LanguageModelling(Kind):
     def scored_after(self, tasks_done: int) -> list[Task]:
         return [*self.tasks, self._probe]
 
-    def score(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> Any:
+    def score(
+        self, predictor: Predictor, tasks: list[Task], advance: Callable[[int], None]
+    ) -> dict[str, Any]:
+        return {task.info.name: self._score(predictor, task, advance) for task in tasks}
+
+    def _score(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> WindowScores:
         rows: dict[int, tuple[float, int, int]] = {}
         sums, counts = torch.zeros(2, self.settings.max_length, dtype=torch.float64)
         for positions, batch in self.batches(task.eval):

@@ -1,5 +1,6 @@
 """Results of classification."""
 
+from collections.abc import Callable
 from statistics import fmean
 from typing import Any, Literal, Self
 
@@ -25,12 +26,27 @@ class Truth(Record):
     def accuracy(self, predictions: list[int]) -> float:
         return 100 * fmean(self.hits(predictions))
 
+    def macro_f1(self, predictions: list[int]) -> float:
+        """Over the labels that the rows have. Another task's class is a miss, but no false alarm."""
+        from sklearn.metrics import f1_score  # Slow to import, and reading a result does not need it.
+
+        label_of = {number: label for label, right in enumerate(self.labels.values()) for number in right}
+        predicted = [
+            label if hit else label_of.get(number, -1)
+            for number, label, hit in zip(predictions, self.rows, self.hits(predictions), strict=True)
+        ]
+        return 100 * float(f1_score(self.rows, predicted, labels=sorted(set(self.rows)), average="macro"))
+
 
 class Predictions(Record):
     """The class predicted for each of one task's rows, under one stage of the model."""
 
     task_agnostic: list[int] | None
     task_aware: list[int]
+    routing: list[float] | None = None
+    """The mean share of each expert or prompt in these rows."""
+    tsne: list[tuple[float, float]] | None = None
+    """After the last task: where the first rows lie in one map of all tasks' features."""
 
 
 class AccuracyMetrics(Record):
@@ -38,9 +54,10 @@ class AccuracyMetrics(Record):
     fa: float | None = None
     fm: float | None = None
     bwt: float | None = None
+    macro_f1: float | None = None
 
     @classmethod
-    def of(cls, matrix: metrics.Matrix) -> "AccuracyMetrics":
+    def of(cls, matrix: metrics.Matrix, f1: metrics.Matrix) -> "AccuracyMetrics":
         if not all(matrix):
             return cls()
         return cls(
@@ -48,10 +65,17 @@ class AccuracyMetrics(Record):
             fa=metrics.final_accuracy(matrix),
             fm=metrics.forgetting(matrix),
             bwt=metrics.backward_transfer(matrix),
+            macro_f1=fmean(f1[-1]),
         )
 
     def cells(self) -> dict[str, str]:
-        values = {"AvgAcc": self.avg_acc, "FA": self.fa, "FM": self.fm, "BWT": self.bwt}
+        values = {
+            "AvgAcc": self.avg_acc,
+            "FA": self.fa,
+            "FM": self.fm,
+            "BWT": self.bwt,
+            "macro-F1": self.macro_f1,
+        }
         return {name: number(value) for name, value in values.items()}
 
 
@@ -68,6 +92,7 @@ class ClassificationResult(Result):
     metrics: ClassificationMetrics
     matrices: dict[str, list[list[float | None]]]
     scores: list[dict[str, Predictions]]
+    headline_view: Literal["task_agnostic", "task_aware"]
     classes: list[str]
     truth: dict[str, Truth]
 
@@ -82,30 +107,47 @@ class ClassificationResult(Result):
     def from_scores(cls, **fields: Any) -> Result:
         truth = {task: Truth.model_validate(answers) for task, answers in fields["truth"].items()}
         stages = [{task: Predictions.model_validate(p) for task, p in s.items()} for s in fields["scores"]]
-        agnostic, aware = (
-            [
-                [truth[task].accuracy(rows) for task, p in s.items() if (rows := getattr(p, view))]
+
+        def matrix(view: str, score: Callable[[Truth, list[int]], float]) -> list[list[float]]:
+            return [
+                [score(truth[task], rows) for task, p in s.items() if (rows := getattr(p, view))]
                 for s in stages
             ]
-            for view in ("task_agnostic", "task_aware")
-        )
-        matrices = {"accuracy": agnostic, "task_aware_accuracy": aware}
-        return cls(
-            **fields,
-            matrices={name: _square(matrix) for name, matrix in matrices.items()},
-            metrics=ClassificationMetrics(
-                **AccuracyMetrics.of(agnostic).model_dump(), task_aware=AccuracyMetrics.of(aware)
-            ),
-        )
+
+        found = {
+            "accuracy": matrix("task_agnostic", Truth.accuracy),
+            "macro_f1": matrix("task_agnostic", Truth.macro_f1),
+            "task_aware_accuracy": matrix("task_aware", Truth.accuracy),
+            "task_aware_macro_f1": matrix("task_aware", Truth.macro_f1),
+        }
+        matrices: dict[str, Any] = {name: _square(rows) for name, rows in found.items()}
+        if routing := [predictions.routing for predictions in stages[-1].values() if predictions.routing]:
+            matrices["routing"] = routing
+        agnostic = AccuracyMetrics.of(found["accuracy"], found["macro_f1"])
+        aware = AccuracyMetrics.of(found["task_aware_accuracy"], found["task_aware_macro_f1"])
+        summary = ClassificationMetrics(**agnostic.model_dump(), task_aware=aware)
+        return cls(**fields, matrices=matrices, metrics=summary)
 
     def tables(self) -> list[Table]:
-        views = {"task-agnostic": self.metrics, "task-aware": self.metrics.task_aware}
-        summary = [[view, *values.cells().values()] for view, values in views.items()]
-        return [
-            self._matrix_table("Accuracy, task-agnostic (%)", "accuracy"),
-            self._matrix_table("Accuracy, task-aware (%)", "task_aware_accuracy"),
-            Table("Metrics (%)", ["", *self.metrics.cells()], summary),
+        views = [
+            ("task-agnostic", "accuracy", self.metrics),
+            ("task-aware", "task_aware_accuracy", self.metrics.task_aware),
         ]
+        if self.headline_view == "task_aware":
+            views.reverse()
+        tables = [
+            self._matrix_table(f"Accuracy, {view} (%)", name) for view, name, of in views if of.fa is not None
+        ]
+        if routing := self.matrices.get("routing"):
+            rows = [
+                [task, *(f"{share:.1%}" for share in row)]
+                for task, row in zip(self.tasks, routing, strict=True)
+            ]
+            tables.append(
+                Table("Routing: share of each route", ["", *map(str, range(1, len(routing[0]) + 1))], rows)
+            )
+        summary = [[view, *values.cells().values()] for view, _, values in views]
+        return [*tables, Table("Metrics (%)", ["", *self.metrics.cells()], summary)]
 
     def _matrix_table(self, title: str, name: str) -> Table:
         rows = [

@@ -78,6 +78,7 @@ class Result(Record):
     model: ModelRecord
     data_fingerprint: str
     data: dict[str, TaskSize]
+    data_origins: dict[str, str]
     notes: list[str]
     versions: dict[str, str]
     hardware: dict[str, Any]

@@ -41,6 +41,7 @@ class Phase:
 
     parameters: Iterable[nn.Parameter]
     name: str = ""
+    lr_scale: float = 1.0
 
 
 class Strategy(nn.Module):

@@ -20,7 +20,7 @@ class RunState(BaseModel):
 
     model_config = ConfigDict(serialize_by_alias=True)
 
-    schema_version: Literal[1] = Field(1, alias="schema")
+    schema_version: Literal[1] = Field(default=1, alias="schema")
     tasks_done: int = 0
     scores: list[dict[str, Any]] = []
     training_loss: dict[str, list[float]] = {}
@@ -51,7 +51,7 @@ class Checkpoint:
     def read(self) -> RunState:
         """The saved state, or an empty one if no task has finished."""
         if not self._state_file.exists():
-            return RunState()  # type: ignore[call-arg]
+            return RunState()
         try:
             return RunState.model_validate_json(self._state_file.read_bytes())
         except ValueError as error:

@@ -13,15 +13,15 @@ from ..kinds.base import Task
 from ..progress import Reporter
 from ..results.schema import Cost
 from ..settings import RunSettings
+from ..strategy.base import Phase
 from .context import Context
 from .learner import Learner
 from .seeds import generator, reseed
 
 
 class Loop:
-    def __init__(self, learner: Learner, accelerator: Accelerator, seed: int, reporter: Reporter) -> None:
+    def __init__(self, learner: Learner, seed: int, reporter: Reporter) -> None:
         self._learner = learner
-        self._accelerator = accelerator
         self._settings = learner.kind.settings
         self._seed = seed
         self._reporter = reporter
@@ -41,9 +41,7 @@ class Loop:
                 raise UserError("A phase needs weights to train. A strategy that trains none has no phases.")
             trained.update(weights)
             reseed(self._seed, task.info.index, number, "dropout")
-            losses += self._train_phase(
-                f"{task.info.name} {phase.name}".strip(), weights, examples, ctx, cost
-            )
+            losses += self._train_phase(phase, weights, examples, ctx, cost)
             learner.eval()
         cost.trainable_parameters = max(cost.trainable_parameters, sum(weight.numel() for weight in trained))
         reseed(self._seed, task.info.index, "end")
@@ -52,28 +50,30 @@ class Loop:
         return losses
 
     def _train_phase(
-        self, name: str, weights: list[nn.Parameter], examples: Sequence[Example], ctx: Context, cost: Cost
+        self, phase: Phase, weights: list[nn.Parameter], examples: Sequence[Example], ctx: Context, cost: Cost
     ) -> list[float]:
         strategy, settings = self._learner.strategy, self._settings
+        name = f"{ctx.task.name} {phase.name}".strip()
         steps = settings.epochs * math.ceil(len(examples) / settings.batch_size)
         optimizer = _optimizer(weights, settings)
-        module, optimizer = self._accelerator.prepare(self._learner, optimizer)
+        # A new one for each phase: it wraps the model as it has grown, and holds on to its optimiser.
+        accelerator = Accelerator()
+        module, optimizer = accelerator.prepare(self._learner, optimizer)
         losses = []
         with self._reporter.bar(f"train {name}", steps) as advance:
             for step, drawn in enumerate(self._shuffled_batches(examples, ctx)):
                 for group in optimizer.param_groups:
-                    group["lr"] = settings.lr * lr_factor(step, steps, settings)
+                    group["lr"] = settings.lr * phase.lr_scale * lr_factor(step, steps, settings)
                 rows = [strategy.weigh(row) for row in strategy.batch(drawn, ctx)]
                 # A step without targets has no loss. Taking it would still move the weights, by momentum.
                 if rows := [row for row in rows if self._learner.kind.total_weight(row) > 0]:
                     optimizer.zero_grad()
-                    losses.append(self._backward(module, rows, ctx, cost))
-                    self._clip(weights, ctx)
+                    losses.append(self._backward(accelerator, module, rows, ctx, cost))
+                    self._clip(accelerator, weights, ctx)
                     optimizer.step()
                 ctx.step += 1
                 advance(1)
         optimizer.zero_grad()
-        self._accelerator.free_memory()
         if not losses:
             raise UserError(f"Nothing was trained in '{name}': the strategy left no target with any weight.")
         return losses
@@ -85,21 +85,23 @@ class Loop:
             for start in range(0, len(order), size):
                 yield [examples[int(position)] for position in order[start : start + size]]
 
-    def _backward(self, module: nn.Module, rows: list[Example], ctx: Context, cost: Cost) -> float:
+    def _backward(
+        self, accelerator: Accelerator, module: nn.Module, rows: list[Example], ctx: Context, cost: Cost
+    ) -> float:
         """Accumulates the gradient of the step's loss: a mean over all its targets, plus the penalty."""
         step_weight = sum(map(self._learner.kind.total_weight, rows))
         total = 0.0
         for batch in ctx.batches(rows, _even_size(len(rows), self._settings.micro_batch_size)):
             loss = module(batch, ctx, step_weight, len(rows))
-            self._accelerator.backward(loss)
+            accelerator.backward(loss)
             total += loss.item()
             cost.tokens_supervised += len(batch.weights)
         if not math.isfinite(total):
             raise FloatingPointError(f"the loss is {total} at step {ctx.step + 1} of '{ctx.task.name}'")
         return round(total, 6)
 
-    def _clip(self, weights: list[nn.Parameter], ctx: Context) -> None:
-        norm = self._accelerator.clip_grad_norm_(weights, self._settings.max_grad_norm or math.inf)
+    def _clip(self, accelerator: Accelerator, weights: list[nn.Parameter], ctx: Context) -> None:
+        norm = accelerator.clip_grad_norm_(weights, self._settings.max_grad_norm or math.inf)
         if not norm.isfinite():
             raise FloatingPointError(
                 f"the gradient is not finite at step {ctx.step + 1} of '{ctx.task.name}'"

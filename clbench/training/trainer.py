@@ -1,7 +1,6 @@
 """Takes a learner through its stream: grow, train, score and checkpoint, task by task."""
 
 import torch
-from accelerate import Accelerator
 
 from ..data.spool import compact_json
 from ..errors import UserError
@@ -17,12 +16,12 @@ from .state import state_bytes
 
 
 class StreamTrainer:
-    def __init__(self, learner: Learner, accelerator: Accelerator, seed: int, reporter: Reporter) -> None:
+    def __init__(self, learner: Learner, seed: int, reporter: Reporter) -> None:
         self._learner = learner
         self._kind = learner.kind
         self._seed = seed
         self._reporter = reporter
-        self._loop = Loop(learner, accelerator, seed, reporter)
+        self._loop = Loop(learner, seed, reporter)
         self._meter = Meter(learner.model.backbone.base_model, learner.device)
         self._plain_backbone_bytes = state_bytes(learner.model.backbone)
 
@@ -79,9 +78,7 @@ class StreamTrainer:
             torch.no_grad(),
             self._reporter.bar(f"score {stage}", rows) as advance,
         ):
-            state.scores.append(
-                {task.info.name: self._kind.score(predictor, task, advance) for task in scored}
-            )
+            state.scores.append(self._kind.score(predictor, scored, advance))
 
     def _stored_bytes(self) -> int:
         learner = self._learner

@@ -1,0 +1,52 @@
+"""Splits one labelled source into tasks by class."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..errors import UserError
+from .labels import NO_LABEL
+from .rows import Row
+from .sources import Source, Split
+from .spool import Spool
+
+
+def split_by_class(source: Source, names: list[str]) -> list[Source]:
+    """A task for each name, with equally many classes in a fixed, shuffled order. Reads the source once."""
+    if not source.labelled:
+        raise UserError(f"Task '{source.name}' has no label column, so it cannot be split by class.")
+    train = _ByLabel(source.train)
+    test = None if source.test is None else _ByLabel(source.test)
+    labels = sorted(train.positions.keys() - NO_LABEL, key=lambda label: Row(label).key())
+    if len(labels) < len(names):
+        raise UserError(f"Task '{source.name}' has {len(labels)} classes, too few for {len(names)} tasks.")
+    if test and (untrained := test.positions.keys() - {*labels, *NO_LABEL}):
+        raise UserError(f"Task '{source.name}': the test label '{min(untrained)}' is in no training row.")
+    groups = [group.tolist() for group in np.array_split(np.array(labels, object), len(names))]
+    groups[0] += NO_LABEL  # So that they are dropped with a count, as in any other task.
+    return [
+        replace(
+            source,
+            name=name,
+            train=partial(train.rows, group),
+            test=partial(test.rows, group) if test else None,
+        )
+        for name, group in zip(names, groups, strict=True)
+    ]
+
+
+class _ByLabel:
+    def __init__(self, split: Split) -> None:
+        self.positions: dict[str, list[int]] = defaultdict(list)
+        self._spool = Spool(self._noted(split))
+
+    def _noted(self, split: Split) -> Iterator[Row]:
+        for position, row in enumerate(split(None)):
+            self.positions[row.label].append(position)
+            yield row
+
+    def rows(self, labels: list[str], at_most: int | None) -> Iterator[Row]:
+        return (Row(*self._spool[position]) for label in labels for position in self.positions.get(label, ()))

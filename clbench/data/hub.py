@@ -1,0 +1,75 @@
+"""Data sets of the Hugging Face hub, read from the hub itself or from a local copy."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from ..errors import UserError, first_line
+from .formats import Record
+from .spec import TaskSpec
+
+DATA_DIR_VARIABLE = "CLBENCH_DATA_DIR"
+
+
+def data_folders(given: Sequence[str | Path]) -> list[Path]:
+    """The folders that stand in for the hub: those given, or else those of the environment variable."""
+    names = given or [name for name in os.environ.get(DATA_DIR_VARIABLE, "").split(os.pathsep) if name]
+    folders = [Path(name).expanduser() for name in names]
+    for folder in folders:
+        if not folder.is_dir():
+            raise UserError(f"The data folder {folder} does not exist.")
+    return folders
+
+
+class HubSplit:
+    def __init__(self, task: TaskSpec, split: str, data_dirs: Sequence[Path]) -> None:
+        self.name = f"{task.hub} ({split})"
+        data = _from_folders(task, split, data_dirs) if data_dirs else _from_hub(task, split)
+        self.class_names = {
+            column.casefold(): feature.names
+            for column, feature in data.features.items()
+            if hasattr(feature, "names")
+        }
+        self.columns = {column.casefold() for column in data.column_names}
+        self._data = data.select_columns(
+            [c for c in data.column_names if c.casefold() in task.columns.wanted()]
+        )
+
+    def records(self, at_most: int | None) -> Iterator[Record]:
+        """All rows, or a fixed random sample: several data sets have millions, grouped by label."""
+        data = self._data
+        if at_most is not None and len(data) > at_most:
+            # RandomState, because its stream is frozen across NumPy versions.
+            data = data.select(np.sort(np.random.RandomState(0).permutation(len(data))[:at_most]))
+        for batch in data.with_format("arrow").iter(batch_size=1000):
+            yield from batch.rename_columns([name.casefold() for name in batch.column_names]).to_pylist()
+
+
+def _from_folders(task: TaskSpec, split: str, data_dirs: Sequence[Path]) -> Any:
+    import datasets
+
+    relative = Path(str(task.hub), task.config or "", f"{split}.parquet")
+    path = next((folder / relative for folder in data_dirs if (folder / relative).is_file()), None)
+    if path is None:
+        raise UserError(f"{relative} is not in the data folder ({', '.join(map(str, data_dirs))}).")
+    try:
+        return datasets.Dataset(pq.read_table(path, memory_map=True), fingerprint="unused")
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read {path}: {first_line(error)}") from error
+
+
+def _from_hub(task: TaskSpec, split: str) -> Any:
+    import datasets
+
+    try:
+        return datasets.load_dataset(task.hub, task.config, split=split, revision=task.revision)
+    except Exception as error:  # datasets, the hub client and its HTTP library share no base class.
+        raise UserError(
+            f"Cannot load {task.hub} from the Hugging Face hub: {first_line(error)[:200].rstrip('.')}. "
+            "If the hub cannot be reached, give a local copy with --data-dir, or try --stream topics, "
+            "which needs no data set."
+        ) from error

@@ -1,0 +1,34 @@
+"""ELLA (Das Biswas et al. 2026), built from summaries of the paper."""
+
+from pydantic import Field
+from torch import Tensor
+
+from clbench import Context, Examples, Model, Output
+
+from .parts.lora_bank import LoraSettings
+from .parts.lora_stack import LoraStack
+
+
+class EllaSettings(LoraSettings):
+    strength: float = Field(1e2, ge=0, description="λ in λ·Σ‖ΔW ⊙ W_past‖².")
+
+
+class Ella(LoraStack):
+    """A new LoRA adapter per task, kept away from the weights that earlier ones changed most."""
+
+    Settings = EllaSettings
+    settings: EllaSettings
+
+    def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:
+        earlier = self.bank.names[:-1]
+        # Follows from the frozen adapters, so it is neither checkpointed nor counted as stored.
+        self._past = [
+            sum(layer.get_delta_weight(name).detach() for name in earlier) for layer in self.bank.layers
+        ]
+
+    def penalty(self, model: Model, output: Output, ctx: Context) -> Tensor | float:
+        if ctx.task.index == 0:
+            return 0.0
+        updates = (layer.get_delta_weight(self.bank.names[-1]) for layer in self.bank.layers)
+        clashes = ((update * past).square().sum() for update, past in zip(updates, self._past, strict=True))
+        return self.settings.strength * sum(clashes)

@@ -1,0 +1,78 @@
+"""Elastic weight consolidation (Kirkpatrick et al. 2017; online form by Schwarz et al. 2018)."""
+
+from collections.abc import Iterable, Mapping
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from clbench import Context, Examples, Model, Output, Strategy, StrategySettings, TaskInfo, Traits
+
+
+class EwcSettings(StrategySettings):
+    strength: float = Field(1e4, ge=0, description="λ in (λ/2)·Σ F·(θ − θ*)².")
+    online: bool = Field(True, description="One running F and anchor; false keeps a pair per task.")
+    fisher_examples: int = Field(200, gt=0, description="Examples of each task from which F is estimated.")
+
+
+class Anchor(nn.Module):
+    """Weights to stay near, each with its importance."""
+
+    def move_to(self, weights: Mapping[str, Tensor], fisher: Mapping[str, Tensor]) -> None:
+        """Anchors at `weights` as they are now, and adds `fisher` to their importance."""
+        for name, weight in weights.items():
+            value, importance = _buffer_names(name)
+            self.register_buffer(value, weight.detach().clone())
+            self.register_buffer(importance, fisher[name] + getattr(self, importance, 0))
+
+    def distance(self, weights: Mapping[str, Tensor]) -> Tensor | float:
+        """Σ F·(θ − θ*)². Weights added since are free."""
+        return sum(
+            (getattr(self, importance) * (weight - getattr(self, value)).square()).sum()
+            for name, weight in weights.items()
+            for value, importance in [_buffer_names(name)]
+            if hasattr(self, value)
+        )
+
+
+class Ewc(Strategy):
+    """Pulls each trainable weight back to where earlier tasks left it, as hard as it mattered to them."""
+
+    Settings = EwcSettings
+    settings: EwcSettings
+    traits = Traits(kinds=("classification",))
+
+    def __init__(self, settings: EwcSettings | None = None) -> None:
+        super().__init__(settings)
+        self.anchors: list[Anchor] = nn.ModuleList()  # type: ignore[assignment]
+
+    def grow(self, model: Model, task: TaskInfo) -> None:
+        if task.index == 0 or not self.settings.online:
+            self.anchors.append(Anchor())
+
+    def penalty(self, model: Model, output: Output, ctx: Context) -> Tensor | float:
+        weights = ctx.trainable()
+        return self.settings.strength / 2 * sum(anchor.distance(weights) for anchor in self.anchors)
+
+    def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
+        chosen = ctx.rng("ewc.fisher").permutation(len(data))[: self.settings.fisher_examples]
+        # One example at a time: in a batch, opposite gradients would cancel before they are squared.
+        losses = map(ctx.loss, ctx.batches(data.select(chosen.tolist()), size=1))
+        weights = ctx.trainable()
+        self.anchors[-1].move_to(weights, mean_squared_gradient(losses, weights))
+
+
+def mean_squared_gradient(losses: Iterable[Tensor], weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    sums = {name: torch.zeros_like(weight) for name, weight in weights.items()}
+    count = 0
+    for loss in losses:
+        gradients = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
+        for total, gradient in zip(sums.values(), gradients, strict=True):
+            total.addcmul_(gradient, gradient)
+        count += 1
+    return {name: total / count for name, total in sums.items()}
+
+
+def _buffer_names(weight_name: str) -> tuple[str, str]:
+    name = weight_name.replace(".", "/")  # A buffer's name may hold no dot.
+    return f"{name}:value", f"{name}:importance"

@@ -1,0 +1,62 @@
+"""Linear discriminant analysis on frozen features."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+import torch
+from pydantic import Field
+
+from clbench import (
+    Context,
+    Examples,
+    Inputs,
+    Model,
+    Output,
+    Phase,
+    Strategy,
+    StrategySettings,
+    TaskInfo,
+    Traits,
+)
+
+from .parts.statistics import GroupStatistics, membership
+
+
+class LdaSettings(StrategySettings):
+    shrinkage: float = Field(0.3, gt=0, le=1, description="How far the covariance is shrunk to a sphere.")
+
+
+class Lda(Strategy):
+    """Takes no gradient step: class means and one covariance of the frozen model's features."""
+
+    Settings = LdaSettings
+    settings: LdaSettings
+    traits = Traits(kinds=("classification",))
+    incompatible: ClassVar = dict.fromkeys(
+        ("ewc", "finetune", "joint", "replay"), "it takes no gradient step"
+    )
+
+    def grow(self, model: Model, task: TaskInfo) -> None:
+        if task.index == 0:
+            self.statistics = GroupStatistics(model.width)
+
+    def phases(self, model: Model, task: TaskInfo) -> Iterable[Phase]:
+        return []
+
+    def forward(self, model: Model, inputs: Inputs, task_id: int | None) -> Output:
+        features = model.embed(inputs)
+        by_label = features.double() @ self.directions + self.offsets
+        # A label may be met by several classes, and a class by several labels.
+        return Output((by_label[:, :, None] + self.log_membership).logsumexp(1).float(), features)
+
+    @torch.no_grad()
+    def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
+        statistics = self.statistics
+        for batch in ctx.batches(data):
+            statistics.update(model.embed(batch.inputs), [example.classes for example in batch.examples])
+        means = statistics.means.double().T
+        directions = torch.linalg.solve(statistics.covariance(self.settings.shrinkage), means)
+        members = membership(statistics.keys, ctx.task.classes_seen, means.device)
+        self.directions = torch.nn.Buffer(directions)
+        self.offsets = torch.nn.Buffer(-(directions * means).sum(0) / 2)
+        self.log_membership = torch.nn.Buffer(members.float().log())

@@ -1,0 +1,29 @@
+"""O-LoRA (Wang et al. 2023). Not peft's `init_lora_weights="olora"`, which is another method."""
+
+from pydantic import Field
+from torch import Tensor
+
+from clbench import Context, Model, Output
+
+from .parts.lora_bank import LoraSettings
+from .parts.lora_stack import LoraStack
+
+
+class OLoraSettings(LoraSettings):
+    strength: float = Field(0.5, ge=0, description="λ in λ·Σ|A_old·A_newᵀ|.")
+
+
+class OLora(LoraStack):
+    """A new LoRA adapter per task, kept orthogonal to the earlier ones."""
+
+    Settings = OLoraSettings
+    settings: OLoraSettings
+
+    def penalty(self, model: Model, output: Output, ctx: Context) -> Tensor | float:
+        *earlier, new = self.bank.names
+        overlaps = (
+            (layer.lora_A[old].weight @ layer.lora_A[new].weight.T).abs().sum()
+            for layer in self.bank.layers
+            for old in earlier
+        )
+        return self.settings.strength * sum(overlaps)

@@ -1,0 +1,75 @@
+"""LoRA adapters from peft, numbered in the order in which they were added."""
+
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from peft import LoraConfig, inject_adapter_in_model
+from peft.tuners.lora import LoraLayer
+from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as QUERY_AND_VALUE
+from pydantic import Field
+from torch import Tensor, nn
+
+from clbench import Model, StrategySettings, UserError
+
+
+class LoraSettings(StrategySettings):
+    rank: int = Field(8, gt=0, description="Rank of each adapter, on the query and value projections.")
+    alpha: float = Field(16, gt=0, description="An adapter's update is scaled by alpha / rank.")
+    dropout: float = Field(0.1, ge=0, lt=1, description="Dropout on an adapter's input.")
+
+
+class LoraBank:
+    """Not a module: the adapters live in the backbone, and are checkpointed with it."""
+
+    def __init__(self, settings: LoraSettings) -> None:
+        self._settings = settings
+        self._shares: Tensor | None = None
+        self._active: list[str] = []
+        self.names: list[str] = []
+        self.layers: list[Any] = []
+
+    def add(self, model: Model) -> None:
+        """Adds an adapter, and makes all of them active."""
+        if (family := model.backbone.config.model_type) not in QUERY_AND_VALUE:
+            raise UserError(f"peft does not know the query and value layers of a '{family}' model.")
+        settings, name = self._settings, f"adapter{len(self.names)}"
+        config = LoraConfig(r=settings.rank, lora_alpha=settings.alpha, lora_dropout=settings.dropout)
+        with warnings.catch_warnings():
+            # Both are expected: a second adapter is the point, and peft mends GPT-2's transposed layers.
+            warnings.filterwarnings("ignore", "Already found a `peft_config`|fan_in_fan_out")
+            inject_adapter_in_model(config, model.backbone, name)
+        self.layers = [module for module in model.backbone.modules() if isinstance(module, LoraLayer)]
+        for layer in self.layers:
+            layer.lora_B[name].register_forward_hook(partial(self._take_share, len(self.names)))
+        self.names.append(name)
+        self._active = []
+        self.use(range(len(self.names)))
+
+    def newest_parameters(self) -> list[nn.Parameter]:
+        name = self.names[-1]
+        return [half[name].weight for layer in self.layers for half in (layer.lora_A, layer.lora_B)]
+
+    def use(self, adapters: Sequence[int], shares: Tensor | None = None) -> None:
+        """Activates `adapters`, weighted for each row by `shares` ([rows, all adapters]) if given.
+
+        The choice stands until the next call, because gradient checkpointing repeats the pass later.
+        """
+        self._shares = shares
+        names = [self.names[adapter] for adapter in adapters]
+        if names == self._active:
+            return
+        self._active = names
+        for layer in self.layers:
+            # peft also unfreezes what it activates, which is for the phase to decide.
+            trainable = {weight: weight.requires_grad for weight in layer.parameters()}
+            layer.set_adapter(names)
+            for weight, was_trainable in trainable.items():
+                weight.requires_grad_(was_trainable)
+
+    def _take_share(self, adapter: int, _module: nn.Module, _input: Any, update: Tensor) -> Tensor:
+        # Mixing the updates B·A·x, not the matrices: the mean of products is not the product of means.
+        return (
+            update if self._shares is None else update * self._shares[:, adapter, None, None].to(update.dtype)
+        )

@@ -1,0 +1,28 @@
+"""What the methods that stack a LoRA adapter per task have in common."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar
+
+from clbench import Model, Phase, Strategy, TaskInfo, Traits
+
+from .lora_bank import LoraBank, LoraSettings
+
+
+class LoraStack(Strategy):
+    """Each task trains a new adapter and the head. Earlier adapters stay frozen and active."""
+
+    Settings: ClassVar[type[LoraSettings]] = LoraSettings
+    traits = Traits(kinds=("classification",), grows=True)
+
+    def __init__(self, settings: LoraSettings | None = None) -> None:
+        super().__init__(settings)
+        self.bank = LoraBank(self.settings)
+
+    def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
+        return {"lr": 2e-3} if preset == "quick" else {}
+
+    def grow(self, model: Model, task: TaskInfo) -> None:
+        self.bank.add(model)
+
+    def phases(self, model: Model, task: TaskInfo) -> Iterable[Phase]:
+        return [Phase([*self.bank.newest_parameters(), *model.head.parameters()])]

@@ -1,0 +1,61 @@
+"""A Gaussian summary of features, which stands in for data that may not be kept."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+Key = tuple[int, ...]
+
+
+class GroupStatistics(nn.Module):
+    """The running mean of each group of features, and one covariance within groups."""
+
+    counts: Tensor
+    means: Tensor
+    scatter: Tensor
+
+    def __init__(self, width: int, with_covariance: bool = True) -> None:
+        super().__init__()
+        self.keys: list[Key] = []
+        self.register_buffer("counts", torch.zeros(0))
+        self.register_buffer("means", torch.zeros(0, width))
+        self.register_buffer("scatter", torch.zeros(width, width) if with_covariance else None)
+
+    @torch.no_grad()
+    def update(self, features: Tensor, keys: Sequence[Key]) -> None:
+        """Welford's update, row by row for the means and in one product for the covariance."""
+        deviations = []
+        for feature, key in zip(features.float(), keys, strict=True):
+            group = self._group(key)
+            self.counts[group] += 1
+            deviation = feature - self.means[group]
+            self.means[group] += deviation / self.counts[group]
+            deviations.append(deviation * (1 - 1 / self.counts[group]).sqrt())
+        if self.scatter is not None:
+            stacked = torch.stack(deviations)
+            self.scatter.addmm_(stacked.T, stacked)
+
+    def covariance(self, shrinkage: float) -> Tensor:
+        """Shrunk towards a sphere of the same mean variance, which makes it invertible."""
+        covariance = self.scatter.double() / self.counts.sum()
+        variance = covariance.diagonal().mean().clamp_min(1e-12)
+        return (1 - shrinkage) * covariance + shrinkage * variance * torch.eye(len(covariance)).to(covariance)
+
+    def _group(self, key: Key) -> int:
+        if key not in self.keys:
+            self.keys.append(key)
+            self.counts = nn.functional.pad(self.counts, (0, 1))
+            self.means = nn.functional.pad(self.means, (0, 0, 0, 1))
+        return self.keys.index(key)
+
+    def get_extra_state(self) -> list[Key]:
+        return self.keys
+
+    def set_extra_state(self, state: list[list[int]]) -> None:
+        self.keys = [tuple(key) for key in state]
+
+
+def membership(groups: Sequence[Sequence[int]], classes: int, device: torch.device) -> Tensor:
+    """[groups, classes]: True where the class is right for the group."""
+    return torch.tensor([[number in group for number in range(classes)] for group in groups], device=device)

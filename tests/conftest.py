@@ -1,0 +1,62 @@
+import functools
+import os
+
+os.environ["HF_HUB_OFFLINE"] = "1"  # Before any import that reads it: no test may depend on the live hub.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The tests compare exact CPU numbers.
+os.environ["OMP_NUM_THREADS"] = "1"  # Tiny models only lose time to more.
+os.environ.pop("CLBENCH_DATA_DIR", None)
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+import clbench
+from helpers import SMALL, SMALL_LABELLED, save_tiny_model, sentences, write_jsonl
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=50, database=None
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """tiny("gpt2") is the folder of a tiny random model of that family."""
+    return functools.cache(lambda family: save_tiny_model(family, tmp_path_factory.mktemp(family)))
+
+
+@pytest.fixture(scope="session")
+def corpora(tmp_path_factory):
+    """Three domains and a probe. The documents of the first have titles."""
+    folder = tmp_path_factory.mktemp("corpora")
+    for topic in ("farm", "sea", "sky", "general"):
+        title = {"title": "cow barn"} if topic == "farm" else {}
+        write_jsonl(folder / f"{topic}.jsonl", [{"text": text, **title} for text in sentences(topic, 60, 25)])
+    return folder
+
+
+@pytest.fixture(scope="session")
+def labelled(tmp_path_factory):
+    """Three tasks of two classes each, told apart by their words."""
+    folder = tmp_path_factory.mktemp("labelled")
+    for task, topics in {"a": ("farm", "sea"), "b": ("sky", "town"), "c": ("forest", "general")}.items():
+        rows = [{"text": text, "label": topic} for topic in topics for text in sentences(topic, 60)]
+        write_jsonl(folder / f"{task}.jsonl", rows)
+    return folder
+
+
+def _runner(default_stream, default_model, small, tmp_path):
+    def run(strategy, settings=None, **arguments):
+        arguments = {"stream": default_stream, "model": default_model, "out": tmp_path / "runs"} | arguments
+        return clbench.run(strategy, settings=small | (settings or {}), quiet=True, **arguments)
+
+    return run
+
+
+@pytest.fixture
+def run_language(corpora, tiny, tmp_path):
+    return _runner(corpora, tiny("gpt2"), SMALL, tmp_path)
+
+
+@pytest.fixture
+def run_labelled(labelled, tiny, tmp_path):
+    return _runner(labelled, tiny("bert"), SMALL_LABELLED, tmp_path)
