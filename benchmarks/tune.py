@@ -1,6 +1,6 @@
 """The search behind the classification defaults of the `quick` preset. It scores on validation data only.
 
-The best value has the highest mean of task-agnostic and task-aware FA, which ends each line. Task-agnostic FA
+The best value has the highest mean of task-agnostic and task-aware FA, which ends each line. The first
 alone would not tell apart the settings of a method that predicts only the last task's classes.
 
     python benchmarks/tune.py [--data-dir DIR] [STRATEGY...]
@@ -11,7 +11,9 @@ import argparse
 import clbench
 from clbench.cli.run import reuse_freed_memory
 
-REDUCED = {"eval_split": "validation", "train_size": 320, "eval_size": 200}
+# The two tasks of `mixed` with short texts: as many steps per task as a real run, at a third of the tokens.
+TASKS = ["sst2", "trec"]
+VALIDATION = {"eval_split": "validation", "eval_size": 300}
 
 # Each strategy's most sensitive setting. A regulariser keeps the learning rate of its base method.
 SEARCH = {
@@ -39,10 +41,11 @@ def main() -> None:
     for strategy in arguments.strategies:
         key, values = SEARCH[strategy]
         for value in values:
-            settings = REDUCED | {key: value}
+            settings = VALIDATION | {key: value}
             result = clbench.run(
                 strategy,
                 "mixed",
+                tasks=TASKS,
                 settings=settings,
                 data_dir=arguments.data_dir,
                 out=arguments.out,

@@ -15,8 +15,9 @@ class UserError(Exception):
 def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     choices = sorted(known)
-    nearest = get_close_matches(name.lower(), choices, n=1)
-    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    spelt = {choice.lower(): choice for choice in choices}
+    nearest = get_close_matches(name.lower(), spelt, n=1)
+    hint = f" Did you mean '{spelt[nearest[0]]}'?" if nearest else ""
     return UserError(f"Unknown {what} '{name}'.{hint} Available: {', '.join(choices) or 'none'}.")
 
 

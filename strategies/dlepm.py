@@ -4,7 +4,8 @@ As printed, the router and the head only ever see the current task, and so send 
 form trains each expert alone, then refits router and head on features drawn from stored class statistics.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -22,7 +23,7 @@ from .parts.statistics import GroupStatistics, membership
 _ROUTER_WIDTH = 128
 _CALIBRATION_BATCH = 256
 _CALIBRATION_LR = 3e-3
-_CALIBRATION_SHRINKAGE = 0.1
+_CALIBRATION_SHRINKAGE = 0.2
 
 
 class DlepmSettings(LoraSettings):
@@ -55,6 +56,9 @@ class Dlepm(LoraStack):
 
     def __init__(self, settings: DlepmSettings | None = None) -> None:
         super().__init__(settings)
+        # For each task, its features without and with the experts. The frozen means are the prototypes.
+        self.frozen: Any = nn.ModuleList()
+        self.adapted: Any = nn.ModuleList()
         self._calibrated = not self.settings.literal
         self._experts_train_alone = self._calibrated and self.settings.routing
         self.traits = replace(self.traits, task_id="optional" if self._experts_train_alone else "ignored")
@@ -65,10 +69,9 @@ class Dlepm(LoraStack):
     def grow(self, model: Model, task: TaskInfo) -> None:
         if task.index == 0:
             self.router = Router(model.width, self.settings.temperature)
-            # Both are keyed by (task, *classes). The frozen means are the prototypes.
-            self.frozen = GroupStatistics(model.width, with_covariance=self._experts_train_alone)
-            self.adapted = GroupStatistics(model.width, with_covariance=self._calibrated)
         self.bank.add(model)
+        self.frozen.append(GroupStatistics(model.width, with_covariance=self._experts_train_alone))
+        self.adapted.append(GroupStatistics(model.width, with_covariance=self._calibrated))
         self.router.outputs.append(nn.Linear(_ROUTER_WIDTH, 1))
 
     def phases(self, model: Model, task: TaskInfo) -> Iterable[Phase]:
@@ -103,39 +106,38 @@ class Dlepm(LoraStack):
 
     def _cosines(self, features: Tensor, classes: int) -> Tensor:
         """To each class's prototype: the mean frozen embedding of its rows, over all tasks."""
-        members = membership([key[1:] for key in self.frozen.keys], classes, features.device)
-        prototypes = members.T.float() @ (self.frozen.means * self.frozen.counts[:, None])
+        labels = [key for task in self.frozen for key in task.keys]
+        sums = torch.cat([task.means * task.counts[:, None] for task in self.frozen])
+        prototypes = membership(labels, classes, features.device).T.float() @ sums
         return nn.functional.normalize(features) @ nn.functional.normalize(prototypes).T
 
     def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
         for batch in ctx.batches(data):
-            keys = [(ctx.task.index, *example.classes) for example in batch.examples]
-            self.frozen.update(self._frozen_features(model, batch.inputs), keys)
+            labels = [example.classes for example in batch.examples]
+            self.frozen[-1].update(self._frozen_features(model, batch.inputs), labels)
             if self._calibrated:
                 with torch.no_grad():
-                    self.adapted.update(self._mixed_features(model, batch.inputs, ctx.task.index)[0], keys)
+                    self.adapted[-1].update(
+                        self._mixed_features(model, batch.inputs, ctx.task.index)[0], labels
+                    )
         if self._calibrated:
-            self._refit(model.head, self.adapted, lambda key: key[1:], ctx.task.classes_seen)
+            self._refit(model.head, self.adapted, [task.keys for task in self.adapted], ctx.task.classes_seen)
         if self._experts_train_alone:
-            self._refit(self.router, self.frozen, lambda key: key[:1], ctx.task.index + 1)
+            own_expert = [[(number,)] * len(task.keys) for number, task in enumerate(self.frozen)]
+            self._refit(self.router, self.frozen, own_expert, len(own_expert))
 
-    def _refit(
-        self, module: nn.Module, statistics: GroupStatistics, right: Callable[[Any], Any], outputs: int
-    ) -> None:
-        """Trains `module` on Gaussian stand-ins for every task's features, all tasks equally often."""
-        device = statistics.means.device
-        targets = membership([right(key) for key in statistics.keys], outputs, device)
-        tasks = torch.tensor([key[0] for key in statistics.keys], device=device)
-        frequency = statistics.counts / tasks.bincount(statistics.counts)[tasks]
-        spread = torch.linalg.cholesky(statistics.covariance(_CALIBRATION_SHRINKAGE)).float().T
-        steps = self.settings.calibration_steps
+    def _refit(self, module: nn.Module, tasks: list[GroupStatistics], right: list[Any], outputs: int) -> None:
+        """Trains `module` on Gaussian stand-ins for each task's features. `right` is by task, then by label."""
+        targets = [membership(by_label, outputs, tasks[0].means.device) for by_label in right]
+        samplers = [task.sampler(_CALIBRATION_SHRINKAGE) for task in tasks]
+        steps, rows = self.settings.calibration_steps, math.ceil(_CALIBRATION_BATCH / len(tasks))
         optimizer = torch.optim.Adam(module.requires_grad_().parameters(), _CALIBRATION_LR)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
         for _ in range(steps):
-            groups = frequency.multinomial(_CALIBRATION_BATCH, replacement=True)
-            means = statistics.means[groups]
-            logits = module(means + torch.randn_like(means) @ spread)
-            loss = logits.logsumexp(-1) - logits.masked_fill(~targets[groups], -torch.inf).logsumexp(-1)
+            features, labels = zip(*(sample(rows) for sample in samplers), strict=True)
+            wrong = ~torch.cat([target[drawn] for target, drawn in zip(targets, labels, strict=True)])
+            logits = module(torch.cat(features))
+            loss = logits.logsumexp(-1) - logits.masked_fill(wrong, -torch.inf).logsumexp(-1)
             optimizer.zero_grad()
             loss.mean().backward()
             optimizer.step()

@@ -11,3 +11,5 @@ tasks:
     embedded: lee-news
   - name: general
     embedded: wikipedia
+presets:
+  quick: {lr: 5e-5}  # This text is close to what the model knows; higher rates lose more than they gain.

@@ -33,7 +33,14 @@ WORDS = {
     "general": "the of and a to in",
 }
 SMALL = {"max_length": 24, "train_size": 16, "eval_size": 6, "lr": 0.01}
-SMALL_LABELLED = {"max_length": 24, "train_size": 32, "eval_size": 12, "batch_size": 8, "lr": 0.01}
+SMALL_LABELLED = {
+    "max_length": 24,
+    "train_size": 32,
+    "eval_size": 12,
+    "batch_size": 8,
+    "epochs": 2,
+    "lr": 0.01,
+}
 
 
 def sentences(topic, count, words=12):

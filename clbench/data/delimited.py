@@ -74,8 +74,12 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _rows(path: Path, body: str, header: _Header, literal_quotes: bool) -> Iterator[dict[str, str]]:
-    # Strict parsing catches an unclosed quote, but would also refuse a space after a closing one.
-    body = re.sub(rf'" +(?={re.escape(header.separator)}|$)', '"', body, flags=re.MULTILINE)
+    if not literal_quotes:
+        # Strict parsing catches an unclosed quote, but would also refuse a space after a closing one.
+        separator = re.escape(header.separator)
+        body = re.sub(
+            rf'((?:^|(?<={separator})) *+"(?:[^"]++|"")*+") *+(?={separator}|$)', r"\1", body, flags=re.M
+        )
     reader = csv.reader(
         io.StringIO(body),
         delimiter=header.separator,

@@ -1,6 +1,6 @@
 """A Gaussian summary of features, which stands in for data that may not be kept."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -41,6 +41,17 @@ class GroupStatistics(nn.Module):
         covariance = self.scatter.double() / self.counts.sum()
         variance = covariance.diagonal().mean().clamp_min(1e-12)
         return (1 - shrinkage) * covariance + shrinkage * variance * torch.eye(len(covariance)).to(covariance)
+
+    def sampler(self, shrinkage: float) -> Callable[[int], tuple[Tensor, Tensor]]:
+        """Draws that many features with their groups, which come as often as they were seen."""
+        spread = torch.linalg.cholesky(self.covariance(shrinkage)).float().T
+
+        def sample(count: int) -> tuple[Tensor, Tensor]:
+            groups = self.counts.multinomial(count, replacement=True)
+            means = self.means[groups]
+            return means + torch.randn_like(means) @ spread, groups
+
+        return sample
 
     def _group(self, key: Key) -> int:
         if key not in self.keys:

@@ -30,9 +30,9 @@ CLASSIFICATION = [
     ("l2p", {}),
     ("adapter_fusion", {}),
     ("adapter_fusion", {"adapter_fusion.fusion": "per_task"}),
-    ("dlepm", {"dlepm.calibration_steps": 100}),
+    ("dlepm", {"dlepm.calibration_steps": 20}),
     ("dlepm", {"dlepm.literal": True}),
-    ("dlepm", {"dlepm.routing": False, "dlepm.calibration_steps": 100}),
+    ("dlepm", {"dlepm.routing": False, "dlepm.calibration_steps": 20}),
 ]
 
 
@@ -54,7 +54,7 @@ def test_each_domain_improves_while_it_is_trained(run_language, tiny, strategy, 
 @pytest.mark.parametrize("family", ["bert", "roberta", "gpt2"])
 @pytest.mark.parametrize("strategy", sorted({name for name, _ in CLASSIFICATION}))
 def test_the_first_task_is_learned_on_every_backbone(labelled, tiny, strategy, family):
-    bench = Bench(strategy, labelled, tiny(family), **SMALL_LABELLED | {"epochs": 4})
+    bench = Bench(strategy, labelled, tiny(family), **SMALL_LABELLED | {"epochs": 6, "lr": 0.005})
     bench.train(0)
     right = [example.classes[0] for example in bench.tasks[0].eval]
     assert sum(a == b for a, b in zip(bench.score(0).task_agnostic, right, strict=True)) >= 11

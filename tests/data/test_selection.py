@@ -1,0 +1,105 @@
+import tracemalloc
+from collections import Counter
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clbench import UserError
+from clbench.data.rows import Row
+from clbench.data.selection import fingerprint, select
+from clbench.data.sources import Source
+from clbench.data.streams import find_stream
+from clbench.kinds.language import LanguageModelling
+from clbench.settings import RunSettings
+from helpers import write_jsonl
+
+
+def settings(**changes):
+    preset = {key: value for key, value in LanguageModelling.presets["quick"].items() if key != "model"}
+    return RunSettings(**preset | {"train_size": "all", "eval_size": "all"} | changes)
+
+
+def choose(train, test=None, notes=None, **changes):
+    labelled = bool(train[0].label)
+    source = Source("task", "files", lambda _: train, test and (lambda _: test), labelled)
+    return select(source, settings(**changes), labelled, [] if notes is None else notes)
+
+
+def texts(rows):
+    return [row.text for row in rows]
+
+
+def numbered(count, label="", start=0):
+    return [Row(f"text {label} {i}", label=label) for i in range(start, start + count)]
+
+
+@given(st.lists(st.integers(0, 40), min_size=5).filter(lambda numbers: len(set(numbers)) > 2), st.randoms())
+def test_splits_share_no_text_and_lose_none_in_any_row_order(numbers, random):
+    rows = [Row(f"text {number}") for number in numbers]
+    chosen, tuning = choose(rows), choose(rows, eval_split="validation")
+    assert texts(chosen.train) == texts(tuning.train)
+    assert sorted(texts([*chosen.train, *chosen.eval, *tuning.eval])) == sorted(set(texts(rows)))
+    random.shuffle(rows)
+    assert fingerprint([choose(rows)]) == fingerprint([chosen])
+
+
+def test_a_repeat_in_another_case_or_with_another_label_is_on_one_side():
+    rows = numbered(30, "a")
+    chosen = choose(rows + [Row(f" {row.text.upper()}", label="b") for row in rows])
+    assert not {text.lower().strip() for text in texts(chosen.train)} & {
+        t.lower().strip() for t in texts(chosen.eval)
+    }
+
+
+def test_supplied_splits_that_overlap_are_reported_and_parted():
+    notes = []
+    chosen = choose(numbered(20), numbered(5, start=17), notes)
+    assert len(chosen.eval) == 5
+    assert not set(chosen.train) & set(chosen.eval)
+    assert "overlap in 3 texts" in notes[0]
+
+
+def test_a_cap_on_a_sorted_file_takes_every_class_in_proportion():
+    chosen = choose(numbered(50, "negative") + numbered(50, "positive"), train_size=20)
+    assert Counter(row.label for row in chosen.train) == {"negative": 10, "positive": 10}
+    chosen = choose(numbered(300, "common") + numbered(100, "less") + numbered(1, "rare"), train_size=21)
+    assert Counter(row.label for row in chosen.train) == {"common": 15, "less": 5, "rare": 1}
+
+
+def test_a_larger_cap_only_adds_rows():
+    small, large = (choose(numbered(100), train_size=size) for size in (10, 30))
+    assert texts(small.train) == texts(large.train)[:10]
+    assert texts(small.eval) == texts(large.eval)
+
+
+def test_hidden_labels_are_dropped_with_a_count():
+    notes = []
+    chosen = choose(numbered(10, "0"), numbered(3, "-1") + numbered(2, "1"), notes)
+    assert len(chosen.eval) == 2
+    assert "3 without a label" in notes[0]
+    with pytest.raises(UserError, match=r"test split is empty.*3 without a label"):
+        choose(numbered(10, "0"), numbered(3, "-1"))
+
+
+def test_the_fingerprint_follows_the_content():
+    rows = numbered(10)
+    retitled = [row._replace(title="new") for row in rows]
+    assert len({fingerprint([choose(version)]) for version in (rows, rows[1:], retitled)}) == 3
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".parquet"])
+@pytest.mark.parametrize("cap", [10, "all"])
+def test_a_corpus_is_never_held_in_memory(tmp_path, suffix, cap):
+    rows = [{"text": f"{i} " + "x" * 5000} for i in range(4000)]
+    path = tmp_path / f"big{suffix}"
+    write_jsonl(path, rows) if suffix == ".jsonl" else pq.write_table(pa.Table.from_pylist(rows), path)
+    tracemalloc.start()
+    (source,) = find_stream(str(path), []).open(None, [], [])
+    chosen = select(source, settings(train_size=cap), False, [])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(chosen.train) == (10 if cap == 10 else 3240)
+    assert peak < 5e6  # The text is 20 MB.

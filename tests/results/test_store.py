@@ -1,0 +1,62 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from clbench import UserError, load_result
+from clbench.results.compare import compare, share_worse
+
+
+def test_a_result_has_the_documented_keys(run_language):
+    stored = json.loads(run_language("cacpt").path.read_text())
+    assert {
+        key: stored[key] for key in ("schema", "strategy", "seed", "tasks", "resumed_from_task", "probes")
+    } == {
+        "schema": 1,
+        "strategy": "cacpt",
+        "seed": 42,
+        "tasks": ["farm", "sea", "sky"],
+        "resumed_from_task": 0,
+        "probes": {},
+    }
+    assert stored["metrics"]["general_ppl"] == stored["matrices"]["perplexity"][3][3]
+    assert all(value > 0 for key, value in stored["cost"].items() if key != "stored_bytes")
+    assert [len(stage["general"]["loss"]) for stage in stored["scores"]] == [6] * 4
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda text: text[:500], "not whole, valid JSON"),
+        (lambda text: "[]", "not a clbench result"),
+        (lambda text: text.replace('"schema": 1', '"schema": 2'), "has schema 2"),
+        (lambda text: text.replace('"seed": 42', '"seed": "x"'), "not a valid result: seed"),
+        (lambda text: text.replace('"sky"', '"sun"', 1), "do not cover its tasks"),
+    ],
+)
+def test_a_damaged_result_is_refused(run_language, edit, cause):
+    path = run_language("cpt").path
+    path.write_text(edit(path.read_text()))
+    with pytest.raises(UserError, match=cause):
+        load_result(path)
+
+
+def test_a_tie_counts_for_neither_side():
+    assert (share_worse([1, 2, 3, 4], [0, 0, 3, 5]), share_worse([0, 0, 3, 5], [1, 2, 3, 4])) == (50, 25)
+
+
+def test_only_runs_on_the_same_rows_are_compared_by_sample(run_language, run_labelled):
+    runs = [run_language("cpt"), run_language("replay"), run_language("cpt", {"eval_size": 5})]
+    tables, warnings = compare(runs)
+    assert [row[0] for row in tables[-1].rows] == ["#1 worse than #2", "#2 worse than #1"]
+    assert [row[-1] for row in tables[-1].rows] == ["100.0%", "0.0%"]
+    assert warnings == ["#3 is not comparable with #1: they differ in data, eval_size."]
+    with pytest.raises(UserError, match="cannot be compared"):
+        compare([runs[0], run_labelled("lda")])
+
+
+def test_reading_results_and_showing_help_need_no_heavy_import(run_language):
+    code = "import sys, clbench.cli; assert 'pydantic' not in sys.modules; "
+    code += "clbench.load_result(sys.argv[1]); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code, run_language("cpt").path], check=True)

@@ -1,0 +1,108 @@
+import sys
+
+import pytest
+
+from clbench import Example, Strategy, UserError
+from clbench.strategy.combination import Combination
+from clbench.strategy.registry import available, find
+
+PLUG_IN = """
+from __future__ import annotations
+from clbench import Strategy, StrategySettings
+
+class MineSettings(StrategySettings):
+    size: float = 0.0
+
+class Mine(Strategy):
+    Settings = MineSettings
+
+    def penalty(self, model, output, ctx):
+        return self.settings.size
+
+class Replay(Strategy): ...
+class Other: ...
+"""
+
+
+class Doubling(Strategy):
+    def weigh(self, example):
+        return example.weighted([2, 2])
+
+    def penalty(self, model, output, ctx):
+        return 1.0
+
+
+class Ramp(Strategy):
+    def weigh(self, example):
+        return example.weighted([0, 3])
+
+    def penalty(self, model, output, ctx):
+        return 10.0
+
+
+def test_weights_multiply_and_penalties_add():
+    both = Combination({"doubling": Doubling(), "ramp": Ramp()})
+    assert both.weigh(Example((1, 2), 0)).weights == (0, 6)
+    assert both.penalty(None, None, None) == 11
+
+
+def test_the_order_of_names_does_not_matter(run_language, tmp_path):
+    one, other = run_language("cacpt+replay"), run_language("replay+cacpt", out=tmp_path / "other")
+    assert (one.strategy, one.scores) == (other.strategy, other.scores)
+    assert one.scores not in (run_language("cacpt").scores, run_language("replay").scores)
+
+
+@pytest.mark.parametrize(
+    ("names", "reason"),
+    [
+        ("joint+replay", "already trains on every earlier example"),
+        ("lora+l2p", "both choose which weights train"),
+        ("lda+ewc", "takes no gradient step"),
+    ],
+)
+def test_what_cannot_combine_is_refused_with_the_reason(run_labelled, names, reason):
+    with pytest.raises(UserError, match=reason):
+        run_labelled(names)
+
+
+def test_a_class_from_a_file_runs_with_its_settings_and_an_edit_is_a_new_run(run_language, tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text(PLUG_IN)
+    result = run_language(f"{file}:Mine+cacpt", {"mine.size": 100})
+    assert (result.strategy, result.overrides["mine.size"]) == ("cacpt+mine", 100)
+    assert 100 < result.training_loss["farm"][0] < 110
+    file.write_text(PLUG_IN.replace("return self", "return -self"))
+    assert run_language(f"{file}:Mine+cacpt", {"mine.size": 100}).training_loss["farm"][0] < -90
+    assert find(f"{file}:Replay").name == "custom_replay"
+
+
+@pytest.mark.parametrize(
+    ("wanted", "cause"),
+    [
+        ("mine.py:Mien", "Did you mean 'Mine'"),
+        ("mine.py:Other", "not a subclass"),
+        ("mine.py", "file.py:Class"),
+        ("missing.py:Mine", "does not exist"),
+        ("broken.py:Mine", "failed to import: ZeroDivisionError"),
+    ],
+)
+def test_a_faulty_file_is_refused(tmp_path, wanted, cause):
+    (tmp_path / "mine.py").write_text(PLUG_IN)
+    (tmp_path / "broken.py").write_text("1 / 0")
+    with pytest.raises(UserError, match=cause):
+        find(f"{tmp_path}/{wanted}")
+
+
+def test_an_entry_point_registers_a_strategy(run_language, tmp_path, monkeypatch):
+    (tmp_path / "a_plug_in.py").write_text(PLUG_IN)
+    (info := tmp_path / "a_plug_in-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: a-plug-in\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text(
+        "[clbench.strategies]\nours = a_plug_in:Mine\nbad = no_such_module:X\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "a_plug_in", raising=False)
+    assert "ours" in available()
+    assert run_language("ours", {"ours.size": 100}).training_loss["farm"][0] > 100
+    with pytest.raises(UserError, match="plug-in 'bad' failed to import"):
+        find("bad")
