@@ -92,7 +92,8 @@ def _json_lines(path: Path, reading: Reading) -> Iterator[Record]:
             if len(line) == MAX_JSON_LINE_CHARACTERS:
                 raise UserError(f"{where} is over the limit of {MAX_JSON_LINE_CHARACTERS:,} characters.")
             if line.strip():
-                value = _parse_json(line, where, "JSONL holds one whole record on each line")
+                advice = f"JSONL holds one whole record on each line, not {line.strip()[:40]!r}"
+                value = _parse_json(line, where, advice + (" (rename it to .json)" if line[0] == "[" else ""))
                 yield from _json_records(value if isinstance(value, list) else [value], where, reading)
 
 

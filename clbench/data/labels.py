@@ -1,6 +1,7 @@
 """From a label as it is stored to the name of its class."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +16,11 @@ EITHER = "\n"
 
 
 def clean_label(cell: Any) -> str:
-    """A label in its canonical spelling: `Positive` is `positive` and `1.0` is `1`."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(clean_text(cell).casefold().split()))
+    """A label in its canonical spelling: `Positive.` is `positive`, and `1.0` and `1e+00` are `1`."""
+    label = " ".join(unicodedata.normalize("NFKC", clean_text(cell)).casefold().split())
+    if re.fullmatch(r"-?\d+([.,]0+|(\.\d+)?e\+\d\d)", label):
+        return f"{float(label.replace(',', '.')):.15g}"
+    return label.removesuffix(".") or label
 
 
 def is_number(label: str) -> bool:

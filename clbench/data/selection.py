@@ -127,12 +127,14 @@ def _scan(rows: Iterable[Row], labelled: bool, where: str, notes: list[str]) -> 
     """Indexes the distinct usable rows, in the order of their keys."""
     positions, keys, labels = array("q"), array("Q"), array("Q")
     dropped: Counter[str] = Counter()
+    class_sizes: Counter[str] = Counter()
     for position, row in enumerate(rows):
         if not row.text:
             dropped["without text"] += 1
         elif labelled and row.label in NO_LABEL:
             dropped["without a label (empty or -1)"] += 1
         else:
+            class_sizes[row.label] += 1
             positions.append(position)
             keys.append(row.key())
             labels.append(Row(row.label).key() if labelled else 0)
@@ -147,6 +149,8 @@ def _scan(rows: Iterable[Row], labelled: bool, where: str, notes: list[str]) -> 
         )
     if reasons:
         notes.append(f"{where}: dropped rows, {reasons}.")
+    if labelled and (lone := [label for label, size in class_sizes.items() if size == 1]):
+        notes.append(f"{where}: these labels have one row each, as a typo or a total would: {lone[:5]}.")
     return distinct
 
 

@@ -115,6 +115,7 @@ REFUSED = {
     "empty.csv": ("", "is empty"),
     "header-only.csv": ("text\n", "is empty"),
     "cut-short.jsonl": ('{"text": "a"}\n{"text": "b', "line 2: invalid JSON"),
+    "indented.jsonl": (json.dumps(RECORDS, indent=1), "rename it to .json"),
     "comma.json": ('[{"text": "a"},]', "trailing commas"),
     "list-cell.jsonl": ('{"text": ["a"]}', "record 1: a cell holds a list"),
     "deep.json": ("[" * 100_000, "nested too deeply"),

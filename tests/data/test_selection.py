@@ -84,6 +84,12 @@ def test_hidden_labels_are_dropped_with_a_count():
         choose(numbered(10, "0"), numbered(3, "-1"))
 
 
+def test_a_total_row_is_pointed_out():
+    notes = []
+    choose([*numbered(10, "0"), *numbered(10, "1"), Row("Total", label="10")], notes=notes)
+    assert notes == ["Task 'task', train split: these labels have one row each, as a typo or a total would: ['10']."]
+
+
 def test_the_fingerprint_follows_the_content():
     rows = numbered(10)
     retitled = [row._replace(title="new") for row in rows]

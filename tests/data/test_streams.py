@@ -85,7 +85,7 @@ def labels_by_task(stream, notes=None):
 
 
 def test_labels_are_renamed_and_filtered(tmp_path):
-    labels = ["Pos", " pos", 1.0, "1", "neg", "spam"]
+    labels = ["Pos.", " ｐos", 1.0, "1e+00", "neg", "spam"]
     write_jsonl(tmp_path / "a.jsonl", [{"text": "t", "label": label} for label in labels])
     notes = []
     stream = stream_file(
