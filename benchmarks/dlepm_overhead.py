@@ -1,6 +1,6 @@
 """DLEPM's size and inference time on `mixed`, beside the plain classifier's, interleaved in one run.
 
-    python benchmarks/dlepm_overhead.py [--data-dir DIR] [--model HUB_ID]
+python benchmarks/dlepm_overhead.py [--data-dir DIR] [--model HUB_ID]
 """
 
 import argparse
@@ -26,7 +26,9 @@ def main() -> None:
     parser.add_argument("--model")
     arguments = parser.parse_args()
     reuse_freed_memory()
-    plan = make_plan(Request(["dlepm"], "mixed", arguments.model, data_dirs=arguments.data_dir, settings=SETTINGS))
+    plan = make_plan(
+        Request(["dlepm"], "mixed", arguments.model, data_dirs=arguments.data_dir, settings=SETTINGS)
+    )
     learner = Learner(plan.kind, plan.strategy, torch.device("cpu"), "fp32")
     for task in plan.kind.tasks:
         learner.grow(task.info)

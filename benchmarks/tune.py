@@ -51,10 +51,10 @@ def main() -> None:
                 out=arguments.out,
                 quiet=True,
             )
-            metrics = result.metrics
+            metrics, aware = result.metrics, result.metrics.task_aware.fa
             print(
                 f"{strategy} {key}={value:g}: FA {metrics.fa:.1f}, AvgAcc {metrics.avg_acc:.1f}, "
-                f"task-aware FA {metrics.task_aware.fa:.1f} -> {(metrics.fa + metrics.task_aware.fa) / 2:.1f}",
+                f"task-aware FA {aware:.1f} -> {(metrics.fa + aware) / 2:.1f}",
                 flush=True,
             )
 

@@ -68,11 +68,10 @@ def make_plan(request: Request) -> Plan:
                 f"but '{stream.spec.name}' is a {kind_type.name} stream.".replace("_modelling", " modelling")
             )
 
-    defaults = {
-        **kind_type.presets[request.preset],
-        **stream.spec.presets.get(request.preset, {}),
-        **strategy.defaults(kind_type.name, request.preset),
-    }
+    layers = [stream.spec.presets.get(request.preset, {}), strategy.defaults(kind_type.name, request.preset)]
+    # What a user wrote in a stream file beats a strategy's defaults, which beat a built-in stream's.
+    weaker, stronger = layers if stream.built_in else reversed(layers)
+    defaults = {**kind_type.presets[request.preset], **weaker, **stronger}
     default_model = defaults.pop("model")
     settings = validated(RunSettings, defaults | {key: given[key] for key in given if "." not in key})
     overrides = differences(settings, validated(RunSettings, defaults).model_dump(mode="json"))

@@ -11,7 +11,6 @@ import torch
 import transformers
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
-from safetensors import SafetensorError
 
 from .errors import UserError, first_line
 from .results.schema import ModelRecord
@@ -101,7 +100,9 @@ def _loading(name: str) -> Iterator[None]:
     transformers.logging.set_verbosity_error()  # Its report on unused heads reads like a fault.
     try:
         yield
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+    except UserError:
+        raise
+    except Exception as error:  # A faulty model file surfaces as almost any class of error.
         raise UserError(
             f"Cannot load the model {name}: {first_line(error).rstrip('.')}. "
             "--model takes a hub id or a folder, with safetensors weights."

@@ -56,9 +56,12 @@ def describe(plan: Plan, device: torch.device, precision: str) -> dict[str, Any]
 
 
 def identity(plan: Plan, described: dict[str, Any]) -> str:
-    """The same only for runs that must give the same numbers, so that one may continue the other."""
+    """The same only for runs that must give the same numbers, so that one may continue the other.
+
+    It names the run's folder, so whatever changes it orphans the checkpoints of earlier versions.
+    """
     keys = ("strategy", "seed", "tasks", "settings", "strategy_settings", "data_fingerprint")
-    code = [described["versions"]["clbench"], *(part.code_fingerprint() for part in plan.found)]
+    code = [part.code_fingerprint() for part in plan.found]
     parts = [*(described[key] for key in keys), plan.model.fingerprint, code]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 

@@ -49,7 +49,12 @@ class CaCpt(Strategy):
     def weigh(self, example: Example) -> Example:
         if self.settings.materialize and example.weights:
             return example  # One of the samples made below.
-        return self._with_targets(example, self._target_spans(example))
+        spans = self._target_spans(example)
+        weighed = self._with_targets(example, spans)
+        if self.settings.materialize and spans:
+            # A replayed window among single samples must count as one of them, not as all 13.
+            return weighed.weighted([1 / len(spans)] * len(example.tokens))
+        return weighed
 
     def examples(self, data: Examples, ctx: Context) -> Sequence[Example]:
         if not self.settings.materialize:

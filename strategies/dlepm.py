@@ -127,7 +127,7 @@ class Dlepm(LoraStack):
             self._refit(self.router, self.frozen, own_expert, len(own_expert))
 
     def _refit(self, module: nn.Module, tasks: list[GroupStatistics], right: list[Any], outputs: int) -> None:
-        """Trains `module` on Gaussian stand-ins for each task's features. `right` is by task, then by label."""
+        """Trains `module` on Gaussian stand-ins for the tasks' features. `right` is by task and label."""
         targets = [membership(by_label, outputs, tasks[0].means.device) for by_label in right]
         samplers = [task.sampler(_CALIBRATION_SHRINKAGE) for task in tasks]
         steps, rows = self.settings.calibration_steps, math.ceil(_CALIBRATION_BATCH / len(tasks))

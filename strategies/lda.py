@@ -23,7 +23,7 @@ from .parts.statistics import GroupStatistics, membership
 
 
 class LdaSettings(StrategySettings):
-    shrinkage: float = Field(0.3, gt=0, le=1, description="How far the covariance is shrunk to a sphere.")
+    shrinkage: float = Field(0.1, gt=0, le=1, description="How far the covariance is shrunk to a sphere.")
 
 
 class Lda(Strategy):
@@ -45,18 +45,19 @@ class Lda(Strategy):
 
     def forward(self, model: Model, inputs: Inputs, task_id: int | None) -> Output:
         features = model.embed(inputs)
-        by_label = features.double() @ self.directions + self.offsets
+        with torch.autocast(features.device.type, enabled=False):  # The terms nearly cancel; bf16 cannot.
+            by_label = features @ self.directions + self.offsets
         # A label may be met by several classes, and a class by several labels.
-        return Output((by_label[:, :, None] + self.log_membership).logsumexp(1).float(), features)
+        return Output((by_label[:, :, None] + self.log_membership).logsumexp(1), features)
 
     @torch.no_grad()
     def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
         statistics = self.statistics
         for batch in ctx.batches(data):
             statistics.update(model.embed(batch.inputs), [example.classes for example in batch.examples])
-        means = statistics.means.double().T
+        device, means = statistics.means.device, statistics.means.cpu().double().T
         directions = torch.linalg.solve(statistics.covariance(self.settings.shrinkage), means)
-        members = membership(statistics.keys, ctx.task.classes_seen, means.device)
-        self.directions = torch.nn.Buffer(directions)
-        self.offsets = torch.nn.Buffer(-(directions * means).sum(0) / 2)
+        members = membership(statistics.keys, ctx.task.classes_seen, device)
+        self.directions = torch.nn.Buffer(directions.float().to(device))
+        self.offsets = torch.nn.Buffer(-(directions * means).sum(0).float().to(device) / 2)
         self.log_membership = torch.nn.Buffer(members.float().log())

@@ -11,7 +11,7 @@ MAX_WHOLE_FILE_BYTES = 512 * 2**20
 _CODE_FENCE = re.compile(r"\A\s*```\w*\n(.*\n)```\s*\Z", re.DOTALL)
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
+def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
     """The file's text with Unix line ends, from UTF-8, UTF-16 or cp1252 unless `encoding` names another."""
     if path.stat().st_size > MAX_WHOLE_FILE_BYTES:
         raise UserError(
@@ -21,7 +21,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     raw = path.read_bytes()
     if not raw:
         return ""
-    text = raw.decode(encoding) if encoding else _decode(raw)
+    text = raw.decode(encoding) if encoding else _decode(raw, path, notes)
     # UTF-16 without a byte-order mark and binary files both decode "successfully", into many NULs.
     if text is None or text.count("\0") > len(text) / 10:
         raise UserError(
@@ -36,8 +36,12 @@ def unix_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decode(raw: bytes) -> str | None:
+def _decode(raw: bytes, path: Path, notes: list[str]) -> str | None:
     decoded = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"])
+    if decoded.original_encoding == "cp1252":
+        notes.append(
+            f"{path} is not valid UTF-8, so it was read as cp1252. A stream file can set `encoding`."
+        )
     # Any other encoding is a statistical guess, and those misread silently.
     certain = str(decoded.original_encoding).startswith(("utf-", "cp1252"))
     return decoded.unicode_markup if certain and not decoded.contains_replacement_characters else None

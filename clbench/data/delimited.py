@@ -29,14 +29,23 @@ def read_delimited(
     csv.field_size_limit(MAX_WHOLE_FILE_BYTES)
     header = _find_header(path, text, required, wanted)
     body = "".join(text.split("\n", header.line)[header.line :])
+    if header.line > 1:
+        notes.append(f"{path}: line {header.line} is the header, and the lines above it were skipped.")
     try:
-        return list(_rows(path, body, header, literal_quotes=False))
+        rows = list(_rows(path, body, header, literal_quotes=False))
     except csv.Error as error:
         # Tab-separated and one-column files are often written with no quoting at all.
         if header.separator not in ("\t", _NO_SEPARATOR):
             raise UserError(f"{path}, {error}. Double each quote inside a quoted cell.") from error
         notes.append(f"{path}, {error}, so all quotes in the file were read as part of the text.")
         return list(_rows(path, body, header, literal_quotes=True))
+    if header.separator == "\t" and any(
+        "\n" in cell and "\t" in cell for row in rows for cell in row.values()
+    ):
+        notes.append(
+            f"{path}: a quoted cell holds tabs and line breaks. If those are rows, its quotes are stray."
+        )
+    return rows
 
 
 def _find_header(path: Path, text: str, required: str, wanted: Collection[str]) -> _Header:

@@ -67,13 +67,13 @@ def _parquet(path: Path, reading: Reading) -> Iterator[Record]:
 
 
 def _delimited(path: Path, reading: Reading) -> Iterator[Record]:
-    text = read_text(path, reading.encoding)
+    text = read_text(path, reading.encoding, reading.notes)
     if text.strip():
         yield from read_delimited(path, text, reading.required, reading.wanted, reading.notes)
 
 
 def _text(path: Path, reading: Reading) -> Iterator[Record]:
-    lines = [line.rstrip() for line in read_text(path, reading.encoding).split("\n")]
+    lines = [line.rstrip() for line in read_text(path, reading.encoding, reading.notes).split("\n")]
     paragraphs = re.split(r"\n{2,}", "\n".join(lines).strip())
     if not reading.paragraphs and sum("\n" in paragraph for paragraph in paragraphs) > 2:
         reading.notes.append(
@@ -94,11 +94,12 @@ def _json_lines(path: Path, reading: Reading) -> Iterator[Record]:
             if line.strip():
                 advice = f"JSONL holds one whole record on each line, not {line.strip()[:40]!r}"
                 value = _parse_json(line, where, advice + (" (rename it to .json)" if line[0] == "[" else ""))
-                yield from _json_records(value if isinstance(value, list) else [value], where, reading)
+                is_table = isinstance(value, list) and all(isinstance(row, dict) for row in value)
+                yield from _json_records(value if is_table else [value], where, reading)
 
 
 def _json(path: Path, reading: Reading) -> Iterator[Record]:
-    text = read_text(path, reading.encoding).strip()
+    text = read_text(path, reading.encoding, reading.notes).strip()
     if re.match(r"\{[^\n]*\}\s*\n\s*\{", text):  # `datasets` and others give JSONL this extension.
         yield from _json_lines(path, reading)
     elif text:

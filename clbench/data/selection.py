@@ -18,6 +18,7 @@ from .sources import Source, Split
 from .spool import Spool
 
 HELD_OUT_EVERY = 10
+_OFTEN_MEAN_MISSING = {"na", "n/a", "#n/a", "nan", "null"}
 HUB_SAMPLE = 50_000
 """A capped run chooses among this many rows of a larger hub split, or twice its cap if that is more."""
 
@@ -139,9 +140,11 @@ def _scan(rows: Iterable[Row], labelled: bool, where: str, notes: list[str]) -> 
             keys.append(row.key())
             labels.append(Row(row.label).key() if labelled else 0)
     index = _Index(np.asarray(positions), np.asarray(keys), np.asarray(labels))
-    index = index[np.lexsort((index.label, index.key))]
-    distinct = index[np.unique(index.key, return_index=True)[1]]
-    dropped["that repeat another's text"] = len(index) - len(distinct)
+    _, first, text_of_row = np.unique(index.key, return_index=True, return_inverse=True)
+    disputed = np.isin(index.key, index.key[index.label != index.label[first][text_of_row]])
+    distinct = index[first[~disputed[first]]]
+    dropped["whose text has conflicting labels"] = int(disputed.sum())
+    dropped["that repeat another's text"] = len(index) - len(distinct) - int(disputed.sum())
     reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
     if not len(distinct):
         raise UserError(
@@ -151,6 +154,10 @@ def _scan(rows: Iterable[Row], labelled: bool, where: str, notes: list[str]) -> 
         notes.append(f"{where}: dropped rows, {reasons}.")
     if labelled and (lone := [label for label, size in class_sizes.items() if size == 1]):
         notes.append(f"{where}: these labels have one row each, as a typo or a total would: {lone[:5]}.")
+    for label in sorted(class_sizes.keys() & _OFTEN_MEAN_MISSING):
+        notes.append(
+            f"{where}: '{label}' counts as a class. If it means no label, `skip` it in a stream file."
+        )
     return distinct
 
 

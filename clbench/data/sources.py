@@ -16,6 +16,7 @@ from .rows import Row, clean_text
 from .spec import TaskSpec
 
 _ROWS_TO_FIND_COLUMNS = 1000
+_NEAR_MISSES = {"labels": "label", "class": "label", "target": "label", "text_pair": "pair", "text2": "pair"}
 
 Split = Callable[[int | None], Iterable[Row]]
 """Gives the rows afresh. The argument allows a hub data set to give only a fixed sample of that size."""
@@ -56,6 +57,11 @@ def open_source(task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: 
     train, test = splits
     for table in (*train, *test):
         _check_columns(table, task)
+        notes += [
+            f"{table.name}: the column '{column}' was not used. If it is the `{part}`, map it with `columns`."
+            for column, part in _NEAR_MISSES.items()
+            if column in table.columns and getattr(task.columns, part) not in table.columns
+        ]
     labelled = any(task.columns.label in table.columns for table in train)
     return Source(
         task.name,
@@ -69,11 +75,13 @@ def open_source(task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: 
 def _paths(patterns: list[str], folder: Path) -> list[Path]:
     paths = []
     for pattern in patterns:
-        path = folder / Path(pattern.replace("\\", "/")).expanduser()
-        matches = [path] if path.exists() else sorted(glob.glob(pattern, root_dir=folder))  # noqa: PTH207
-        if not matches:
-            raise UserError(f"The file {path} does not exist.")
-        paths += [path] if path.exists() else [folder / match for match in matches]
+        portable = Path(pattern.replace("\\", "/")).expanduser()
+        if (folder / portable).exists():
+            paths.append(folder / portable)
+        elif matches := glob.glob(str(portable), root_dir=folder, recursive=True):  # noqa: PTH207
+            paths += [folder / match for match in sorted(matches)]
+        else:
+            raise UserError(f"The file {folder / portable} does not exist.")
     return paths
 
 
@@ -111,7 +119,9 @@ class _File:
         self.name = str(path)
         self._path = path
         paragraphs = task.documents == "paragraphs"
-        self._reading = Reading(task.columns.text[0], task.columns.wanted(), task.encoding, paragraphs, notes)
+        self._reading = Reading(
+            task.columns.text[0], task.columns.wanted().union(_NEAR_MISSES), task.encoding, paragraphs, notes
+        )
         self.columns = {
             column for record in islice(self.records(None), _ROWS_TO_FIND_COLUMNS) for column in record
         }

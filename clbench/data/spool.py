@@ -7,16 +7,25 @@ from array import array
 from collections.abc import Iterable
 from typing import Any
 
+from ..errors import UserError
+
+_IN_MEMORY_BYTES = 2**20  # Small spools need no file, so many tasks do not run out of file descriptors.
+
 
 class Spool:
     """JSON values, written once and then read by position. Costs 8 bytes of memory for each."""
 
     def __init__(self, values: Iterable[Any]) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - open for as long as the spool lives
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._offsets = array("q", [0])
-        for value in values:
-            self._offsets.append(self._offsets[-1] + self._file.write(compact_json(value)))
+        try:
+            for value in values:
+                self._offsets.append(self._offsets[-1] + self._file.write(compact_json(value)))
+        except OSError as error:
+            raise UserError(
+                f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR."
+            ) from error
 
     def __len__(self) -> int:
         return len(self._offsets) - 1

@@ -25,6 +25,7 @@ class Stream:
     spec: StreamSpec
     folder: Path
     """What the tasks' paths are relative to."""
+    built_in: bool = False
 
     def open(self, names: Sequence[str] | None, data_dirs: Sequence[Path], notes: list[str]) -> list[Source]:
         """The named tasks in the given order, or all of them. Others are not touched."""
@@ -65,7 +66,7 @@ def find_stream(name: str, notes: list[str]) -> Stream:
         raise unknown("stream", name, built_in)
     try:
         if path.suffix.lower() in _YAML and path.is_file():
-            return Stream(StreamSpec.model_validate(_describe_file(path)), path.parent)
+            return Stream(StreamSpec.model_validate(_describe_file(path)), path.parent, name in built_in)
         if path.is_dir():
             tasks = _tasks_in(path, notes)
             return Stream(StreamSpec.model_validate({"name": path.resolve().name, "tasks": tasks}), path)
@@ -91,43 +92,51 @@ def _describe_file(path: Path) -> dict[str, Any]:
 
 def _tasks_in(folder: Path, notes: list[str]) -> list[dict[str, Any]]:
     entries = _entries(folder, notes)
-    splits = [_split_of(entry) for entry in entries]
-    if "train" in splits and all(splits):
-        return [_folder_task(folder, folder, notes)]
-    tasks = [
-        _folder_task(entry, folder, notes) if entry.is_dir() else {"name": entry.stem, "train": entry.name}
-        for entry in entries
-    ]
+    # `law_train.csv` and `law_test.csv` are one task: a test file must never become a task of its own.
+    with_splits = {name for name, split in map(_name_and_split, entries) if split == "train"}
+    tasks = []
+    for entry in entries:
+        name, split = _name_and_split(entry)
+        if entry.is_dir():
+            tasks.append(_task(entry.name, entry, _entries(entry, notes), folder, notes))
+        elif not split or name not in with_splits:
+            tasks.append({"name": entry.stem, "train": entry.name})
+        elif entry == (files := [file for file in entries if _name_and_split(file)[0] == name])[0]:
+            tasks.append(_task(name or folder.resolve().name, folder, files, folder, notes))
     if not tasks:
         raise UserError(f"{folder} holds no subfolder and no file in a known format ({', '.join(READERS)}).")
     return tasks
 
 
-def _folder_task(folder: Path, root: Path, notes: list[str]) -> dict[str, Any]:
+def _task(name: str, folder: Path, entries: list[Path], root: Path, notes: list[str]) -> dict[str, Any]:
     files: dict[str | None, list[Path]] = {}
-    for entry in _entries(folder, notes):
-        files.setdefault(_split_of(entry), []).append(entry)
+    for entry in entries:
+        files.setdefault(_name_and_split(entry)[1], []).append(entry)
     if "train" not in files:
         raise UserError(f"{folder} has no train file in a known format ({', '.join(READERS)}).")
-    splits = {"train": files.pop("train"), "test": files.pop("test", None) or files.pop("validation", [])}
-    for split, paths in splits.items():
+    if "test" not in files and "validation" in files:
+        files["test"] = files.pop("validation")
+        notes.append(f"Task '{name}' has no test file, so {files['test'][0].name} is its test split.")
+    task: dict[str, Any] = {"name": name}
+    for split in ("train", "test"):
+        paths = files.pop(split, [])
         if len({path.suffix.lower() for path in paths}) > 1:
             raise UserError(f"{folder} has {split} files in several formats. Keep one format.")
-    if splits["test"] and _split_of(splits["test"][0]) != "test":
-        notes.append(f"{folder} has no test file, so {splits['test'][0].name} is its test split.")
+        task[split] = [str(path.relative_to(root)) for path in paths]
     notes += [
-        f"{path} was not used: it is no train or test file." for paths in files.values() for path in paths
+        f"{path} was not used: it is no train or test file." for rest in files.values() for path in rest
     ]
-    relative = {split: [str(path.relative_to(root)) for path in paths] for split, paths in splits.items()}
-    return {"name": folder.resolve().name if folder == root else folder.name, **relative}
+    return task
 
 
-def _split_of(path: Path) -> str | None:
-    """The split of `train.csv`, or of a shard such as `train-00000-of-00002.parquet`."""
-    found = re.fullmatch(r"(train|test|validation|valid|val|dev)([-_.]?\d.*)?", path.stem.lower())
+def _name_and_split(path: Path) -> tuple[str | None, str | None]:
+    """Of `train.csv`, `law_test.csv`, or a shard such as `train-00000-of-00002.parquet`."""
+    found = re.fullmatch(
+        r"(?:(.+)[-_. ])?(train|test|validation|valid|val|dev)([-_.]?\d.*)?", path.stem.lower()
+    )
     if found is None or path.is_dir():
-        return None
-    return found[1] if found[1] in ("train", "test") else "validation"
+        return None, None
+    return found[1] or "", found[2] if found[2] in ("train", "test") else "validation"
 
 
 def _entries(folder: Path, notes: list[str]) -> list[Path]:

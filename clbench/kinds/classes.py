@@ -22,5 +22,9 @@ class ClassIndex:
             for label in sorted(set(labels))
         }
 
+    def known(self, label: str) -> tuple[int, ...]:
+        """The classes that meet a label, without making any."""
+        return tuple(self._numbers[name] for name in label.split(EITHER) if name in self._numbers)
+
     def _number(self, task: str, name: str) -> int:
         return self._numbers.setdefault(f"{task}/{name}" if is_number(name) else name, len(self._numbers))

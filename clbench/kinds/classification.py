@@ -16,7 +16,7 @@ from ..errors import UserError
 from ..examples import Example, TaskInfo, on_disk
 from ..model import Batch, Inputs, Model, Output
 from ..pretrained import Pretrained, load_config, load_pretrained
-from ..results.classification import ClassificationResult, Predictions
+from ..results.classification import ClassificationResult, Predictions, Truth
 from ..settings import RunSettings
 from .base import Kind, Predictor, Task
 from .classes import ClassIndex
@@ -56,7 +56,7 @@ class Classification(Kind):
     presets: ClassVar = {
         "quick": {
             "model": "sentence-transformers/all-MiniLM-L6-v2",
-            "lr": 1e-4,
+            "lr": 1.5e-4,
             "epochs": 1,
             "batch_size": 16,
             "micro_batch_size": 8,
@@ -98,7 +98,7 @@ class Classification(Kind):
         super().__init__(pretrained, selections, settings, notes)
         self._has_segments = getattr(pretrained.backbone.config, "type_vocab_size", 0) > 1
         self._classes = ClassIndex()
-        self._labels: dict[str, dict[str, tuple[int, ...]]] = {}
+        self._truth: dict[str, Truth] = {}
         self.tasks = [self._task(index, selection, notes) for index, selection in enumerate(selections)]
         if len(self._classes.names) < 2:
             raise UserError(
@@ -112,8 +112,14 @@ class Classification(Kind):
             notes.append(
                 f"Task '{selection.name}' is scored on labels it never trains: {', '.join(untrained)}."
             )
-        labels = self._labels[selection.name] = self._classes.add(selection.name, [*trained, *untrained])
+        labels = self._classes.add(selection.name, trained)
         classes = tuple(sorted(set(chain(*labels.values()))))
+        labels |= {label: self._classes.known(label) for label in untrained}  # They never shape the head.
+        position = {label: number for number, label in enumerate(labels)}
+        self._truth[selection.name] = Truth(
+            labels={label.replace(EITHER, " or "): list(right) for label, right in labels.items()},
+            rows=[position[row.label] for row in selection.eval],
+        )
         train, scored = (
             on_disk(self._example(row, index, labels[row.label]) for row in rows)
             for rows in (selection.train, selection.eval)
@@ -218,10 +224,4 @@ class Classification(Kind):
         return predictions, [features[position] for position in sorted(features)]
 
     def describe(self) -> dict[str, Any]:
-        truth = {}
-        for task in self.tasks:
-            labels = self._labels[task.info.name]
-            number = {classes: position for position, classes in enumerate(labels.values())}
-            shown = {label.replace(EITHER, " or "): classes for label, classes in labels.items()}
-            truth[task.info.name] = {"labels": shown, "rows": [number[row.classes] for row in task.eval]}
-        return {"classes": self._classes.names, "truth": truth}
+        return {"classes": self._classes.names, "truth": self._truth}

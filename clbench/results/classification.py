@@ -156,14 +156,15 @@ class ClassificationResult(Result):
         return Table(title, ["", *self.tasks], rows, {(j, j + 1) for j in range(len(self.tasks))})
 
     def headline(self) -> dict[str, str]:
+        agnostic = {f"{name}, task-agnostic": cell for name, cell in self.metrics.cells().items()}
         aware = {f"{name}, task-aware": cell for name, cell in self.metrics.task_aware.cells().items()}
-        return self.metrics.cells() | aware
+        return aware | agnostic if self.headline_view == "task_aware" else agnostic | aware
 
     def final_errors(self) -> dict[str, list[float]]:
         return {
-            task: [float(not hit) for hit in self.truth[task].hits(predictions.task_agnostic)]
+            task: [float(not hit) for hit in self.truth[task].hits(rows)]
             for task, predictions in self.scores[-1].items()
-            if predictions.task_agnostic
+            if (rows := getattr(predictions, self.headline_view))
         }
 
 

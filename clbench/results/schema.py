@@ -37,6 +37,7 @@ class Cost(Record):
             "peak memory (MB)": number(self.peak_memory_mb, 0),
             "tokens processed": number(self.tokens_processed, 0),
             "targets supervised": number(self.tokens_supervised, 0),
+            "tokens scored": number(self.tokens_scored, 0),
             "trainable parameters": number(self.trainable_parameters, 0),
             "stored bytes": number(self.stored_bytes, 0),
         }

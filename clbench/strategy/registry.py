@@ -16,6 +16,7 @@ from .base import Strategy
 
 ENTRY_POINT_GROUP = "clbench.strategies"
 _BUILT_IN = "clbench.strategies"
+_USER_MODULE = "clbench_user_"
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,11 @@ class Found:
     """As `--strategy` spells it."""
 
     def code_fingerprint(self) -> str:
-        """Changes when the class's file does, so that edited code never continues an old run."""
-        module_file = getattr(sys.modules.get(self.cls.__module__), "__file__", None)
-        if module_file and Path(module_file).is_file():
-            return hashlib.sha256(Path(module_file).read_bytes()).hexdigest()
+        """Changes when a user's code does, so that an edit never gets the result of the code before it."""
+        if self.cls.__module__.startswith(f"{_BUILT_IN}."):
+            return ""  # A checkpoint must outlive an upgrade of clbench.
+        if files := _own_files(self.cls.__module__):
+            return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
         # A class from a notebook has no file.
         methods = [method.__code__ for method in vars(self.cls).values() if inspect.isfunction(method)]
         code = [(method.co_code, method.co_consts, method.co_names) for method in methods]
@@ -60,6 +62,30 @@ def find(wanted: str | type[Strategy]) -> Found:
     raise unknown("strategy", wanted, available())
 
 
+def _own_files(module_name: str) -> list[Path]:
+    """The module's file, with the loaded modules of its package or, for a user's file, beside it."""
+    files = {
+        name: Path(file)
+        for name, module in list(sys.modules.items())
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+    }
+    if module_name not in files:
+        return []
+    package = module_name.partition(".")[0]
+    own = {file for name, file in files.items() if name.partition(".")[0] == package}
+    if module_name.startswith(_USER_MODULE):
+        folder = files[module_name].parent
+        neighbours = {
+            name: folder / name.partition(".")[0] for name in files if not name.startswith("clbench")
+        }
+        own |= {
+            files[name]
+            for name, place in neighbours.items()
+            if files[name].with_suffix("").is_relative_to(place)
+        }
+    return sorted(file for file in own if file.is_file())
+
+
 def _built_in() -> list[str]:
     return [
         module.name for module in pkgutil.iter_modules(import_module(_BUILT_IN).__path__) if not module.ispkg
@@ -79,7 +105,7 @@ def _from_file(wanted: str) -> Found:
         raise UserError(f"The strategy file {file} does not exist.")
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # So that it can import its neighbours, as a script can.
-    module = ModuleType(f"clbench_user_{hashlib.sha256(bytes(path)).hexdigest()[:8]}")
+    module = ModuleType(f"{_USER_MODULE}{hashlib.sha256(bytes(path)).hexdigest()[:8]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     try:
@@ -104,6 +130,10 @@ def _checked(candidate: object, source: str) -> type[Strategy]:
         raise UserError(f"{source} is not a subclass of clbench.Strategy.")
     if not (isinstance(candidate.Settings, type) and issubclass(candidate.Settings, BaseModel)):
         raise UserError(f"The Settings of {source} must be a subclass of clbench.StrategySettings.")
+    try:
+        inspect.signature(candidate).bind(None)
+    except TypeError as error:
+        raise UserError(f"The __init__ of {source} must take its settings: (self, settings=None).") from error
     return candidate
 
 

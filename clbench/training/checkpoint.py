@@ -25,6 +25,7 @@ class RunState(BaseModel):
     scores: list[dict[str, Any]] = []
     training_loss: dict[str, list[float]] = {}
     cost: Cost = Cost()
+    trainable: list[str] = []
     extra_state: dict[str, Any] = {}
 
 
@@ -37,12 +38,16 @@ class Checkpoint:
         """The state file names the weights and is replaced last, so a kill leaves one whole checkpoint."""
         self.folder.mkdir(exist_ok=True)
         tensors, state.extra_state = split_state(learner)
+        state.trainable = [name for name, weight in learner.named_parameters() if weight.requires_grad]
         buffers = dict(learner.named_buffers(remove_duplicate=False))
         # safetensors refuses views of one another, which a strategy's buffers may be.
         tensors = {name: (t.clone() if name in buffers else t).contiguous() for name, t in tensors.items()}
         weights = self._weights_file(state)
         with replacing(weights) as draft:
-            save_file(tensors, draft)
+            try:
+                save_file(tensors, draft)
+            except SafetensorError as error:  # How it reports a full disk.
+                raise UserError(f"Cannot write {weights}: {first_line(error)}.") from error
         with replacing(self._state_file) as draft:
             draft.write_text(state.model_dump_json(), encoding="utf-8")
         for stale in set(self.folder.iterdir()) - {weights, self._state_file}:
@@ -62,6 +67,9 @@ class Checkpoint:
             restore_state(learner, load_file(self._weights_file(state)), state.extra_state, learner.device)
         except (OSError, ValueError, KeyError, AttributeError, RuntimeError, SafetensorError) as error:
             raise self._unusable(error) from error
+        trainable = set(state.trainable)
+        for name, weight in learner.named_parameters():
+            weight.requires_grad_(name in trainable)
 
     def remove(self) -> None:
         self._state_file.unlink(missing_ok=True)  # First, so that it never names weights that are gone.

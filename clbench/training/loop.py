@@ -43,9 +43,11 @@ class Loop:
             reseed(self._seed, task.info.index, number, "dropout")
             losses += self._train_phase(phase, weights, examples, ctx, cost)
             learner.eval()
-        cost.trainable_parameters = max(cost.trainable_parameters, sum(weight.numel() for weight in trained))
         reseed(self._seed, task.info.index, "end")
         strategy.end_task(model, task.train, ctx)
+        if trained:
+            trained.update(ctx.trainable().values())  # A hook may fit further weights with its own optimiser.
+        cost.trainable_parameters = max(cost.trainable_parameters, sum(weight.numel() for weight in trained))
         learner.eval().zero_grad()
         return losses
 

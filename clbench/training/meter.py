@@ -18,6 +18,8 @@ class Meter:
         self.cost = Cost()
         self._device = device
         self._activity = ""
+        if device.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(device)
 
         # On the model itself, so that no pass escapes: not a strategy's own, nor one through a copy.
         def count(_: nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:

@@ -48,6 +48,11 @@ class StreamTrainer:
                 f"Training diverged: {error}. "
                 f"Try a lower learning rate than {self._kind.settings.lr:g} (--set lr=...)."
             ) from error
+        except torch.OutOfMemoryError as error:
+            raise UserError(
+                "The device ran out of memory. Lower micro_batch_size or max_length, "
+                "set gradient_checkpointing=true, or choose a smaller model."
+            ) from error
         state.cost.stored_bytes = self._stored_bytes()
 
     def _learn(self, task: Task, state: RunState) -> None:

@@ -19,7 +19,7 @@ class LoraStack(Strategy):
         self.bank = LoraBank(self.settings)
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
-        return {"lr": 2e-3} if preset == "quick" else {}
+        return {"lr": 3e-3} if preset == "quick" else {}
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         self.bank.add(model)

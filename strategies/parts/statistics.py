@@ -38,13 +38,13 @@ class GroupStatistics(nn.Module):
 
     def covariance(self, shrinkage: float) -> Tensor:
         """Shrunk towards a sphere of the same mean variance, which makes it invertible."""
-        covariance = self.scatter.double() / self.counts.sum()
+        covariance = self.scatter.cpu().double() / self.counts.sum().item()  # Some devices have no float64.
         variance = covariance.diagonal().mean().clamp_min(1e-12)
         return (1 - shrinkage) * covariance + shrinkage * variance * torch.eye(len(covariance)).to(covariance)
 
     def sampler(self, shrinkage: float) -> Callable[[int], tuple[Tensor, Tensor]]:
         """Draws that many features with their groups, which come as often as they were seen."""
-        spread = torch.linalg.cholesky(self.covariance(shrinkage)).float().T
+        spread = torch.linalg.cholesky(self.covariance(shrinkage)).T.to(self.means)
 
         def sample(count: int) -> tuple[Tensor, Tensor]:
             groups = self.counts.multinomial(count, replacement=True)

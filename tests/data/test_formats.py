@@ -116,6 +116,7 @@ REFUSED = {
     "header-only.csv": ("text\n", "is empty"),
     "cut-short.jsonl": ('{"text": "a"}\n{"text": "b', "line 2: invalid JSON"),
     "indented.jsonl": (json.dumps(RECORDS, indent=1), "rename it to .json"),
+    "lists.jsonl": ('["good film", "pos"]', "expected records"),
     "comma.json": ('[{"text": "a"},]', "trailing commas"),
     "list-cell.jsonl": ('{"text": ["a"]}', "record 1: a cell holds a list"),
     "deep.json": ("[" * 100_000, "nested too deeply"),
@@ -132,6 +133,21 @@ def test_a_file_that_cannot_be_read_is_refused_with_the_cause(tmp_path, name):
     with pytest.raises(UserError, match=cause) as refusal:
         read(saved(tmp_path, name, content))
     assert name in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "note"),
+    [
+        ("cut.txt", "Café crème".encode() + b"\xc3", "read as cp1252"),
+        ("no-header.csv", "id,type,body\n1,text,Hello\n2,image,Bye\n", "line 2 is the header"),
+        ("stray.tsv", 'id\ttext\n1\t"a\n2\tb"\n', "its quotes are stray"),
+        ("near.csv", "text,labels\na,b\n", "'labels' was not used"),
+    ],
+)
+def test_a_doubtful_reading_is_pointed_out(tmp_path, name, content, note):
+    notes = []
+    read(saved(tmp_path, name, content), notes)
+    assert note in notes[0]
 
 
 def test_size_limits(tmp_path, monkeypatch):

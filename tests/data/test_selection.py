@@ -46,12 +46,12 @@ def test_splits_share_no_text_and_lose_none_in_any_row_order(numbers, random):
     assert fingerprint([choose(rows)]) == fingerprint([chosen])
 
 
-def test_a_repeat_in_another_case_or_with_another_label_is_on_one_side():
-    rows = numbered(30, "a")
-    chosen = choose(rows + [Row(f" {row.text.upper()}", label="b") for row in rows])
-    assert not {text.lower().strip() for text in texts(chosen.train)} & {
-        t.lower().strip() for t in texts(chosen.eval)
-    }
+def test_repeats_in_another_case_are_kept_once_and_disputed_texts_not_at_all():
+    rows, notes = numbered(30, "a"), []
+    repeats = [row._replace(text=f" {row.text.upper()}") for row in rows]
+    chosen = choose(rows + repeats + [row._replace(label="b") for row in rows[:10]], notes=notes)
+    assert {*chosen.train, *chosen.eval} < set(rows[10:])
+    assert "30 whose text has conflicting labels, 20 that repeat" in notes[0]
 
 
 def test_supplied_splits_that_overlap_are_reported_and_parted():
@@ -87,7 +87,9 @@ def test_hidden_labels_are_dropped_with_a_count():
 def test_a_total_row_is_pointed_out():
     notes = []
     choose([*numbered(10, "0"), *numbered(10, "1"), Row("Total", label="10")], notes=notes)
-    assert notes == ["Task 'task', train split: these labels have one row each, as a typo or a total would: ['10']."]
+    assert notes == [
+        "Task 'task', train split: these labels have one row each, as a typo or a total would: ['10']."
+    ]
 
 
 def test_the_fingerprint_follows_the_content():

@@ -28,6 +28,23 @@ def test_subfolders_and_files_are_tasks_in_name_order(tmp_path):
     assert len(notes) == 1 and "x.xlsx was not used" in notes[0]
 
 
+def test_a_test_file_never_becomes_a_task(tmp_path):
+    files = ["train.txt", "test.txt", "general.txt", "law_train.txt", "law_test.txt", "driving_test.txt"]
+    tasks = find_stream(folder_with(tmp_path / "news", *files), []).spec.tasks
+    assert [(task.name, task.train, task.test) for task in tasks] == [
+        ("driving_test", ["driving_test.txt"], []),
+        ("general", ["general.txt"], []),
+        ("law", ["law_train.txt"], ["law_test.txt"]),
+        ("news", ["train.txt"], ["test.txt"]),
+    ]
+
+
+def test_patterns_reach_any_depth_with_either_slash(tmp_path):
+    folder_with(tmp_path, "d/a.jsonl", "d/e/f/b.jsonl")
+    (source,) = stream_file(tmp_path, "tasks: [{name: a, train: d\\**\\*.jsonl}]").open(None, [], [])
+    assert [row.text for row in source.train(None)] == ["d/a.jsonl", "d/e/f/b.jsonl"]
+
+
 def test_a_folder_of_splits_is_one_task(tmp_path):
     (task,) = find_stream(folder_with(tmp_path / "law", "train.jsonl", "dev.jsonl"), []).spec.tasks
     assert (task.name, task.train, task.test) == ("law", ["train.jsonl"], ["dev.jsonl"])

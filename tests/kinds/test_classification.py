@@ -80,6 +80,20 @@ def test_the_two_views_and_unseen_tasks(run_labelled):
     assert Newest.given == {None, 0, 1, 2}
 
 
+def test_a_label_found_only_in_the_test_split_is_a_miss_and_no_class(tmp_path, run_labelled):
+    for split, topics in {"train": ("farm", "sea"), "test": ("sky",)}.items():
+        rows = [{"text": text, "label": topic} for topic in topics for text in sentences(topic, 20)]
+        write_jsonl(tmp_path / f"data/{split}.jsonl", rows)
+    result = run_labelled("finetune", stream=tmp_path / "data")
+    assert (result.classes, result.metrics.fa) == (["farm", "sea"], 0)
+
+
+def test_a_stream_files_setting_beats_a_strategys_default(labelled, tiny, tmp_path):
+    spec = f"tasks: [{{name: a, train: {labelled}/a.jsonl}}]\npresets: {{quick: {{lr: 1e-5, max_length: 9}}}}"
+    (tmp_path / "stream.yaml").write_text(spec)
+    assert Bench("lora", tmp_path / "stream.yaml", tiny("bert")).kind.settings.lr == 1e-5
+
+
 def test_finetune_forgets_and_joint_does_not(run_labelled):
     settings = {"epochs": 6, "lr": 0.005}
     assert run_labelled("finetune", settings).metrics.fm > 40

@@ -35,6 +35,10 @@ def test_weights_without_metadata():
     assert CaCpt().weigh(Example(TEN.tokens, 0)).weights == (0, 1, 1, 1, 1, 1, 1, 2, 3, 4)
 
 
+def test_among_materialised_samples_a_replayed_window_counts_as_one():
+    assert sum(CaCpt(CaCptSettings(materialize=True)).weigh(TEN).weights) == pytest.approx(25 / 13)
+
+
 def papers_samples(window):
     """The 13 samples as the paper describes them: (masked context, target)."""
     body = list(window.tokens)

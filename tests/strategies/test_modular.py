@@ -57,6 +57,7 @@ def test_dlepm_keeps_what_its_literal_form_forgets(run_labelled):
     default, literal = (run_labelled("dlepm", {"epochs": 6, "dlepm.literal": on}) for on in (False, True))
     assert default.metrics.fm < 5 and default.metrics.fa > 95
     assert literal.metrics.fm > 40
+    assert default.cost.trainable_parameters == literal.cost.trainable_parameters
     assert not default.traits["stores_examples"]
 
 

@@ -21,6 +21,8 @@ class Mine(Strategy):
 
 class Replay(Strategy): ...
 class Other: ...
+class Bare(Strategy):
+    def __init__(self): ...
 """
 
 
@@ -81,6 +83,7 @@ def test_a_class_from_a_file_runs_with_its_settings_and_an_edit_is_a_new_run(run
     [
         ("mine.py:Mien", "Did you mean 'Mine'"),
         ("mine.py:Other", "not a subclass"),
+        ("mine.py:Bare", "must take its settings"),
         ("mine.py", "file.py:Class"),
         ("missing.py:Mine", "does not exist"),
         ("broken.py:Mine", "failed to import: ZeroDivisionError"),
@@ -91,6 +94,15 @@ def test_a_faulty_file_is_refused(tmp_path, wanted, cause):
     (tmp_path / "broken.py").write_text("1 / 0")
     with pytest.raises(UserError, match=cause):
         find(f"{tmp_path}/{wanted}")
+
+
+def test_an_edit_to_an_imported_neighbour_is_a_new_run(tmp_path):
+    (tmp_path / "mine.py").write_text(PLUG_IN + "import a_neighbour")
+    fingerprints = set()
+    for content in ("SIZE = 1", "SIZE = 1", "SIZE = 2"):
+        (tmp_path / "a_neighbour.py").write_text(content)
+        fingerprints.add(find(f"{tmp_path}/mine.py:Mine").code_fingerprint())
+    assert len(fingerprints) == 2
 
 
 def test_an_entry_point_registers_a_strategy(run_language, tmp_path, monkeypatch):

@@ -70,6 +70,21 @@ def test_a_damaged_checkpoint_is_named_and_kept(run_language, tmp_path, damaged)
     assert file.exists()
 
 
+def test_a_resumed_run_remembers_which_weights_trained(run_labelled):
+    seen = []
+
+    class Stopping(Strategy):
+        def begin_task(self, model, data, ctx):
+            if ctx.task.index == 1:
+                seen.append(set(ctx.trainable()))
+                raise KeyboardInterrupt
+
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            run_labelled(["lora", Stopping])
+    assert seen[0] == seen[1]
+
+
 def test_overrides_hold_only_what_differs(run_language):
     result = run_language(
         "replay", {"epochs": "1", "eval_size": "all", "replay.share": "0.2", "Replay.Capacity": 9}
