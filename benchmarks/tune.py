@@ -15,6 +15,7 @@ from clbench.cli.run import reuse_freed_memory
 TASKS = ["sst2", "trec"]
 VALIDATION = {"eval_split": "validation", "eval_size": 300}
 
+# Three values, and a fourth where the best was at an edge and led by more than a point.
 # Each strategy's most sensitive setting. A regulariser keeps the learning rate of its base method.
 SEARCH = {
     "dlepm": ("lr", [1e-3, 3e-3, 1e-2]),
@@ -23,7 +24,7 @@ SEARCH = {
     "replay": ("lr", [5e-5, 1.5e-4, 5e-4]),
     "joint": ("lr", [5e-5, 1.5e-4, 5e-4]),
     "lora": ("lr", [1e-3, 3e-3, 1e-2]),
-    "l2p": ("lr", [3e-3, 1e-2, 3e-2]),
+    "l2p": ("lr", [3e-3, 1e-2, 3e-2, 1e-1]),
     "adapter_fusion": ("lr", [1e-3, 3e-3, 1e-2]),
     "ewc": ("ewc.strength", [1e2, 1e4, 1e6]),
     "olora": ("olora.strength", [0.005, 0.05, 0.5]),

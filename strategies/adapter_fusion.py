@@ -66,7 +66,7 @@ class AdapterFusion(Strategy):
         self._task = 0
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
-        return {"mask_classes": self._per_task} | ({"lr": 2e-3} if preset == "quick" else {})
+        return {"mask_classes": self._per_task} | ({"lr": 1e-3} if preset == "quick" else {})
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         blocks = _blocks(model)

@@ -64,7 +64,7 @@ class Dlepm(LoraStack):
         self.traits = replace(self.traits, task_id="optional" if self._experts_train_alone else "ignored")
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
-        return {"mask_classes": self._calibrated} | ({"lr": 2e-3} if preset == "quick" else {})
+        return {"mask_classes": self._calibrated} | ({"lr": 3e-3} if preset == "quick" else {})
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         if task.index == 0:

@@ -45,7 +45,7 @@ class L2p(Strategy):
     traits = Traits(kinds=("classification",))
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
-        return {"mask_classes": True} | ({"lr": 1e-2} if preset == "quick" else {})
+        return {"mask_classes": True} | ({"lr": 3e-2} if preset == "quick" else {})
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         if task.index == 0:
