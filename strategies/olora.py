@@ -10,7 +10,7 @@ from .parts.lora_stack import LoraStack
 
 
 class OLoraSettings(LoraSettings):
-    strength: float = Field(0.5, ge=0, description="λ in λ·Σ|A_old·A_newᵀ|.")
+    strength: float = Field(0.005, ge=0, description="λ in λ·Σ|A_old·A_newᵀ|.")
 
 
 class OLora(LoraStack):
