@@ -1,5 +1,6 @@
 """The model as strategies see it, with what goes in and what comes out."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -52,6 +53,7 @@ class Model(nn.Module):
         super().__init__()
         self.backbone = backbone
         self.tokenizer = tokenizer
+        self._remembered: dict[bytes, Tensor] = {}
 
     @property
     def width(self) -> int:
@@ -68,6 +70,15 @@ class Model(nn.Module):
 
     def forward(self, inputs: Inputs) -> Output:
         raise NotImplementedError
+
+    @torch.no_grad()
+    def embed_once(self, inputs: Inputs) -> Tensor:
+        """`embed` for a backbone that never changes: a batch that is scored again needs no second pass."""
+        parts = (inputs.input_ids, inputs.attention_mask, inputs.token_type_ids)
+        key = hashlib.sha256(repr([part.tolist() for part in parts if part is not None]).encode()).digest()
+        if key not in self._remembered:
+            self._remembered[key] = self.embed(inputs).cpu()
+        return self._remembered[key].to(inputs.input_ids.device, copy=True)
 
     def embed(self, inputs: Inputs, prefix: Tensor | None = None) -> Tensor:
         """Each row's last hidden states, averaged over its real tokens.

@@ -1,7 +1,7 @@
 """Linear discriminant analysis on frozen features."""
 
-from collections.abc import Iterable
-from typing import ClassVar
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -36,6 +36,10 @@ class Lda(Strategy):
         ("ewc", "finetune", "joint", "replay"), "it takes no gradient step"
     )
 
+    def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
+        # With no gradients to hold, larger passes fit, and are faster.
+        return {"micro_batch_size": 16} if preset == "quick" else {}
+
     def grow(self, model: Model, task: TaskInfo) -> None:
         if task.index == 0:
             self.statistics = GroupStatistics(model.width)
@@ -44,7 +48,7 @@ class Lda(Strategy):
         return []
 
     def forward(self, model: Model, inputs: Inputs, task_id: int | None) -> Output:
-        features = model.embed(inputs)
+        features = model.embed_once(inputs)
         with torch.autocast(features.device.type, enabled=False):  # The terms nearly cancel; bf16 cannot.
             by_label = features @ self.directions + self.offsets
         # A label may be met by several classes, and a class by several labels.

@@ -13,5 +13,5 @@ def two_dimensions(features: list[Tensor]) -> list[tuple[float, float]]:
     points = torch.stack(features).float().cpu()
     if len(points.unique(dim=0)) < 3:
         return [(0.0, 0.0)] * len(points)
-    tsne = TSNE(perplexity=min(30, len(points) / 3), random_state=0)
+    tsne = TSNE(perplexity=min(30, len(points) / 3), max_iter=500, random_state=0)
     return [(round(x, 2), round(y, 2)) for x, y in tsne.fit_transform(points.numpy()).tolist()]

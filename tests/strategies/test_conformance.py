@@ -80,7 +80,7 @@ def check_resume(run, strategy, settings, monkeypatch, tmp_path):
     assert (unbroken.resumed_from_task, resumed.resumed_from_task) == (0, 2)
     assert resumed.scores == unbroken.scores
     assert resumed.training_loss == unbroken.training_loss
-    measured = {"train_seconds", "eval_seconds", "peak_memory_mb"}
+    measured = {"train_seconds", "eval_seconds", "peak_memory_mb", "tokens_scored"}
     assert resumed.cost.model_dump(exclude=measured) == unbroken.cost.model_dump(exclude=measured)
 
 

@@ -107,6 +107,12 @@ def test_lda_equals_scikit_learns_on_all_data_at_once(labelled, tiny):
     np.testing.assert_allclose(output.logits.detach(), expected, rtol=1e-3, atol=0.05)
 
 
+def test_lda_embeds_each_row_once(run_labelled):
+    result = run_labelled("lda")
+    assert result.cost.tokens_scored == sum(size.eval_tokens for size in result.data.values())
+    assert result.metrics.fa > 90
+
+
 def test_l2p_picks_the_nearest_keys_and_pulls_only_those(labelled, tiny):
     bench = bench_of("l2p", labelled, tiny)
     bench.grow(0)
