@@ -6,6 +6,7 @@ import pytest
 
 from clbench import UserError, load_result
 from clbench.results.compare import compare, share_worse
+from helpers import ROOT
 
 
 def test_a_result_has_the_documented_keys(run_language):
@@ -60,3 +61,11 @@ def test_reading_results_and_showing_help_need_no_heavy_import(run_language):
     code = "import sys, clbench.cli; assert 'pydantic' not in sys.modules; "
     code += "clbench.load_result(sys.argv[1]); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code, run_language("cpt").path], check=True)
+
+
+@pytest.mark.parametrize("kind", ["language", "classification"])
+def test_a_stored_result_of_schema_1_opens_whole(kind):
+    file = ROOT / f"tests/results/schema1/{kind}.json"
+    result = load_result(file)
+    assert result.model_dump(mode="json") == json.loads(file.read_text())
+    assert all(table.rows for table in result.tables())
