@@ -65,11 +65,14 @@ def _from_folders(task: TaskSpec, split: str, data_dirs: Sequence[Path]) -> Any:
 def _from_hub(task: TaskSpec, split: str) -> Any:
     import datasets
 
+    if Path(str(task.hub)).exists():  # datasets would read that folder, and the result would say "hub".
+        raise UserError(f"The folder ./{task.hub} hides the hub's data set. To read it, give --data-dir .")
     try:
         return datasets.load_dataset(task.hub, task.config, split=split, revision=task.revision)
     except Exception as error:  # datasets, the hub client and its HTTP library share no base class.
+        unreachable = isinstance(error, FileNotFoundError | ConnectionError)
+        reason = "the hub cannot be reached, or does not serve it" if unreachable else first_line(error)
         raise UserError(
-            f"Cannot load {task.hub} from the Hugging Face hub: {first_line(error)[:200].rstrip('.')}. "
-            "If the hub cannot be reached, give a local copy with --data-dir, or try --stream topics, "
-            "which needs no data set."
+            f"Cannot load {task.hub} from Hugging Face: {reason.rstrip('.')}. "
+            "Give a local copy with --data-dir, or try --stream topics, which needs no data set."
         ) from error

@@ -92,6 +92,12 @@ def test_a_data_folder_never_falls_back_to_the_hub(copy, run_labelled, monkeypat
         run_labelled("lda", stream=copy["stream"])
 
 
+def test_the_hub_is_never_replaced_by_a_folder_of_the_same_name(copy, run_labelled, monkeypatch):
+    monkeypatch.chdir(copy["data_dir"][0])
+    with pytest.raises(UserError, match="hides the hub's data set"):
+        run_labelled("lda", stream=copy["stream"])
+
+
 def test_the_sample_of_a_large_sorted_split_has_every_class(copy, run_labelled, monkeypatch):
     monkeypatch.setattr(selection, "HUB_SAMPLE", 20)
     result = run_labelled("lda", {"train_size": 10, "eval_size": "all", "eval_split": "validation"}, **copy)
