@@ -11,6 +11,7 @@ import torch
 import transformers
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.utils.tqdm import enable_progress_bars
 
 from .errors import UserError, first_line
 from .results.schema import ModelRecord
@@ -98,6 +99,9 @@ def _fingerprint(backbone: Any, tokenizer: Any, config_file: Path) -> str:
 def _loading(name: str) -> Iterator[None]:
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()  # Its report on unused heads reads like a fault.
+    if had_bars := transformers.logging.is_progress_bar_enabled():
+        transformers.logging.disable_progress_bar()
+        enable_progress_bars()  # A download is worth a bar; reading the weights is not.
     try:
         yield
     except UserError:
@@ -109,3 +113,5 @@ def _loading(name: str) -> Iterator[None]:
         ) from error
     finally:
         transformers.logging.set_verbosity(verbosity)
+        if had_bars:
+            transformers.logging.enable_progress_bar()
