@@ -127,10 +127,10 @@ def _open_sources(
     sources = stream.open(names, data_dirs, notes)
     if not sources:
         raise UserError("--tasks names no task.")
-    kind = _kind_of(stream, [source for source in sources if not _is_probe(source.name)] or sources)
+    domains = [source for source in sources if not _is_probe(source.name)]
+    kind = _kind_of(stream, domains or sources)
     if not kind.has_probe:
         return kind, sources
-    domains = [source for source in sources if not _is_probe(source.name)]
     if not domains or (names is not None and len(domains) < len(sources)):
         raise UserError(f"'{PROBE}' is the probe: it is always scored and never trained. Name other tasks.")
     probe = next((task for task in stream.spec.tasks if _is_probe(task.name)), None)

@@ -92,7 +92,9 @@ def _precision(asked: str, device: torch.device) -> str:
     native_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     if asked == "bf16" and device.type == "cuda" and not native_bf16:
         raise UserError("This GPU has no bf16. Use --set precision=fp32.")
-    return asked if asked != "auto" else "bf16" if native_bf16 else "fp32"
+    if asked == "auto":
+        return "bf16" if native_bf16 else "fp32"
+    return asked
 
 
 def _announce(plan: Plan, described: dict[str, Any], reporter: Reporter, keep_checkpoint: bool) -> None:

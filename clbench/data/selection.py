@@ -143,8 +143,9 @@ def _scan(rows: Iterable[Row], labelled: bool, where: str, notes: list[str]) -> 
     _, first, text_of_row = np.unique(index.key, return_index=True, return_inverse=True)
     disputed = np.isin(index.key, index.key[index.label != index.label[first][text_of_row]])
     distinct = index[first[~disputed[first]]]
-    dropped["whose text has conflicting labels"] = int(disputed.sum())
-    dropped["that repeat another's text"] = len(index) - len(distinct) - int(disputed.sum())
+    conflicting = int(disputed.sum())
+    dropped["whose text has conflicting labels"] = conflicting
+    dropped["that repeat another's text"] = len(index) - len(distinct) - conflicting
     reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
     if not len(distinct):
         raise UserError(

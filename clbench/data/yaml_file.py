@@ -25,9 +25,8 @@ class _Loader(yaml.SafeLoader):
 def read_yaml(path: Path) -> Any:
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is over the limit of 1 MB for a YAML file.")
-    text = read_text(path, None, []).replace(
-        "\u00a0", " "
-    )  # Web pages put no-break spaces into copied examples.
+    # Web pages put no-break spaces into copied examples.
+    text = read_text(path, None, []).replace("\u00a0", " ")
     try:
         _check_shape(path, yaml.compose(text, _Loader))
         return yaml.load(text, _Loader)
