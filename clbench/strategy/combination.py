@@ -10,6 +10,7 @@ from ..errors import UserError
 from ..examples import Example, Examples, TaskInfo, lazy
 from ..model import Inputs, Model, Output
 from .base import Phase, Strategy, Traits
+from .foreign import ForeignLoop
 
 if TYPE_CHECKING:
     from ..training.context import Context
@@ -31,8 +32,14 @@ class Combination(Strategy):
         flags: dict[str, Any] = {flag: any(getattr(p.traits, flag) for p in self.parts) for flag in _FLAGS}
         self.traits = replace(self._owners["forward"].traits, **flags)
 
+    @property
+    def foreign_loop(self) -> ForeignLoop | None:
+        return next((part for part in self.parts if isinstance(part, ForeignLoop)), None)
+
     def _refuse_conflicts(self) -> None:
         for name, part in self.by_name.items():
+            if isinstance(part, ForeignLoop) and len(self.parts) > 1:
+                raise UserError(f"'{name}' cannot combine with others: it brings its own training loop.")
             for other in sorted(part.incompatible.keys() & self.by_name.keys()):
                 raise UserError(f"'{name}' cannot combine with '{other}': {part.incompatible[other]}.")
 

@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from ..examples import TaskInfo
 from ..kinds import Kind
 from ..model import Batch, Inputs, Output
-from ..strategy.base import Strategy
+from ..strategy.combination import Combination
 
 if TYPE_CHECKING:
     from .context import Context
 
 
 class Learner(nn.Module):
-    def __init__(self, kind: Kind, strategy: Strategy, device: torch.device, precision: str) -> None:
+    def __init__(self, kind: Kind, strategy: Combination, device: torch.device, precision: str) -> None:
         super().__init__()
         self.kind = kind
         self.model = kind.model

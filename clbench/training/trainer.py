@@ -7,6 +7,7 @@ from ..errors import UserError
 from ..kinds.base import Task
 from ..progress import Reporter
 from ..strategy.base import Strategy
+from ..strategy.combination import Combination
 from .checkpoint import Checkpoint, RunState
 from .learner import Learner
 from .loop import Loop
@@ -41,7 +42,8 @@ class StreamTrainer:
                 self._score(state, "base model")
             for task in tasks[state.tasks_done :]:
                 self._learn(task, state)
-                if keep_checkpoint or state.tasks_done < len(tasks):
+                resumable = not self._learner.strategy.foreign_loop
+                if resumable if state.tasks_done < len(tasks) else keep_checkpoint:
                     checkpoint.save(self._learner, state)
         except FloatingPointError as error:
             raise UserError(
@@ -58,7 +60,11 @@ class StreamTrainer:
     def _learn(self, task: Task, state: RunState) -> None:
         with self._meter.timing("train"):
             self._grow(task)
-            state.training_loss[task.info.name] = self._loop.train_task(task, state.cost)
+            if foreign := self._learner.strategy.foreign_loop:
+                losses = foreign.train_task(self._learner, task, self._seed, state.cost)
+            else:
+                losses = self._loop.train_task(task, state.cost)
+            state.training_loss[task.info.name] = losses
         state.tasks_done += 1
         self._score(state, f"after {task.info.name}")
 
@@ -75,7 +81,7 @@ class StreamTrainer:
         predictor = (
             learner
             if state.tasks_done
-            else Learner(self._kind, Strategy(), learner.device, learner.precision)
+            else Learner(self._kind, Combination({"": Strategy()}), learner.device, learner.precision)
         )
         rows = sum(len(task.eval) for task in scored)
         with (
