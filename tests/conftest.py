@@ -18,10 +18,17 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("CLBENCH_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """tiny("gpt2") is the folder of a tiny random model of that family."""
-    return functools.cache(lambda family: save_tiny_model(family, tmp_path_factory.mktemp(family)))
+    return functools.cache(
+        lambda family, **changes: save_tiny_model(family, tmp_path_factory.mktemp(family), **changes)
+    )
 
 
 @pytest.fixture(scope="session")

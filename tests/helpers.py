@@ -24,6 +24,7 @@ SHARED_DATA = ROOT.parent / "shared" / "data"
 needs_real_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="the real corpora are not distributed")
 
 CAUSAL = ["gpt2", "llama", "gpt_neox"]
+ENCODERS = ["bert", "roberta"]
 WORDS = {
     "farm": "cow barn wheat plough hay sheep",
     "sea": "wave ship salt sail harbour whale",
@@ -54,7 +55,7 @@ def write_jsonl(path, rows):
     return path
 
 
-def save_tiny_model(family, folder, dtype=torch.float32):
+def save_tiny_model(family, folder, dtype=torch.float32, **changes):
     raw = Tokenizer(models.BPE())
     raw.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     raw.decoder = decoders.ByteLevel()
@@ -62,16 +63,18 @@ def save_tiny_model(family, folder, dtype=torch.float32):
         special_tokens=["<eos>", "<pad>", "<cls>"], initial_alphabet=pre_tokenizers.ByteLevel.alphabet()
     )
     raw.train_from_iterator([f"{word} {word}" for words in WORDS.values() for word in words.split()], trainer)
-    if family not in CAUSAL:
+    causal = family not in ENCODERS
+    if not causal:
         raw.post_processor = processors.TemplateProcessing(
             single="<cls> $A <eos>",
             pair="<cls> $A <eos> $B:1 <eos>:1",
             special_tokens=[("<cls>", 2), ("<eos>", 0)],
         )
-    padding = "<eos>" if family in CAUSAL else "<pad>"
+    padding = "<eos>" if causal else "<pad>"
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=raw, bos_token="<eos>", eos_token="<eos>", pad_token=padding
     )
+    tokenizer.chat_template = "{% for turn in messages %}{{ turn.content }}<eos>{% endfor %}"
     sizes = {
         "hidden_size": 32,
         "num_hidden_layers": 2,
@@ -80,16 +83,17 @@ def save_tiny_model(family, folder, dtype=torch.float32):
     }
     sizes |= {} if family == "gpt2" else {"intermediate_size": 64}
     sizes |= {"type_vocab_size": 1} if family == "roberta" else {}
+    sizes |= {"num_key_value_heads": 2, "head_dim": 16} if family not in [*CAUSAL, *ENCODERS] else {}
     config = transformers.AutoConfig.for_model(
         family,
         vocab_size=len(tokenizer),
         bos_token_id=0,
         eos_token_id=0,
         pad_token_id=tokenizer.pad_token_id,
-        **sizes,
+        **sizes | changes,
     )
     torch.manual_seed(0)
-    auto_class = transformers.AutoModelForCausalLM if family in CAUSAL else transformers.AutoModel
+    auto_class = transformers.AutoModelForCausalLM if causal else transformers.AutoModel
     auto_class.from_config(config).to(dtype).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
