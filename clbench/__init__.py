@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .errors import UserError
     from .examples import Example, Examples, TaskInfo
+    from .export.classifier import load_classifier
     from .model import Batch, Inputs, Model, Output
     from .results.schema import Result
     from .results.store import load_result
@@ -31,6 +32,7 @@ __all__ = [
     "TaskInfo",
     "Traits",
     "UserError",
+    "load_classifier",
     "load_result",
     "run",
 ]
@@ -38,6 +40,7 @@ __all__ = [
 _HOMES = {
     "errors": ("UserError",),
     "examples": ("Example", "Examples", "TaskInfo"),
+    "export.classifier": ("load_classifier",),
     "model": ("Batch", "Inputs", "Model", "Output"),
     "results.schema": ("Result",),
     "results.store": ("load_result",),

@@ -15,10 +15,15 @@ class UserError(Exception):
 def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     choices = sorted(known)
-    spelt = {choice.lower(): choice for choice in choices}
-    nearest = get_close_matches(name.lower(), spelt, n=1)
-    hint = f" Did you mean '{spelt[nearest[0]]}'?" if nearest else ""
+    hint = nearest(name, choices)
     return UserError(f"Unknown {what} '{name}'.{hint} Available: {', '.join(choices) or 'none'}.")
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the nearest known name, with a space before it; or nothing."""
+    spelt = {choice.lower(): choice for choice in known}
+    matches = get_close_matches(name.lower(), spelt, n=1)
+    return f" Did you mean '{spelt[matches[0]]}'?" if matches else ""
 
 
 def explain(error: "ValidationError", prefix: str = "") -> str:

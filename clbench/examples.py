@@ -1,10 +1,13 @@
 """Tokenised training data, as strategies see it."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from .data.spool import Spool
+from . import cache
+from .data.spool import Spool, compact_json
 
 GENERAL = -1
 
@@ -35,6 +38,8 @@ class Example:
     """A window's title and abstract. The model sees them only if a strategy copies them to `context`."""
     context: tuple[int, ...] = ()
     """Tokens between BOS and a window's body, which are read but not predicted."""
+    document: int = 0
+    """The number of a window's document within its task."""
     text_bytes: int = 0
     """The UTF-8 length of a window's text."""
     classes: tuple[int, ...] = ()
@@ -82,9 +87,24 @@ class Examples(Sequence[Example]):
         return Examples(len(positions), lambda i: self[positions[i]])
 
 
-def on_disk(examples: Iterable[Example]) -> Examples:
-    spool = Spool(example.to_json() for example in examples)
+NO_EXAMPLES = Examples(0, [].__getitem__)
+
+
+def on_disk(examples: Iterable[Example], depends_on: object) -> Examples:
+    """Goes through `examples` only if no run with the same `depends_on` has left them in the cache."""
+    key = ("examples", depends_on)
+    if (spool := cache.recall(key, lambda lines: Spool(map(json.loads, lines)))) is None:
+        spool = Spool(example.to_json() for example in examples)
+        cache.store(key, (compact_json(spool[i]) + b"\n" for i in range(len(spool))))
     return Examples(len(spool), lambda i: Example.from_json(spool[i]))
+
+
+def fingerprint(examples: Iterable[Example]) -> str:
+    """Of what the model reads and is scored on, whichever task it belongs to."""
+    content = hashlib.sha256()
+    for example in examples:
+        content.update(compact_json(replace(example, task=0).to_json()))
+    return content.hexdigest()
 
 
 def lazy(examples: Sequence[Example]) -> Examples:

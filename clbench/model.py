@@ -1,7 +1,6 @@
 """The model as strategies see it, with what goes in and what comes out."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,7 +52,8 @@ class Model(nn.Module):
         super().__init__()
         self.backbone = backbone
         self.tokenizer = tokenizer
-        self._remembered: dict[bytes, Tensor] = {}
+        self.cached: Callable[[object, Callable[[], Tensor]], Tensor] | None = None
+        """Not public: set by the harness where frozen features may be shared between runs."""
 
     @property
     def width(self) -> int:
@@ -71,14 +71,26 @@ class Model(nn.Module):
     def forward(self, inputs: Inputs) -> Output:
         raise NotImplementedError
 
+    def find_shortcuts(self) -> None:
+        """Not public: looks at the loaded model, for `deferred`."""
+
+    def deferred(self, inputs: Inputs) -> Output:
+        """Not public: the model's output, which may put off computing its logits."""
+        return self(inputs)
+
     @torch.no_grad()
-    def embed_once(self, inputs: Inputs) -> Tensor:
-        """`embed` for a backbone that never changes: a batch that is scored again needs no second pass."""
+    def embed_frozen(self, inputs: Inputs) -> Tensor:
+        """`embed` without gradient or dropout, for a backbone that is still as it was loaded."""
+        if self.training:  # Its batches follow the seed, and would only fill the cache.
+            features = self.eval().embed(inputs)
+            self.train()
+            return features
+        if self.cached is None:
+            return self.embed(inputs)
+        device = inputs.input_ids.device
         parts = (inputs.input_ids, inputs.attention_mask, inputs.token_type_ids)
-        key = hashlib.sha256(repr([part.tolist() for part in parts if part is not None]).encode()).digest()
-        if key not in self._remembered:
-            self._remembered[key] = self.embed(inputs).cpu()
-        return self._remembered[key].to(inputs.input_ids.device, copy=True)
+        key = ([part.tolist() for part in parts if part is not None], torch.is_autocast_enabled(device.type))
+        return self.cached(key, lambda: self.embed(inputs)).to(device)
 
     def embed(self, inputs: Inputs, prefix: Tensor | None = None) -> Tensor:
         """Each row's last hidden states, averaged over its real tokens.

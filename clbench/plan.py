@@ -5,19 +5,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from .data.embedded import DEFAULT_PROBE
 from .data.hub import data_folders
-from .data.selection import fingerprint, select
+from .data.questions import read_questions
+from .data.selection import Selection, fingerprint, select
 from .data.sources import Source, open_source
 from .data.spec import PROBE, TaskSpec
 from .data.streams import Stream, find_stream
 from .errors import UserError, unknown
 from .kinds import KINDS, Kind
+from .probes.loading import load_probes, question_probe
+from .probes.probe import Probe
 from .results.schema import ModelRecord
 from .settings import PRESETS, RunSettings, differences, validated
 from .strategy.base import Strategy
 from .strategy.combination import Combination
-from .strategy.registry import Found, find
+from .strategy.registry import Found, available, find
 from .training.seeds import reseed
 
 
@@ -31,6 +36,7 @@ class Request:
     tasks: Sequence[str] | None = None
     data_dirs: Sequence[str | Path] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
+    probes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -40,9 +46,8 @@ class Plan:
     found: list[Found]
     strategy: Combination
     kind: Kind
-    model: ModelRecord
-    data_fingerprint: str
-    origins: dict[str, str]
+    selections: list[Selection]
+    probes: list[Probe]
     overrides: dict[str, Any]
     notes: list[str]
 
@@ -50,17 +55,31 @@ class Plan:
     def strategy_name(self) -> str:
         return "+".join(self.strategy.names)
 
+    @property
+    def model(self) -> ModelRecord:
+        return self.kind.pretrained.record
 
-def make_plan(request: Request) -> Plan:
+    @property
+    def code(self) -> list[str]:
+        return [part.code_fingerprint() for part in self.found]
+
+    def data_fingerprint_of(self, tasks: int) -> str:
+        """Of that many first tasks, and of the general probe if there is one."""
+        return fingerprint([*self.selections[:tasks], *self.selections[len(self.kind.tasks) :]])
+
+
+def make_plan(request: Request, processes: int = 1) -> Plan:
     """Checks what is cheap to check first; the model, which may need a download, comes last."""
     if request.preset not in PRESETS:
         raise unknown("preset", request.preset, PRESETS)
     notes: list[str] = []
     given = {key.strip().lower(): value for key, value in request.settings.items()}
     found = sorted(map(find, request.strategies), key=lambda part: part.name)
-    strategy = _combine(found, given, request.seed)
     stream = find_stream(request.stream, notes)
-    kind_type, sources = _open_sources(stream, request.tasks, data_folders(request.data_dirs), notes)
+    of_stream, of_stream_for_parts = _stream_preset(stream, request.preset, found, notes)
+    strategy = _combine(found, of_stream_for_parts | given, request.seed)
+    data_dirs = data_folders(request.data_dirs)
+    kind_type, sources = _open_sources(stream, request.tasks, data_dirs, notes)
     for name, part in strategy.by_name.items():
         if kind_type.name not in part.traits.kinds:
             raise UserError(
@@ -68,7 +87,7 @@ def make_plan(request: Request) -> Plan:
                 f"but '{stream.spec.name}' is a {kind_type.name} stream.".replace("_modelling", " modelling")
             )
 
-    layers = [stream.spec.presets.get(request.preset, {}), strategy.defaults(kind_type.name, request.preset)]
+    layers = [of_stream, strategy.defaults(kind_type.name, request.preset)]
     # What a user wrote in a stream file beats a strategy's defaults, which beat a built-in stream's.
     weaker, stronger = layers if stream.built_in else reversed(layers)
     defaults = {**kind_type.presets[request.preset], **weaker, **stronger}
@@ -76,26 +95,75 @@ def make_plan(request: Request) -> Plan:
     settings = validated(RunSettings, defaults | {key: given[key] for key in given if "." not in key})
     overrides = differences(settings, validated(RunSettings, defaults).model_dump(mode="json"))
     for name, part in strategy.by_name.items():
-        overrides |= differences(part.settings, _field_defaults(part), f"{name}.")
+        overrides |= differences(part.settings, _part_defaults(name, part, of_stream_for_parts), f"{name}.")
+    _refuse_what_cannot_be_shared(strategy, settings, processes)
 
+    probes = _probes(request, stream, sources, kind_type, settings, data_dirs, notes)
+    if probes and strategy.defines_prediction:
+        notes.append("Probes call the model itself, so they do not pass through the strategy's `forward`.")
     selections = [select(source, settings, kind_type.labelled, notes) for source in sources]
-    pretrained = kind_type.load(request.model or default_model)
-    kind = kind_type(pretrained, selections, settings, notes)
+    kind = kind_type(kind_type.load(request.model or default_model, as_saved=settings.shard), settings)
+    strategy.accept(kind.model, settings)
+    kind.read(selections, notes)
     _refuse_tasks_without_targets(kind, strategy)
     notes = list(dict.fromkeys(notes))  # Files are read more than once.
-    origins = {selection.name: selection.origin for selection in selections}
-    return Plan(
-        request,
-        stream,
-        found,
-        strategy,
-        kind,
-        pretrained.record,
-        fingerprint(selections),
-        origins,
-        overrides,
-        notes,
-    )
+    return Plan(request, stream, found, strategy, kind, selections, probes, overrides, notes)
+
+
+def _stream_preset(
+    stream: Stream, preset: str, found: list[Found], notes: list[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The stream's shared settings, and those for the strategies of this run."""
+    values = {key.strip().lower(): value for key, value in stream.spec.presets.get(preset, {}).items()}
+    owners = {key: key.partition(".")[0] for key in values if "." in key}
+    names = {part.name for part in found}
+    notes += [
+        f"The stream's setting '{key}' belongs to no known strategy."
+        for key, owner in owners.items()
+        if owner not in {*names, *available()}
+    ]
+    shared = {key: value for key, value in values.items() if key not in owners}
+    return shared, {key: values[key] for key, owner in owners.items() if owner in names}
+
+
+def _refuse_what_cannot_be_shared(strategy: Combination, settings: RunSettings, processes: int) -> None:
+    if processes > 1 and strategy.foreign_loop:
+        raise UserError(f"'{strategy.names[0]}' brings its own loop, which runs in one process only.")
+    if not settings.shard:
+        return
+    for name, part in strategy.by_name.items():
+        if not part.traits.shardable:
+            raise UserError(f"'{name}' cannot be sharded with these settings. Leave out shard=true.")
+    if processes == 1:
+        raise UserError(
+            "shard=true needs several processes. Start clbench with `accelerate launch` or `torchrun`."
+        )
+
+
+def _probes(
+    request: Request,
+    stream: Stream,
+    sources: list[Source],
+    kind: type[Kind],
+    settings: RunSettings,
+    data_dirs: list[Path],
+    notes: list[str],
+) -> list[Probe]:
+    """Those named with --probes, then the question sets of the run's tasks."""
+    files = {
+        name: task.questions for task in stream.spec.tasks for name in task.task_names() if task.questions
+    }
+    asked = {source.name: files[source.name] for source in sources if source.name in files}
+    if (request.probes or asked) and not kind.has_probe:
+        raise UserError(
+            f"Probes and questions score a language model, but '{stream.spec.name}' is {kind.name}."
+        )
+    questions = {
+        name: read_questions(stream.folder / file.replace("\\", "/"), notes) for name, file in asked.items()
+    }
+    return load_probes(request.probes, settings.probe_size, data_dirs) + [
+        question_probe(name, rows, settings.probe_size) for name, rows in questions.items()
+    ]
 
 
 def _combine(found: list[Found], given: Mapping[str, Any], seed: int) -> Combination:
@@ -107,16 +175,21 @@ def _combine(found: list[Found], given: Mapping[str, Any], seed: int) -> Combina
     for part in found:
         if part.name in parts:
             raise UserError(f"The strategy '{part.name}' is named twice.")
-        prefix = f"{part.name}."
-        spelling = {name.lower(): name for name in part.cls.Settings.model_fields}
-        own = {key.removeprefix(prefix): value for key, value in given.items() if key.startswith(prefix)}
-        values = {spelling.get(key, key): value for key, value in own.items()}
         reseed(seed, part.name, "init")
-        parts[part.name] = part.cls(validated(part.cls.Settings, values, prefix))
+        parts[part.name] = part.cls(_own_settings(part.name, part.cls.Settings, given))
     return Combination(parts)
 
 
-def _field_defaults(part: Strategy) -> dict[str, Any]:
+def _own_settings(name: str, schema: type[BaseModel], given: Mapping[str, Any]) -> BaseModel:
+    prefix = f"{name}."
+    spelling = {field.lower(): field for field in schema.model_fields}
+    own = {key.removeprefix(prefix): value for key, value in given.items() if key.startswith(prefix)}
+    return validated(schema, {spelling.get(key, key): value for key, value in own.items()}, prefix)
+
+
+def _part_defaults(name: str, part: Strategy, of_stream: Mapping[str, Any]) -> dict[str, Any]:
+    if any(key.startswith(f"{name}.") for key in of_stream):
+        return _own_settings(name, part.Settings, of_stream).model_dump(mode="json")
     return part.Settings.model_construct().model_dump(mode="json")
 
 

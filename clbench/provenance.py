@@ -13,14 +13,17 @@ import torch
 from .kinds.base import Task
 from .plan import Plan
 from .results.schema import TaskSize
+from .training.meter import hardware
 
 _PACKAGES = ("clbench", "torch", "transformers", "tokenizers", "accelerate", "peft", "datasets", "numpy")
 
 
-def describe(plan: Plan, device: torch.device, precision: str) -> dict[str, Any]:
+def describe(plan: Plan, device: torch.device, precision: str, processes: int = 1) -> dict[str, Any]:
     """The fields of the result that are known before training."""
     kind, request = plan.kind, plan.request
-    traits = {key: value for key, value in asdict(plan.strategy.traits).items() if key != "kinds"}
+    traits = {
+        key: value for key, value in asdict(plan.strategy.traits).items() if key not in ("kinds", "shardable")
+    }
     traits["uses_general_data"] &= kind.has_probe
     traits["stores_examples"] |= traits["rereads_tasks"]
     return {
@@ -40,18 +43,15 @@ def describe(plan: Plan, device: torch.device, precision: str) -> dict[str, Any]
         "traits": traits,
         "command": _command(plan),
         "model": plan.model,
-        "data_fingerprint": plan.data_fingerprint,
+        "data_fingerprint": plan.data_fingerprint_of(len(kind.tasks)),
         "data": {task.info.name: _size(task) for task in kind.scored_after(len(kind.tasks))},
-        "data_origins": plan.origins,
+        "data_origins": {task.name: task.origin for task in plan.selections}
+        | {probe.name: probe.origin for probe in plan.probes},
+        "probe_fingerprints": {probe.name: probe.fingerprint for probe in plan.probes},
         "notes": plan.notes,
         "versions": {"python": platform.python_version()}
-        | {name: metadata.version(name) for name in _PACKAGES},
-        "hardware": {
-            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
-            "threads": torch.get_num_threads(),
-            "cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
-            "system": platform.system(),
-        },
+        | {name: metadata.version(name) for name in (*_PACKAGES, *["lm_eval"] * bool(plan.probes))},
+        "hardware": hardware(device) | {"processes": processes},
     }
 
 
@@ -61,8 +61,12 @@ def identity(plan: Plan, described: dict[str, Any]) -> str:
     It names the run's folder, so whatever changes it orphans the checkpoints of earlier versions.
     """
     keys = ("strategy", "seed", "tasks", "settings", "strategy_settings", "data_fingerprint")
-    code = [part.code_fingerprint() for part in plan.found]
-    parts = [*(described[key] for key in keys), plan.model.fingerprint, code]
+    parts = [
+        *(described[key] for key in keys),
+        described["probe_fingerprints"],
+        plan.model.fingerprint,
+        plan.code,
+    ]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
@@ -81,6 +85,7 @@ def _command(plan: Plan) -> str:
     words += ["--stream", request.stream, "--preset", request.preset, "--seed", str(request.seed)]
     words += ["--model", request.model] if request.model else []
     words += ["--tasks", ",".join(request.tasks)] if request.tasks else []
+    words += ["--probes", ",".join(request.probes)] if request.probes else []
     words += [word for folder in request.data_dirs for word in ("--data-dir", str(folder))]
     for key, value in plan.overrides.items():
         words += ["--set", f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}"]

@@ -32,6 +32,9 @@ class RunSettings(BaseModel):
     dropout: bool = Field(True, description="False turns all dropout off.")
     gradient_checkpointing: bool = Field(False, description="Recompute activations to save memory.")
     precision: Literal["auto", "fp32", "bf16"] = Field("auto", description="`auto`: bf16 on a GPU with it.")
+    shard: bool = Field(False, description="Share the weights out among the processes (FSDP).")
+    probe_size: Size = Field(None, description="Rows of each probe's task or question set, or `all`.")
+    probe_after: Literal["each", "last"] = Field("each", description="After which tasks probes are scored.")
     mask_classes: bool = Field(False, description="Classification: train among the row's own task's classes.")
 
 

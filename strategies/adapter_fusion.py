@@ -9,7 +9,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from clbench import Inputs, Model, Output, Phase, Strategy, StrategySettings, TaskInfo, Traits, UserError
+from clbench import Inputs, Model, Output, Phase, Strategy, StrategySettings, TaskInfo, Traits
+
+from .parts.blocks import blocks_of
 
 
 class AdapterFusionSettings(StrategySettings):
@@ -69,7 +71,7 @@ class AdapterFusion(Strategy):
         return {"mask_classes": self._per_task} | ({"lr": 1e-3} if preset == "quick" else {})
 
     def grow(self, model: Model, task: TaskInfo) -> None:
-        blocks = _blocks(model)
+        blocks = blocks_of(model)
         self.adapters.append(nn.ModuleList(Bottleneck(model.width, self.settings.reduction) for _ in blocks))
         if task.index == 0 or self._per_task:
             self.fusions.append(nn.ModuleList(Fusion(model.width) for _ in blocks))
@@ -96,11 +98,3 @@ class AdapterFusion(Strategy):
         else:
             states = self.adapters[-1][layer](states)
         return (states, *output[1:]) if isinstance(output, tuple) else states
-
-
-def _blocks(model: Model) -> nn.ModuleList:
-    config = model.backbone.config
-    for module in model.backbone.modules():
-        if isinstance(module, nn.ModuleList) and len(module) == config.num_hidden_layers:
-            return module
-    raise UserError(f"adapter_fusion cannot find the layers of a '{config.model_type}' model.")

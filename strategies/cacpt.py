@@ -7,13 +7,16 @@ number of samples in which it is a target.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from clbench import Context, Example, Examples, Strategy, StrategySettings, Traits
+from clbench import Context, Example, Examples, Model, Strategy, StrategySettings, Traits
+
+from .parts.titles import with_titles
 
 Rule = Literal["metadata", "sequential", "90/10", "80/20", "70/30", "first_k"]
 _ALL_RULES: tuple[Rule, ...] = ("metadata", "sequential", "90/10", "80/20", "70/30", "first_k")
@@ -31,11 +34,14 @@ class CaCptSettings(StrategySettings):
     )
     k: int = Field(8, ge=0, description="How many tokens the first_k rule masks.")
     materialize: bool = Field(False, description="Train on the samples themselves: 13 times the steps.")
+    title_model: str = Field("", description="An instruct model that writes the missing titles.")
 
     @model_validator(mode="after")
-    def _k_has_an_effect(self) -> Self:
+    def _each_has_an_effect(self) -> Self:
         if "k" in self.model_fields_set and "first_k" not in self.rules:
             raise ValueError("k only acts with cacpt.rules=first_k")
+        if self.title_model and "metadata" not in self.rules:
+            raise ValueError("title_model only acts with the metadata rule")
         return self
 
 
@@ -44,7 +50,11 @@ class CaCpt(Strategy):
 
     Settings = CaCptSettings
     settings: CaCptSettings
-    traits = Traits(kinds=("language_modelling",))
+    traits = Traits(kinds=("language_modelling",), shardable=True)
+
+    def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:
+        if self.settings.title_model:
+            self._titled = partial(with_titles, model=model, title_model=self.settings.title_model)
 
     def weigh(self, example: Example) -> Example:
         if self.settings.materialize and example.weights:
@@ -57,6 +67,8 @@ class CaCpt(Strategy):
         return weighed
 
     def examples(self, data: Examples, ctx: Context) -> Sequence[Example]:
+        if self.settings.title_model:
+            data = self._titled(data, ctx=ctx)
         if not self.settings.materialize:
             return data
         samples = [(row, span) for row, window in enumerate(data) for span in self._target_spans(window)]
@@ -74,7 +86,7 @@ class CaCpt(Strategy):
         length = len(window.tokens)
         tenths = [length * n // 10 for n in range(11)]
         spans: dict[str, list[range]] = {
-            "metadata": [range(length)] if window.metadata else [],
+            "metadata": [range(length)] if window.metadata or self.settings.title_model else [],
             "sequential": [range(start, stop) for start, stop in pairwise(tenths[1:])],
             "first_k": [range(self.settings.k, length)],
             **{rule: [range(tenths[masked], length)] for rule, masked in _MASKED_TENTHS.items()},

@@ -6,4 +6,4 @@ from clbench import Strategy, Traits
 class Cpt(Strategy):
     """Next-token loss on every token, training all weights on one domain after another."""
 
-    traits = Traits(kinds=("language_modelling",))
+    traits = Traits(kinds=("language_modelling",), shardable=True)

@@ -13,9 +13,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from clbench import Context, Examples, Inputs, Model, Output, Phase, TaskInfo
+from clbench import Context, Examples, Inputs, Model, Output, Phase, TaskInfo, Traits
 
-from .parts.frozen import steady_embedding
 from .parts.lora_bank import LoraSettings
 from .parts.lora_stack import LoraStack
 from .parts.statistics import GroupStatistics, membership
@@ -52,6 +51,7 @@ class Dlepm(LoraStack):
 
     Settings = DlepmSettings
     settings: DlepmSettings
+    traits = Traits(kinds=("classification",), grows=True)
     incompatible: ClassVar = dict.fromkeys(("joint", "replay"), "each of its experts learns one task")
 
     def __init__(self, settings: DlepmSettings | None = None) -> None:
@@ -102,7 +102,7 @@ class Dlepm(LoraStack):
 
     def _frozen_features(self, model: Model, inputs: Inputs) -> Tensor:
         self.bank.use([])
-        return steady_embedding(model, inputs)
+        return model.embed_frozen(inputs)
 
     def _cosines(self, features: Tensor, classes: int) -> Tensor:
         """To each class's prototype: the mean frozen embedding of its rows, over all tasks."""

@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from clbench import Context, Examples, Model, Output, Strategy, StrategySettings, TaskInfo, Traits
+from clbench import Context, Examples, Model, Output, Strategy, StrategySettings, TaskInfo
 
 
 class EwcSettings(StrategySettings):
@@ -40,7 +40,6 @@ class Ewc(Strategy):
 
     Settings = EwcSettings
     settings: EwcSettings
-    traits = Traits(kinds=("classification",))
 
     def __init__(self, settings: EwcSettings | None = None) -> None:
         super().__init__(settings)

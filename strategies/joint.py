@@ -8,7 +8,7 @@ from clbench import Context, Examples, Strategy, Traits
 class Joint(Strategy):
     """At each task, goes on training on all the data so far."""
 
-    traits = Traits(rereads_tasks=True)
+    traits = Traits(rereads_tasks=True, shardable=True)
     incompatible: ClassVar = {"replay": "it already trains on every earlier example"}
 
     def examples(self, data: Examples, ctx: Context) -> Examples:

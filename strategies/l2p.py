@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from clbench import (
     Context,
-    Examples,
     Inputs,
     Model,
     Output,
@@ -20,8 +19,6 @@ from clbench import (
     Traits,
     UserError,
 )
-
-from .parts.frozen import steady_embedding
 
 
 class L2pSettings(StrategySettings):
@@ -56,18 +53,16 @@ class L2p(Strategy):
             )
             self.keys = nn.Parameter(torch.rand(self.settings.pool, model.width) * 2 - 1)
 
-    def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:
+    def accept(self, model: Model, settings: Any) -> None:
         room = model.max_positions - self.settings.top_k * self.settings.length
-        if ctx.settings.max_length > room:
+        if settings.max_length > room:
             raise UserError(f"l2p's prompts leave room for {room} tokens. Set max_length to at most that.")
 
     def phases(self, model: Model, task: TaskInfo) -> Iterable[Phase]:
         return [Phase([self.prompts, self.keys, *model.head.parameters()])]
 
     def forward(self, model: Model, inputs: Inputs, task_id: int | None) -> Output:
-        similarity = nn.functional.cosine_similarity(
-            steady_embedding(model, inputs)[:, None], self.keys, dim=-1
-        )
+        similarity = nn.functional.cosine_similarity(model.embed_frozen(inputs)[:, None], self.keys, dim=-1)
         # For each example alone: a vote over a batch from one task would leak that task's identity.
         nearest = similarity.topk(self.settings.top_k)
         features = model.embed(inputs, prefix=self.prompts[nearest.indices].flatten(1, 2))

@@ -48,7 +48,7 @@ class Lda(Strategy):
         return []
 
     def forward(self, model: Model, inputs: Inputs, task_id: int | None) -> Output:
-        features = model.embed_once(inputs)
+        features = model.embed_frozen(inputs)
         with torch.autocast(features.device.type, enabled=False):  # The terms nearly cancel; bf16 cannot.
             by_label = features @ self.directions + self.offsets
         # A label may be met by several classes, and a class by several labels.
@@ -58,7 +58,9 @@ class Lda(Strategy):
     def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
         statistics = self.statistics
         for batch in ctx.batches(data):
-            statistics.update(model.embed(batch.inputs), [example.classes for example in batch.examples])
+            statistics.update(
+                model.embed_frozen(batch.inputs), [example.classes for example in batch.examples]
+            )
         device, means = statistics.means.device, statistics.means.cpu().double().T
         directions = torch.linalg.solve(statistics.covariance(self.settings.shrinkage), means)
         members = membership(statistics.keys, ctx.task.classes_seen, device)

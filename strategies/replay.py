@@ -26,7 +26,7 @@ class Replay(Strategy):
 
     Settings = ReplaySettings
     settings: ReplaySettings
-    traits = Traits(stores_examples=True, uses_general_data=True)
+    traits = Traits(stores_examples=True, uses_general_data=True, shardable=True)
 
     def __init__(self, settings: ReplaySettings | None = None) -> None:
         super().__init__(settings)

@@ -6,7 +6,9 @@ import typer
 
 from ..errors import UserError
 from .compare import compare
+from .export import export
 from .listing import list_all
+from .mcqa import mcqa
 from .run import run
 
 app = typer.Typer(
@@ -18,6 +20,8 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command()(compare)
+app.command()(export)
+app.command()(mcqa)
 app.command("list")(list_all)
 
 

@@ -1,6 +1,7 @@
 """`clbench run`."""
 
 import ctypes
+import os
 import platform
 import sys
 from contextlib import redirect_stdout
@@ -23,6 +24,9 @@ def run(
     preset: Annotated[str, Option(metavar="quick|paper", help="`quick` takes minutes on a CPU.")] = "quick",
     seed: Annotated[int, Option(help="Changes initialisation, order and dropout, never the rows.")] = 42,
     tasks: Annotated[str | None, Option(metavar="A,B,C", help="Pick and order the stream's tasks.")] = None,
+    probes: Annotated[
+        str | None, Option(metavar="A,B|paper", help="lm-eval tasks to score before and after training.")
+    ] = None,
     data_dir: Annotated[
         list[Path] | None, Option(metavar="DIR", help="Read hub data sets from here; may be repeated.")
     ] = None,
@@ -31,12 +35,18 @@ def run(
     ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="Gets one folder per run.")] = Path("runs"),
     keep_checkpoint: Annotated[bool, Option("--keep-checkpoint", help="Keep the trained weights.")] = False,
+    checkpoint_minutes: Annotated[
+        float, Option(min=0, metavar="N", help="How often a long task is checkpointed.")
+    ] = 30,
+    continue_from: Annotated[
+        Path | None, Option(metavar="RUN", help="A run with kept weights, whose tasks open this one's.")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Train again if this run has finished.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print result.json and nothing else.")] = False,
 ) -> None:
     """Train a strategy over a stream of tasks, and score it after each.
 
-    An interrupted run continues from its last finished task when the same command is given again.
+    An interrupted run continues from its last checkpoint when the same command is given again.
     """
     settings = dict(map(_assignment, assignments or []))
     reuse_freed_memory()
@@ -50,10 +60,13 @@ def run(
             preset=preset,
             seed=seed,
             tasks=tasks,
+            probes=probes or (),
             data_dir=data_dir or (),
             settings=settings,
             out=out,
             keep_checkpoint=keep_checkpoint,
+            checkpoint_minutes=checkpoint_minutes,
+            continue_from=continue_from,
             overwrite=overwrite,
         )
 
@@ -61,6 +74,8 @@ def run(
     from ..results.table import Table
     from ..terminal import show
 
+    if os.environ.get("RANK", "0") != "0":
+        return  # Of the processes of one run, the first prints.
     if as_json:
         sys.stdout.write(to_json(result))
     else:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from .formats import Record
 from .spec import TaskSpec
 
 DATA_DIR_VARIABLE = "CLBENCH_DATA_DIR"
+_MOST_COLUMNS = 256
 
 
 def data_folders(given: Sequence[str | Path]) -> list[Path]:
@@ -28,34 +30,45 @@ def data_folders(given: Sequence[str | Path]) -> list[Path]:
 class HubSplit:
     def __init__(self, task: TaskSpec, split: str, data_dirs: Sequence[Path]) -> None:
         self.name = f"{task.hub} ({split})"
-        data = _from_folders(task, split, data_dirs) if data_dirs else _from_hub(task, split)
+        self._task = task
+        self._data = _from_folders(task, split, data_dirs) if data_dirs else _from_hub(task, split)
         self.class_names = {
             column.casefold(): feature.names
-            for column, feature in data.features.items()
+            for column, feature in (self._data.features or {}).items()
             if hasattr(feature, "names")
         }
-        self.columns = {column.casefold() for column in data.column_names}
-        self._data = data.select_columns(
-            [c for c in data.column_names if c.casefold() in task.columns.wanted()]
-        )
+        with _reaching(task):
+            # Some streamed files tell their columns only with their first row.
+            names = self._data.column_names or next(iter(self._data), ())
+        self.columns = {column.casefold() for column in names}
+        self._wanted = [column for column in names if column.casefold() in task.wanted_columns()]
 
     def records(self, at_most: int | None) -> Iterator[Record]:
-        """All rows, or a fixed random sample: several data sets have millions, grouped by label."""
+        """A streamed split gives its rows in order, for as long as they are asked for.
+
+        Any other gives all, or a fixed random sample: several data sets have millions, grouped by label.
+        """
         data = self._data
-        if at_most is not None and len(data) > at_most:
-            # RandomState, because its stream is frozen across NumPy versions.
-            data = data.select(np.sort(np.random.RandomState(0).permutation(len(data))[:at_most]))
-        for batch in data.with_format("arrow").iter(batch_size=1000):
-            yield from batch.rename_columns([name.casefold() for name in batch.column_names]).to_pylist()
+        with _reaching(self._task):
+            data = data.select_columns(self._wanted)
+            if at_most is not None and not self._task.streaming and len(data) > at_most:
+                # RandomState, because its stream is frozen across NumPy versions.
+                data = data.select(np.sort(np.random.RandomState(0).permutation(len(data))[:at_most]))
+            for batch in data.with_format("arrow").iter(batch_size=1000):
+                yield from batch.rename_columns([name.casefold() for name in batch.column_names]).to_pylist()
 
 
 def _from_folders(task: TaskSpec, split: str, data_dirs: Sequence[Path]) -> Any:
-    import datasets
-
     relative = Path(str(task.hub), task.config or "", f"{split}.parquet")
     path = next((folder / relative for folder in data_dirs if (folder / relative).is_file()), None)
     if path is None:
         raise UserError(f"{relative} is not in the data folder ({', '.join(map(str, data_dirs))}).")
+    return read_split(path)
+
+
+def read_split(path: Path) -> Any:
+    import datasets
+
     try:
         return datasets.Dataset(pq.read_table(path, memory_map=True), fingerprint="unused")
     except (OSError, ValueError) as error:
@@ -67,12 +80,24 @@ def _from_hub(task: TaskSpec, split: str) -> Any:
 
     if Path(str(task.hub)).exists():  # datasets would read that folder, and the result would say "hub".
         raise UserError(f"The folder ./{task.hub} hides the hub's data set. To read it, give --data-dir .")
+    options: dict[str, Any] = {"data_files": task.data_files} if task.data_files else {}
+    if any(name.lower().endswith((".csv", ".tsv")) for name in task.data_files):
+        # Otherwise `007` becomes 7 and `NA` null, and a column's type changes from chunk to chunk.
+        options["converters"] = dict.fromkeys(range(_MOST_COLUMNS), str)
+    with _reaching(task):
+        return datasets.load_dataset(
+            task.hub, task.config, split=split, revision=task.revision, streaming=task.streaming, **options
+        )
+
+
+@contextmanager
+def _reaching(task: TaskSpec) -> Iterator[None]:
     try:
-        return datasets.load_dataset(task.hub, task.config, split=split, revision=task.revision)
+        yield
     except Exception as error:  # datasets, the hub client and its HTTP library share no base class.
         unreachable = isinstance(error, FileNotFoundError | ConnectionError)
         reason = "the hub cannot be reached, or does not serve it" if unreachable else first_line(error)
         raise UserError(
             f"Cannot load {task.hub} from Hugging Face: {reason.rstrip('.')}. "
-            "Give a local copy with --data-dir, or try --stream topics, which needs no data set."
+            "Give a local copy with --data-dir, or try --stream topics or domains, which need no data set."
         ) from error

@@ -3,7 +3,7 @@
 import hashlib
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,7 +14,7 @@ from ..errors import UserError
 from ..settings import RunSettings
 from .labels import NO_LABEL
 from .rows import Row
-from .sources import Source, Split
+from .sources import Source
 from .spool import Spool
 
 HELD_OUT_EVERY = 10
@@ -36,6 +36,12 @@ class Rows:
 
     def __iter__(self) -> Iterator[Row]:
         return (Row(*self._spool[index]) for index in self._order)
+
+    def fingerprint(self) -> str:
+        content = hashlib.sha256()
+        for row in self:
+            content.update(row.digest())
+        return content.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -81,8 +87,9 @@ class _Index:
 def select(source: Source, settings: RunSettings, labelled: bool, notes: list[str]) -> Selection:
     """A document gives at least one window, so a cap on windows is a cap on rows too."""
     on_validation = settings.eval_split == "validation"
-    train_rows = _reader(source.train, settings.train_size)
-    test_rows = None if source.test is None else _reader(source.test, settings.eval_size)
+    train_limit, test_limit = _rows_to_read(source, settings)
+    train_rows = partial(source.train, train_limit)
+    test_rows = None if source.test is None else partial(source.test, test_limit)
     train = _scan(train_rows(), labelled, f"Task '{source.name}', train split", notes)
     if test_rows is None:
         train, test = train.withhold()
@@ -110,8 +117,15 @@ def select(source: Source, settings: RunSettings, labelled: bool, notes: list[st
     )
 
 
-def _reader(split: Split, cap: int | None) -> Callable[[], Iterable[Row]]:
-    return partial(split, None if cap is None else max(HUB_SAMPLE, 2 * cap))
+def _rows_to_read(source: Source, settings: RunSettings) -> tuple[int | None, int | None]:
+    """How many rows of a hub's train and test splits the choice is made from."""
+    train, scored = settings.train_size, settings.eval_size
+    least = 0 if source.streamed else HUB_SAMPLE
+    # Twice a cap leaves room for rows that are dropped; of the rows that are read, a tenth is withheld.
+    test_limit = scored and max(least, 2 * scored)
+    if source.streamed and (source.test is None or settings.eval_split == "validation"):
+        return train and scored and max(2 * train, (HELD_OUT_EVERY + 2) * scored), test_limit
+    return train and max(least, 2 * train), test_limit
 
 
 def fingerprint(selections: Iterable[Selection]) -> str:

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Protocol
 
 from ..errors import UserError
+from .documents import join_blocks, without_title
 from .embedded import load_embedded
 from .formats import Reading, Record, class_names, read_records
 from .hub import HubSplit
 from .labels import Labeller
 from .rows import Row, clean_text
 from .spec import TaskSpec
+from .spool import Spool
 
 _ROWS_TO_FIND_COLUMNS = 1000
 _NEAR_MISSES = {"labels": "label", "class": "label", "target": "label", "text_pair": "pair", "text2": "pair"}
@@ -30,6 +32,8 @@ class Source:
     train: Split
     test: Split | None
     labelled: bool
+    streamed: bool = False
+    """Whether a split gives its first rows, and reads no further, rather than a sample."""
 
 
 class _Table(Protocol):
@@ -42,7 +46,7 @@ class _Table(Protocol):
 
 def open_source(task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: list[str]) -> Source:
     """Columns are checked at once, so that a wrong one fails before anything is read in full."""
-    splits: list[list[_Table]]
+    splits: list[Sequence[_Table]]
     if task.embedded:
         origin, splits = "embedded", [[_Embedded(task.embedded, split)] for split in ("train", "test")]
     elif task.hub:
@@ -63,12 +67,15 @@ def open_source(task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: 
             if column in table.columns and getattr(task.columns, part) not in table.columns
         ]
     labelled = any(task.columns.label in table.columns for table in train)
+    if task.streaming or task.blocks:
+        train, test = ([_Documents(tables, task)] if tables else [] for tables in splits)
     return Source(
         task.name,
         origin,
         lambda at_most: _rows(train, task, at_most, notes),
         (lambda at_most: _rows(test, task, at_most, [])) if test else None,
         labelled,
+        task.streaming,
     )
 
 
@@ -88,26 +95,27 @@ def _paths(patterns: list[str], folder: Path) -> list[Path]:
 def _check_columns(table: _Table, task: TaskSpec) -> None:
     if not table.columns:
         raise UserError(f"{table.name} is empty: it has no rows.")
-    for column in sorted(task.columns.required() - table.columns):
+    for column in sorted((task.columns.required() | task.block_columns()) - table.columns):
         raise UserError(
             f"{table.name} has no '{column}' column; it has {', '.join(sorted(table.columns))}. "
             "Rename one, or map it with `columns` in a stream file."
         )
 
 
-def _rows(tables: list[_Table], task: TaskSpec, at_most: int | None, notes: list[str]) -> Iterator[Row]:
+def _rows(tables: Sequence[_Table], task: TaskSpec, at_most: int | None, notes: list[str]) -> Iterator[Row]:
     columns, labeller = task.columns, Labeller(task)
     for table in tables:
         for number, record in enumerate(table.records(at_most), 1):
             try:
                 label = labeller.name(record.get(columns.label), table.class_names.get(columns.label, []))
-                text = " ".join(filter(None, (clean_text(record.get(column)) for column in columns.text)))
-                rest = (
-                    clean_text(record.get(column))
-                    for column in (columns.title, columns.abstract, columns.pair)
+                text, title, abstract, pair = (
+                    " ".join(filter(None, (clean_text(record.get(name)) for name in names)))
+                    for names in (columns.text, columns.title, [columns.abstract], [columns.pair])
                 )
                 if label is not None:
-                    yield Row(text, *rest, label=label)  # type: ignore[misc]
+                    yield Row(
+                        without_title(text, title) if task.strip_title else text, title, abstract, pair, label
+                    )
             except ValueError as error:
                 raise UserError(f"{table.name}, record {number}: a cell {error}.") from error
     if unused := labeller.unused():
@@ -120,7 +128,7 @@ class _File:
         self._path = path
         paragraphs = task.documents == "paragraphs"
         self._reading = Reading(
-            task.columns.text[0], task.columns.wanted().union(_NEAR_MISSES), task.encoding, paragraphs, notes
+            task.columns.text[0], task.wanted_columns().union(_NEAR_MISSES), task.encoding, paragraphs, notes
         )
         self.columns = {
             column for record in islice(self.records(None), _ROWS_TO_FIND_COLUMNS) for column in record
@@ -129,6 +137,27 @@ class _File:
 
     def records(self, at_most: int | None) -> Iterator[Record]:
         return read_records(self._path, self._reading)
+
+
+class _Documents:
+    """Tables that are costly to read. Their documents are fetched once, into a temporary file."""
+
+    def __init__(self, tables: Sequence[_Table], task: TaskSpec) -> None:
+        self.name, self.columns, self.class_names = tables[0].name, tables[0].columns, tables[0].class_names
+        self._tables = tables
+        self._task = task
+        self._spools: dict[int | None, Spool] = {}
+
+    def records(self, at_most: int | None) -> Iterator[Record]:
+        at_most = at_most if self._task.streaming else None
+        if at_most not in self._spools:
+            records: Iterable[Record] = (record for table in self._tables for record in table.records(None))
+            if self._task.blocks:
+                records = join_blocks(records, self._task, at_most)
+            cells = ({name: clean_text(cell) for name, cell in r.items()} for r in islice(records, at_most))
+            self._spools[at_most] = Spool(cells)
+        spool = self._spools[at_most]
+        return (spool[index] for index in range(len(spool)))
 
 
 class _Embedded:

@@ -56,17 +56,24 @@ class Columns(_Section):
 
     text: Annotated[list[Column], BeforeValidator(_as_list), Field(min_length=1)] = ["text"]
     """Several columns are joined with a space."""
-    title: Column = "title"
+    title: Annotated[list[Column], BeforeValidator(_as_list), Field(min_length=1)] = ["title"]
     abstract: Column = "abstract"
     pair: Column = "pair"
     label: Column = "label"
 
     def wanted(self) -> frozenset[str]:
-        return frozenset([*self.text, self.title, self.abstract, self.pair, self.label])
+        return frozenset([*self.text, *self.title, self.abstract, self.pair, self.label])
 
     def required(self) -> set[str]:
         """The text, and whatever the stream file maps by name."""
-        return {*self.text, *(getattr(self, part) for part in self.model_fields_set - {"text"})}
+        return {name for part in self.model_fields_set | {"text"} for name in _as_list(getattr(self, part))}
+
+
+class Blocks(_Section):
+    """For a corpus with a row for each block of a document: the columns that put them together again."""
+
+    document: Column
+    order: Column
 
 
 class TaskSpec(_Section):
@@ -77,14 +84,25 @@ class TaskSpec(_Section):
     hub: Annotated[str, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")] | None = None
     config: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None = None
     revision: str | None = None
+    data_files: Names = []
+    streaming: bool = False
     embedded: str | None = None
     columns: Columns = Columns()
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     documents: Literal["lines", "paragraphs"] = "lines"
+    blocks: Blocks | None = None
+    strip_title: bool = False
+    questions: Name | None = None
     labels: dict[str, Annotated[Names, Field(min_length=1)]] = {}
     only: Names = []
     skip: Names = []
     split_by_class: int | None = Field(default=None, gt=0, le=1000)
+
+    def block_columns(self) -> frozenset[str]:
+        return frozenset(self.blocks.model_dump().values() if self.blocks else ())
+
+    def wanted_columns(self) -> frozenset[str]:
+        return self.columns.wanted() | self.block_columns()
 
     def task_names(self) -> list[str]:
         return (
@@ -97,8 +115,9 @@ class TaskSpec(_Section):
     def _one_source(self) -> Self:
         if bool(self.train or self.hub) == bool(self.embedded):
             raise ValueError(f"task '{self.name}' needs one of `train`, `hub` and `embedded`")
-        if (self.config or self.revision) and not self.hub:
-            raise ValueError(f"task '{self.name}' has a `config` or `revision`, but no `hub`")
+        for key in ("config", "revision", "data_files", "streaming"):
+            if getattr(self, key) and not self.hub:
+                raise ValueError(f"task '{self.name}' has `{key}`, but no `hub`")
         if self.embedded and self.embedded not in CORPORA:
             raise ValueError(str(unknown("embedded text", self.embedded, CORPORA)))
         if self.embedded and self.test:

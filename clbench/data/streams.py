@@ -99,9 +99,12 @@ def _tasks_in(folder: Path, notes: list[str]) -> list[dict[str, Any]]:
         name, split = _name_and_split(entry)
         if entry.is_dir():
             tasks.append(_task(entry.name, entry, _entries(entry, notes), folder, notes))
+        elif entry.stem.lower() == "questions" and with_splits == {""}:
+            continue  # They belong to the folder's one task.
         elif not split or name not in with_splits:
             tasks.append({"name": entry.stem, "train": entry.name})
         elif entry == (files := [file for file in entries if _name_and_split(file)[0] == name])[0]:
+            files += [file for file in entries if file.stem.lower() == "questions" and with_splits == {""}]
             tasks.append(_task(name or folder.resolve().name, folder, files, folder, notes))
     if not tasks:
         raise UserError(f"{folder} holds no subfolder and no file in a known format ({', '.join(READERS)}).")
@@ -111,13 +114,16 @@ def _tasks_in(folder: Path, notes: list[str]) -> list[dict[str, Any]]:
 def _task(name: str, folder: Path, entries: list[Path], root: Path, notes: list[str]) -> dict[str, Any]:
     files: dict[str | None, list[Path]] = {}
     for entry in entries:
-        files.setdefault(_name_and_split(entry)[1], []).append(entry)
+        is_questions = entry.stem.lower() == "questions" and entry.is_file()
+        files.setdefault("questions" if is_questions else _name_and_split(entry)[1], []).append(entry)
     if "train" not in files:
         raise UserError(f"{folder} has no train file in a known format ({', '.join(READERS)}).")
     if "test" not in files and "validation" in files:
         files["test"] = files.pop("validation")
         notes.append(f"Task '{name}' has no test file, so {files['test'][0].name} is its test split.")
     task: dict[str, Any] = {"name": name}
+    if files.get("questions"):
+        task["questions"] = str(files["questions"].pop(0).relative_to(root))
     for split in ("train", "test"):
         paths = files.pop(split, [])
         if len({path.suffix.lower() for path in paths}) > 1:

@@ -1,6 +1,7 @@
 """Classification: one head over all classes seen so far, scored with and without the task's identity."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, ClassVar
 
@@ -13,11 +14,10 @@ from ..data.labels import EITHER
 from ..data.rows import Row
 from ..data.selection import Selection
 from ..errors import UserError
-from ..examples import Example, TaskInfo, on_disk
+from ..examples import Example, TaskInfo
 from ..model import Batch, Inputs, Model, Output
 from ..pretrained import Pretrained, load_config, load_pretrained
 from ..results.classification import ClassificationResult, Predictions, Truth
-from ..settings import RunSettings
 from .base import Kind, Predictor, Task
 from .classes import ClassIndex
 from .embedding_map import MAPPED_ROWS, two_dimensions
@@ -51,6 +51,7 @@ class Classification(Kind):
     labelled = True
     has_probe = False
     unit = "examples"
+    auto_class = transformers.AutoModel
     model_type = Classifier
     result_type = ClassificationResult
     presets: ClassVar = {
@@ -82,7 +83,7 @@ class Classification(Kind):
     model: Classifier
 
     @classmethod
-    def load(cls, model_name: str) -> Pretrained:
+    def load(cls, model_name: str, as_saved: bool = False) -> Pretrained:
         config = load_config(model_name)
         can_classify = config.model_type in modeling_auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
         if not can_classify or getattr(config, "is_encoder_decoder", False):
@@ -90,13 +91,11 @@ class Classification(Kind):
                 f"Classification needs a text encoder or a causal model (BERT, RoBERTa, GPT-2 and the like), "
                 f"but {model_name} is a '{config.model_type}' model."
             )
-        return load_pretrained(model_name, config, transformers.AutoModel)
+        return load_pretrained(model_name, config, cls.auto_class, as_saved)
 
-    def __init__(
-        self, pretrained: Pretrained, selections: Sequence[Selection], settings: RunSettings, notes: list[str]
-    ) -> None:
-        super().__init__(pretrained, selections, settings, notes)
-        self._has_segments = getattr(pretrained.backbone.config, "type_vocab_size", 0) > 1
+    def read(self, selections: Sequence[Selection], notes: list[str]) -> None:
+        if self.settings.shard:
+            raise UserError("shard=true is for language modelling. Without it, each process holds a copy.")
         self._classes = ClassIndex()
         self._truth: dict[str, Truth] = {}
         self.tasks = [self._task(index, selection, notes) for index, selection in enumerate(selections)]
@@ -121,12 +120,12 @@ class Classification(Kind):
             rows=[position[row.label] for row in selection.eval],
         )
         train, scored = (
-            on_disk(self._example(row, index, labels[row.label]) for row in rows)
+            self.tokenised((self.example(row, index, labels[row.label]) for row in rows), rows, index, labels)
             for rows in (selection.train, selection.eval)
         )
         return Task(TaskInfo(index, selection.name, classes, len(self._classes.names)), train, scored)
 
-    def _example(self, row: Row, task: int, classes: tuple[int, ...]) -> Example:
+    def example(self, row: Row, task: int, classes: tuple[int, ...]) -> Example:
         tokenizer = self.model.tokenizer
         # GPT-2's tokenizer has no separator, and would run the two texts of a pair together.
         gap = "" if tokenizer.num_special_tokens_to_add(pair=True) > 2 else "\n"
@@ -153,7 +152,7 @@ class Classification(Kind):
         tokens = self.padded([example.tokens for example in examples], self.model.tokenizer.pad_token_id or 0)
         real = self.padded([[1] * len(example.tokens) for example in examples])
         segments = None
-        if self._has_segments:
+        if getattr(self.model.backbone.config, "type_vocab_size", 0) > 1:
             starts = tokens.new_tensor([example.pair_start or len(example.tokens) for example in examples])
             segments = (torch.arange(tokens.shape[1], device=tokens.device) >= starts[:, None]) * real
         weights = torch.tensor([self.total_weight(example) for example in examples], device=tokens.device)
@@ -166,14 +165,14 @@ class Classification(Kind):
             row[list(columns)] = True
         return mask.to(self.model.backbone.device)
 
-    def _within_task(self, logits: Tensor, batch: Batch) -> Tensor:
+    def within_task(self, logits: Tensor, batch: Batch) -> Tensor:
         own = self._class_mask([self.tasks[example.task].info.classes for example in batch.examples])
         return logits.masked_fill(~own, -torch.inf)
 
     def losses(self, output: Output, batch: Batch) -> Tensor:
         logits = output.logits.float()
         if self.settings.mask_classes:
-            logits = self._within_task(logits, batch)
+            logits = self.within_task(logits, batch)
         # Cross-entropy, with the probabilities of all the right classes added up.
         return logits.logsumexp(-1) - logits.masked_fill(~batch.targets, -torch.inf).logsumexp(-1)
 
@@ -204,17 +203,23 @@ class Classification(Kind):
         agnostic, aware = torch.zeros(2, len(task.eval), dtype=torch.long)
         features: dict[int, Tensor] = {}
         routed = []
-        for positions, batch in self.batches(task.eval):
+
+        def measure(item: tuple[list[int], Batch]) -> tuple[list[int], list[Output]]:
+            positions, batch = item
             outputs = [
                 predictor.predict(batch.inputs, task_id) for task_id in task_ids[predictor.task_id_use]
             ]
-            if any(output.logits.isnan().any() for output in outputs):
+            last = replace(outputs[-1], logits=self.within_task(outputs[-1].logits, batch))
+            return positions, [_on_cpu(output) for output in (outputs[0], last)]
+
+        for positions, (first, within_task) in predictor.team.map(measure, self.batches(task.eval)):
+            if first.logits.isnan().any() or within_task.logits.isnan().any():
                 raise FloatingPointError(f"the logits on '{task.info.name}' are NaN")
-            agnostic[positions] = outputs[0].logits.argmax(-1).cpu()
-            aware[positions] = self._within_task(outputs[-1].logits, batch).argmax(-1).cpu()
-            features |= {p: row for p, row in zip(positions, outputs[0].features, strict=True) if p < mapped}
-            if outputs[0].routing is not None:
-                routed.append(outputs[0].routing.cpu().double().sum(0) / len(task.eval))
+            agnostic[positions] = first.logits.argmax(-1)
+            aware[positions] = within_task.logits.argmax(-1)
+            features |= {p: row for p, row in zip(positions, first.features, strict=True) if p < mapped}
+            if first.routing is not None:
+                routed.append(first.routing.double().sum(0) / len(task.eval))
             advance(len(positions))
         predictions = Predictions(
             task_agnostic=None if predictor.task_id_use == "required" else agnostic.tolist(),
@@ -225,3 +230,8 @@ class Classification(Kind):
 
     def describe(self) -> dict[str, Any]:
         return {"classes": self._classes.names, "truth": self._truth}
+
+
+def _on_cpu(output: Output) -> Output:
+    routing = None if output.routing is None else output.routing.cpu()
+    return Output(output.logits.cpu(), output.features.cpu(), routing)

@@ -10,37 +10,16 @@ from transformers.models.auto import modeling_auto
 
 from ..data.selection import Rows, Selection
 from ..errors import UserError
-from ..examples import GENERAL, Example, Examples, TaskInfo, on_disk
-from ..model import Batch, Inputs, Model, Output
+from ..examples import GENERAL, NO_EXAMPLES, Example, Examples, TaskInfo
+from ..model import Batch, Inputs, Output
 from ..pretrained import Pretrained, load_config, load_pretrained
 from ..results.language import LanguageResult, WindowScores
-from ..settings import RunSettings
+from . import next_token
 from .base import Kind, Predictor, Task
+from .language_model import DeferredOutput, LanguageModel
 from .windows import WindowCutter
 
 _MAX_MEAN_LOSS = 300  # Beyond this, the square of a perplexity overflows.
-
-
-class LanguageModel(Model):
-    @property
-    def head(self) -> nn.Module:  # type: ignore[override]
-        return self.backbone.get_output_embeddings()
-
-    def forward(self, inputs: Inputs) -> Output:
-        wanted = inputs.attention_mask.bool() if inputs.predict_at is None else inputs.predict_at
-        features: list[Tensor] = []
-
-        def keep_wanted(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
-            features.append(arguments[0][wanted])
-            return features[0].unsqueeze(0)
-
-        # The head is the costliest layer of a small model, so it skips padding and masked tokens. A hook
-        # leaves the model's own forward pass in charge of whatever it does to the logits afterwards.
-        with self.head.register_forward_pre_hook(keep_wanted):
-            result = self.backbone(
-                input_ids=inputs.input_ids, attention_mask=inputs.attention_mask, use_cache=False
-            )
-        return Output(result.logits.squeeze(0), features[0])
 
 
 class LanguageModelling(Kind):
@@ -48,6 +27,7 @@ class LanguageModelling(Kind):
     labelled = False
     has_probe = True
     unit = "windows"
+    auto_class = transformers.AutoModelForCausalLM
     model_type = LanguageModel
     result_type = LanguageResult
     presets: ClassVar = {
@@ -60,6 +40,7 @@ class LanguageModelling(Kind):
             "max_length": 128,
             "train_size": 48,
             "eval_size": 20,
+            "probe_size": 100,
             "schedule": "cosine",
             "weight_decay": 0,
         },
@@ -79,7 +60,7 @@ class LanguageModelling(Kind):
     }
 
     @classmethod
-    def load(cls, model_name: str) -> Pretrained:
+    def load(cls, model_name: str, as_saved: bool = False) -> Pretrained:
         config = load_config(model_name)
         # BERT and its relatives have a "causal" class too, which would see the token that it predicts.
         if (
@@ -91,18 +72,15 @@ class LanguageModelling(Kind):
                 f"Language modelling needs a causal model (GPT-2, Llama, GPT-NeoX and the like), "
                 f"but {model_name} is a '{config.model_type}' model."
             )
-        pretrained = load_pretrained(model_name, config, transformers.AutoModelForCausalLM)
+        pretrained = load_pretrained(model_name, config, cls.auto_class, as_saved)
         if pretrained.tokenizer.eos_token_id is None:
             raise UserError(f"The tokenizer of {model_name} has no end-of-text token.")
         return pretrained
 
-    def __init__(
-        self, pretrained: Pretrained, selections: Sequence[Selection], settings: RunSettings, notes: list[str]
-    ) -> None:
-        super().__init__(pretrained, selections, settings, notes)
+    def read(self, selections: Sequence[Selection], notes: list[str]) -> None:
+        settings, tokenizer = self.settings, self.model.tokenizer
         if settings.mask_classes:
             raise UserError("mask_classes is a setting of classification; this stream has no classes.")
-        tokenizer = pretrained.tokenizer
         self._bos = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
         # The last target is never an input, which leaves one more position.
         room = self.model.max_positions - settings.max_length + 1
@@ -120,13 +98,16 @@ class LanguageModelling(Kind):
         ]
         self._general_rows = probe.train
         probe_windows = self._windows(probe.eval, GENERAL, settings.eval_size)
-        self._probe = Task(TaskInfo(GENERAL, probe.name), super().general_text(), probe_windows)
+        self._probe = Task(TaskInfo(GENERAL, probe.name), NO_EXAMPLES, probe_windows)
 
     def _windows(self, rows: Rows, task: int, cap: int | None) -> Examples:
-        return on_disk(self._cutter.cut(rows, task, cap))
+        return self.tokenised(self._cutter.cut(rows, task, cap), rows, task, cap)
 
     def general_text(self) -> Examples:
         return self._windows(self._general_rows, GENERAL, self.settings.train_size)
+
+    def metadata(self, text: str) -> tuple[int, ...]:
+        return self._cutter.metadata(text)
 
     def total_weight(self, example: Example) -> float:
         return sum(example.weights) if example.weights else len(example.tokens)
@@ -142,7 +123,14 @@ class LanguageModelling(Kind):
         return Batch(examples, inputs, tokens[:, 1:][wanted], weights[wanted])
 
     def losses(self, output: Output, batch: Batch) -> Tensor:
+        if isinstance(output, DeferredOutput) and (head := output.unused_head):
+            return next_token.token_losses(output.features, head, batch.targets)
         return nn.functional.cross_entropy(output.logits.float(), batch.targets, reduction="none")
+
+    def weighted_loss(self, output: Output, batch: Batch, weights: Tensor) -> Tensor:
+        if isinstance(output, DeferredOutput) and (head := output.unused_head) and torch.is_grad_enabled():
+            return next_token.weighted_loss(output.features, head, batch.targets, weights)
+        return super().weighted_loss(output, batch, weights)
 
     def scored_after(self, tasks_done: int) -> list[Task]:
         return [*self.tasks, self._probe]
@@ -155,10 +143,16 @@ class LanguageModelling(Kind):
     def _score(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> WindowScores:
         rows: dict[int, tuple[float, int, int]] = {}
         sums, counts = torch.zeros(2, self.settings.max_length, dtype=torch.float64)
-        for positions, batch in self.batches(task.eval):
-            losses = self.losses(predictor.predict(batch.inputs, None), batch).cpu().double()
-            by_window = losses.split([len(window.tokens) for window in batch.examples])
-            for position, window, loss in zip(positions, batch.examples, by_window, strict=True):
+
+        def measure(item: tuple[list[int], Batch]) -> tuple[list[int], Sequence[Example], Tensor]:
+            positions, batch = item
+            with predictor.autocast():
+                losses = self.losses(predictor.predict(batch.inputs, None), batch)
+            return positions, batch.examples, losses.cpu().double()
+
+        for positions, windows, losses in predictor.team.map(measure, self.batches(task.eval)):
+            by_window = losses.split([len(window.tokens) for window in windows])
+            for position, window, loss in zip(positions, windows, by_window, strict=True):
                 if not loss.mean() < _MAX_MEAN_LOSS:
                     raise FloatingPointError(f"the loss on '{task.info.name}' is {loss.mean():.3g}")
                 rows[position] = (round(loss.sum().item(), 6), len(loss), window.text_bytes)

@@ -21,23 +21,22 @@ class WindowCutter:
         self._metadata_length = metadata_length
 
     def cut(self, rows: Iterable[Row], task: int, cap: int | None) -> Iterator[Example]:
-        if cap is None:
-            return chain.from_iterable(self._windows(row, task, None) for row in rows)
-        return islice(_in_turns(self._windows(row, task, cap) for row in rows), cap)
+        documents = (self._windows(row, task, document, cap) for document, row in enumerate(rows))
+        return chain.from_iterable(documents) if cap is None else islice(_in_turns(documents), cap)
 
-    def _windows(self, row: Row, task: int, cap: int | None) -> Iterator[Example]:
+    def _windows(self, row: Row, task: int, document: int, cap: int | None) -> Iterator[Example]:
         limit = None if cap is None else cap * self._body_length + 1
         tokens, starts = self._encode(row.text, limit)
         tokens.append(self._tokenizer.eos_token_id)
         # Windows share the text out by where their first tokens start, so no byte is counted twice.
         cuts = [0, *[*starts, len(row.text)][self._body_length :: self._body_length], len(row.text)]
-        metadata = self._metadata(row)
+        metadata = self.metadata("\n".join(filter(None, (row.title, row.abstract))))
         for number, (start, end) in enumerate(islice(pairwise(cuts), cap)):
             body = tokens[number * self._body_length : (number + 1) * self._body_length]
-            yield Example(tuple(body), task, metadata=metadata, text_bytes=len(row.text[start:end].encode()))
+            size = len(row.text[start:end].encode())
+            yield Example(tuple(body), task, metadata=metadata, document=document, text_bytes=size)
 
-    def _metadata(self, row: Row) -> tuple[int, ...]:
-        text = "\n".join(filter(None, (row.title, row.abstract)))
+    def metadata(self, text: str) -> tuple[int, ...]:
         if not text or not self._metadata_length:
             return ()
         tokens, _ = self._encode(text + "\n", self._metadata_length)

@@ -7,7 +7,8 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from . import metrics
-from .schema import Record, Result
+from .record import Record
+from .schema import Result
 from .table import Table, number
 
 

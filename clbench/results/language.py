@@ -8,7 +8,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from .metrics import forgetting
-from .schema import Record, Result
+from .probes import probe_cells, probe_tables, stage_name
+from .record import Record
+from .schema import Result
 from .table import Table, change, number
 
 
@@ -59,7 +61,10 @@ _MATRICES: dict[str, Callable[[WindowScores], float | None]] = {
 
 
 class LanguageResult(Result):
-    """Matrices have a row for the base model and one after each task; a column per task, then the probe."""
+    """Matrices have a row for the base model and one after each task; a column per task, then the probe.
+
+    A run that was continued with further tasks has no scores on them from the stages whose weights were gone.
+    """
 
     kind: Literal["language_modelling"]
     metrics: LanguageMetrics
@@ -68,27 +73,34 @@ class LanguageResult(Result):
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        size = len(self.tasks) + 1
-        if len(self.scores) != size or any([*stage][:-1] != self.tasks for stage in self.scores):
+        covered = [[*stage][:-1] for stage in self.scores]
+        least = [len(self.tasks), *range(1, len(self.tasks) + 1)]
+        if len(covered) != len(least) or any(
+            names != self.tasks[: max(len(names), needed)]
+            for names, needed in zip(covered, least, strict=True)
+        ):
             raise ValueError("its scores do not cover its tasks")
         return self
 
     @classmethod
     def from_scores(cls, **fields: Any) -> Result:
         stages = [[WindowScores.model_validate(s) for s in stage.values()] for stage in fields["scores"]]
-        matrices = {name: [list(map(value, stage)) for stage in stages] for name, value in _MATRICES.items()}
+        matrices = {
+            name: [_row(value, stage, len(stages[0])) for stage in stages]
+            for name, value in _MATRICES.items()
+        }
         return cls(**fields, matrices=matrices, metrics=language_metrics(stages))
 
     def tables(self) -> list[Table]:
         names = list(self.scores[0])
-        matrix = [[scores.perplexity() for scores in stage.values()] for stage in self.scores]
-        stages = ["base model", *(f"after {task}" for task in self.tasks)]
+        matrix: Any = [_row(WindowScores.perplexity, [*stage.values()], len(names)) for stage in self.scores]
+        stages = [stage_name(self.tasks, done) for done in range(len(matrix))]
         rows = [[stage, *map(number, row)] for stage, row in zip(stages, matrix, strict=True)]
         base, final = matrix[0], matrix[-1]
         gains = [
             [
                 task,
-                change(matrix[j][j], matrix[j + 1][j]),
+                change(matrix[j][j], matrix[j + 1][j]) if matrix[j][j] else "-",
                 change(matrix[j + 1][j], final[j]) if j + 1 < len(self.tasks) else "-",
                 change(base[j], final[j]),
             ]
@@ -100,6 +112,7 @@ class LanguageResult(Result):
         return [
             Table("Perplexity (lower is better)", ["", *names], rows, trained),
             Table("Change in perplexity", ["", "while trained", "afterwards", "base to end"], gains),
+            *probe_tables(self.probes),
         ]
 
     def headline(self) -> dict[str, str]:
@@ -111,10 +124,18 @@ class LanguageResult(Result):
             "probe against base": change(metrics.base_general_ppl, metrics.general_ppl),
             "forgetting (bits/byte)": number(metrics.fm_bpb, 3),
             "rank score (bits/byte)": number(metrics.rank_bpb, 3),
+            **probe_cells(self.probes.get(stage_name(self.tasks, len(self.tasks)), {})),
         }
 
     def final_errors(self) -> dict[str, list[float]]:
         return {name: scores.mean_losses() for name, scores in self.scores[-1].items()}
+
+
+def _row(
+    value: Callable[[WindowScores], float | None], stage: list[WindowScores], width: int
+) -> list[float | None]:
+    *domains, probe = map(value, stage)
+    return [*domains, *[None] * (width - len(stage)), probe]
 
 
 def language_metrics(stages: list[list[WindowScores]]) -> LanguageMetrics:

@@ -4,15 +4,13 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from .probes import ProbeScore
+from .record import Record
 from .table import Table, number
 
 RESULT_SCHEMA = 1
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, serialize_by_alias=True)
 
 
 class Cost(Record):
@@ -85,7 +83,9 @@ class Result(Record):
     hardware: dict[str, Any]
     finished_at: str
     resumed_from_task: int
-    probes: dict[str, Any] = {}
+    probes: dict[str, dict[str, ProbeScore]] = Field(default_factory=dict)
+    """By stage, then by probe."""
+    probe_fingerprints: dict[str, str] = Field(default_factory=dict)
     matrices: dict[str, Any]
     training_loss: dict[str, list[float]]
     scores: list[Any]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..examples import Example, Examples, TaskInfo
 from ..model import Inputs, Model, Output
+from ..settings import RunSettings
 
 if TYPE_CHECKING:
     from ..training.context import Context
@@ -33,6 +34,8 @@ class Traits:
     uses_general_data: bool = False
     """Opens `ctx.general_text()`."""
     grows: bool = False
+    shardable: bool = False
+    """Works with `shard=true`: it only chooses rows and weights, and grows only the backbone, once."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,9 @@ class Strategy(nn.Module):
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         """Shared settings, such as `lr`, that this method needs in place of the preset's."""
         return {}
+
+    def accept(self, model: Model, settings: RunSettings) -> None:
+        """Raises `UserError` for a model or shared settings that it cannot serve, before anything is run."""
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         """Adds adapters, blocks or prompts. Reads no data, because resuming calls it again."""

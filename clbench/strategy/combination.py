@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ..errors import UserError
 from ..examples import Example, Examples, TaskInfo, lazy
 from ..model import Inputs, Model, Output
+from ..settings import RunSettings
 from .base import Phase, Strategy, Traits
 from .foreign import ForeignLoop
 
@@ -30,7 +31,10 @@ class Combination(Strategy):
         self._refuse_conflicts()
         self._owners = {hook: self._owner(hook) for hook in _OWNED_HOOKS}
         flags: dict[str, Any] = {flag: any(getattr(p.traits, flag) for p in self.parts) for flag in _FLAGS}
+        flags["shardable"] = all(part.traits.shardable for part in self.parts)
         self.traits = replace(self._owners["forward"].traits, **flags)
+        self.built_in = all(type(part).__module__.startswith("clbench.strategies.") for part in self.parts)
+        self.defines_prediction = overrides(self._owners["forward"], "forward")
 
     @property
     def foreign_loop(self) -> ForeignLoop | None:
@@ -44,7 +48,7 @@ class Combination(Strategy):
                 raise UserError(f"'{name}' cannot combine with '{other}': {part.incompatible[other]}.")
 
     def _owner(self, hook: str) -> Strategy:
-        owners = [name for name, part in self.by_name.items() if _overrides(part, hook)]
+        owners = [name for name, part in self.by_name.items() if overrides(part, hook)]
         if len(owners) > 1:
             raise UserError(f"'{owners[0]}' cannot combine with '{owners[1]}': both {_OWNED_HOOKS[hook]}.")
         return self.by_name[owners[0]] if owners else self.parts[0]
@@ -53,6 +57,10 @@ class Combination(Strategy):
         # The right learning rate depends on which weights train, so their owner has the last word.
         parts = [*self.parts, self._owners["phases"]]
         return {key: value for part in parts for key, value in part.defaults(kind, preset).items()}
+
+    def accept(self, model: Model, settings: RunSettings) -> None:
+        for part in self.parts:
+            part.accept(model, settings)
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         for part in self.parts:
@@ -69,7 +77,7 @@ class Combination(Strategy):
 
     def phases(self, model: Model, task: TaskInfo) -> Iterable[Phase]:
         owner = self._owners["phases"]
-        return owner.phases(model, task) if _overrides(owner, "phases") else super().phases(model, task)
+        return owner.phases(model, task) if overrides(owner, "phases") else super().phases(model, task)
 
     def batch(self, rows: list[Example], ctx: "Context") -> list[Example]:
         for part in self.parts:
@@ -92,7 +100,7 @@ class Combination(Strategy):
             part.end_task(model, data, ctx)
 
 
-def _overrides(part: Strategy, hook: str) -> bool:
+def overrides(part: Strategy, hook: str) -> bool:
     return getattr(type(part), hook) is not getattr(Strategy, hook)
 
 

@@ -1,18 +1,34 @@
-"""A run's state after its last finished task, in safetensors and JSON."""
+"""A run's state after its last finished task, and inside the next, in safetensors and JSON."""
 
+import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 from ..errors import UserError, first_line
+from ..examples import TaskInfo
+from ..results.probes import ProbeScore
 from ..results.schema import Cost
 from ..results.store import replacing
 from .learner import Learner
 from .state import restore_state, split_state
+from .tensor_files import read_tensors, write_tensors
+
+
+class Midway(BaseModel):
+    """How far the task after the last finished one has come."""
+
+    phase: int
+    phase_steps: int
+    task_steps: int
+    losses: list[float]
+    extra_state: dict[str, Any] = {}
 
 
 class RunState(BaseModel):
@@ -21,65 +37,112 @@ class RunState(BaseModel):
     model_config = ConfigDict(serialize_by_alias=True)
 
     schema_version: Literal[1] = Field(default=1, alias="schema")
+    tasks: list[TaskInfo] = []
+    """All the tasks of the run; none until the base model is scored."""
+    code: list[str] = []
+    """A hash of the source of each strategy that is not built in."""
     tasks_done: int = 0
     scores: list[dict[str, Any]] = []
+    probes: dict[str, dict[str, ProbeScore]] = {}
     training_loss: dict[str, list[float]] = {}
     cost: Cost = Cost()
     trainable: list[str] = []
     extra_state: dict[str, Any] = {}
+    midway: Midway | None = None
 
 
 class Checkpoint:
+    """The state file names the tensors and is replaced last, so a kill leaves one whole checkpoint."""
+
     def __init__(self, run_folder: Path) -> None:
         self.folder = run_folder / "checkpoint"
+        self.blueprint = self.folder / "model"
+        """The configuration and tokenizer of the model before any growth."""
         self._state_file = self.folder / "state.json"
 
     def save(self, learner: Learner, state: RunState) -> None:
-        """The state file names the weights and is replaced last, so a kill leaves one whole checkpoint."""
-        self.folder.mkdir(exist_ok=True)
+        """After a task."""
         tensors, state.extra_state = split_state(learner)
         state.trainable = [name for name, weight in learner.named_parameters() if weight.requires_grad]
-        buffers = dict(learner.named_buffers(remove_duplicate=False))
-        # safetensors refuses views of one another, which a strategy's buffers may be.
-        tensors = {name: (t.clone() if name in buffers else t).contiguous() for name, t in tensors.items()}
-        weights = self._weights_file(state)
-        with replacing(weights) as draft:
-            try:
-                save_file(tensors, draft)
-            except SafetensorError as error:  # How it reports a full disk.
-                raise UserError(f"Cannot write {weights}: {first_line(error)}.") from error
-        with replacing(self._state_file) as draft:
-            draft.write_text(state.model_dump_json(), encoding="utf-8")
-        for stale in set(self.folder.iterdir()) - {weights, self._state_file}:
-            stale.unlink()
+        state.midway = None
+        write_tensors(tensors, self._after_task(state), learner.team)
+        learner.team.first_does(lambda: self._commit(learner, state))
+
+    def save_midway(self, learner: Learner, state: RunState, midway: Midway, loop: dict[str, Tensor]) -> None:
+        """Inside a task. The weights that it began with stay too, because its first hooks run again."""
+        tensors, midway.extra_state = split_state(learner)
+        state.midway = midway
+        write_tensors(tensors, self._in_task(midway, state) / "learner", learner.team)
+        write_tensors(loop, self._in_task(midway, state) / "loop", learner.team)
+        learner.team.first_does(lambda: self._commit(learner, state))
 
     def read(self) -> RunState:
-        """The saved state, or an empty one if no task has finished."""
+        """The saved state, or an empty one if there is none."""
         if not self._state_file.exists():
             return RunState()
-        try:
+        with self.reading():
             return RunState.model_validate_json(self._state_file.read_bytes())
-        except ValueError as error:
-            raise self._unusable(error) from error
 
     def restore(self, learner: Learner, state: RunState) -> None:
-        try:
-            restore_state(learner, load_file(self._weights_file(state)), state.extra_state, learner.device)
-        except (OSError, ValueError, KeyError, AttributeError, RuntimeError, SafetensorError) as error:
-            raise self._unusable(error) from error
+        with self.reading():
+            restore_state(learner, read_tensors(self._after_task(state)), state.extra_state, learner.device)
         trainable = set(state.trainable)
         for name, weight in learner.named_parameters():
             weight.requires_grad_(name in trainable)
+
+    def restore_midway(
+        self, learner: Learner, state: RunState, midway: Midway
+    ) -> Iterator[tuple[str, Tensor]]:
+        """Returns the loop's own tensors."""
+        folder = self._in_task(midway, state)
+        restore_state(learner, read_tensors(folder / "learner"), midway.extra_state, learner.device)
+        return read_tensors(folder / "loop")
+
+    def copy_from(self, other: "Checkpoint") -> None:
+        """Files are replaced and never changed, so hard links serve as copies where the disk has them."""
+        self.remove()
+        with replacing(self._state_file) as draft:
+            skipped = shutil.ignore_patterns(self._state_file.name)
+            shutil.copytree(other.folder, self.folder, ignore=skipped, copy_function=_link_or_copy)
+            shutil.copy(other._state_file, draft)
 
     def remove(self) -> None:
         self._state_file.unlink(missing_ok=True)  # First, so that it never names weights that are gone.
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _weights_file(self, state: RunState) -> Path:
-        return self.folder / f"after-task-{state.tasks_done}.safetensors"
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, KeyError, AttributeError, RuntimeError, SafetensorError) as error:
+            raise UserError(
+                f"The checkpoint in {self.folder} is damaged, or from a newer clbench ({first_line(error)}). "
+                "Delete that folder to start the run afresh."
+            ) from error
 
-    def _unusable(self, error: Exception) -> UserError:
-        return UserError(
-            f"The checkpoint in {self.folder} is damaged, or from a newer clbench ({first_line(error)}). "
-            "Delete that folder to start the run afresh."
-        )
+    def _commit(self, learner: Learner, state: RunState) -> None:
+        with replacing(self._state_file) as draft:
+            if not self._state_file.exists():
+                learner.kind.pretrained.save_blueprint(self.blueprint)
+            draft.write_text(state.model_dump_json(), encoding="utf-8")
+        current = {
+            self.blueprint,
+            self._after_task(state),
+            state.midway and self._in_task(state.midway, state),
+        }
+        for entry in self.folder.iterdir():
+            if entry.is_dir() and entry not in current:
+                shutil.rmtree(entry)
+
+    def _after_task(self, state: RunState) -> Path:
+        return self.folder / f"after-task-{state.tasks_done}"
+
+    def _in_task(self, midway: Midway, state: RunState) -> Path:
+        return self.folder / f"in-task-{state.tasks_done + 1}-step-{midway.task_steps}"
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy(source, target)

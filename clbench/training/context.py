@@ -1,6 +1,8 @@
 """What a strategy's hooks may ask of the harness while one task is trained."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
 
 import numpy as np
 from torch import Tensor, nn
@@ -8,6 +10,7 @@ from torch import Tensor, nn
 from ..errors import UserError
 from ..examples import Example, Examples, TaskInfo
 from ..model import Batch
+from ..writer import BATCH_SIZE, Writer
 from .learner import Learner
 from .seeds import generator
 
@@ -33,11 +36,31 @@ class Context:
 
     def loss(self, batch: Batch) -> Tensor:
         """The batch's mean loss under the whole combination of strategies, without penalties."""
-        return self._learner.weighted_loss(batch, self.task.index)[0] / batch.weights.sum()
+        output = self._learner.predict(batch.inputs, self.task.index)
+        return self._learner.loss(output, batch, 1 / batch.weights.sum().item())
 
     def trainable(self) -> dict[str, nn.Parameter]:
         """The weights of the current or latest phase, under names that stay the same from task to task."""
         return {name: weight for name, weight in self._learner.named_parameters() if weight.requires_grad}
+
+    def generate(self, model: str, prompts: Iterable[str], max_tokens: int) -> list[str]:
+        """The greedy replies of a local instruct model. They are cached, and always counted as cost."""
+        meter, team = self._learner.meter, self._learner.team
+
+        def replies() -> list[str]:
+            writer = Writer(model, self._learner.device)
+            meter.watch(writer.backbone)
+            found, chats = [], ([prompt] for prompt in prompts)
+            while batch := list(islice(chats, BATCH_SIZE)):
+                key = ("replies", writer.record.fingerprint, batch, max_tokens)
+                found += meter.cached(key, partial(writer.reply, batch, max_tokens))
+            return found
+
+        return team.first_does(replies)
+
+    def metadata(self, text: str) -> tuple[int, ...]:
+        """`text` as a window's `metadata`: tokenised, and cut to the room that there is for it."""
+        return self._learner.kind.metadata(text)
 
     def general_text(self) -> Examples:
         """Windows from the probe's training split; none in classification."""

@@ -1,8 +1,8 @@
 """Model and strategy in one module, which computes the whole loss."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,9 +11,15 @@ from ..examples import TaskInfo
 from ..kinds import Kind
 from ..model import Batch, Inputs, Output
 from ..strategy.combination import Combination
+from ..team import Team
+from .meter import Meter
+from .seeds import reseed
+from .sharding import shard
 
 if TYPE_CHECKING:
     from .context import Context
+
+T = TypeVar("T")
 
 
 class Learner(nn.Module):
@@ -24,11 +30,20 @@ class Learner(nn.Module):
         self.strategy = strategy
         self.device = device
         self.precision = precision
+        self.team = Team()
+        self.meter = Meter(self.team)
+        self._tasks_grown = 0
         if kind.settings.gradient_checkpointing:
             self.model.backbone.activation_checkpointing_enable({"use_reentrant": False})
             # Only the reentrant form needs this, and it would drag gradients through frozen blocks.
             self.model.backbone.disable_input_require_grads()
-        self.to(device).eval()
+        self._place()
+        if not kind.settings.shard:  # A sharded head is whole only inside the model's own pass.
+            self.model.find_shortcuts()
+        # Another author's strategy might call features frozen that are not, and spoil every later run.
+        if strategy.built_in:
+            self.model.cached = lambda key, work: self.meter.cached((self._base_model(), key), work)
+        self.meter.watch(self.model.backbone)
 
     @property
     def task_id_use(self) -> str:
@@ -37,7 +52,29 @@ class Learner(nn.Module):
     def grow(self, task: TaskInfo) -> None:
         self.kind.grow(task)
         self.strategy.grow(self.model, task)
-        self.to(self.device).eval()
+        self._tasks_grown += 1
+        self._place()
+
+    def grow_to(self, tasks: int, seed: int) -> None:
+        for task in self.kind.tasks[self._tasks_grown : tasks]:
+            reseed(seed, task.info.index, "grow")
+            self.grow(task.info)
+
+    def shard(self) -> None:
+        shard(self.model.backbone, self.team)
+
+    def of_base_model(self, key: object, work: Callable[[], T]) -> T:
+        """Scores of the model before any training, which are the same for every strategy."""
+        if self.team.size > 1:  # One process might find the entry while the others wait for it to take part.
+            return work()
+        return self.meter.cached((self._base_model(), self.kind.settings.micro_batch_size, key), work)
+
+    def _base_model(self) -> tuple[str, ...]:
+        return self.kind.name, self.kind.pretrained.record.fingerprint, self.precision
+
+    def _place(self) -> None:
+        (self.strategy if self.kind.settings.shard else self).to(self.device)
+        self.eval()
 
     def train_only(self, parameters: Iterable[nn.Parameter]) -> list[nn.Parameter]:
         """Freezes every other weight and turns training mode on."""
@@ -59,15 +96,23 @@ class Learner(nn.Module):
 
     def predict(self, inputs: Inputs, task_id: int | None) -> Output:
         with self.autocast():
-            return self.strategy(self.model, inputs, task_id)
+            # Until the first task a strategy has grown nothing, so the base model answers alone.
+            if self._tasks_grown and self.strategy.defines_prediction:
+                return self.strategy(self.model, inputs, task_id)
+            return self.model.deferred(inputs)
 
-    def weighted_loss(self, batch: Batch, task_id: int) -> tuple[Tensor, Output]:
-        output = self.predict(batch.inputs, task_id)
-        return (self.kind.losses(output, batch) * batch.weights).sum(), output
+    def loss(self, output: Output, batch: Batch, factor: float) -> Tensor:
+        """`factor` times the weighted sum of the targets' losses."""
+        with self.autocast():
+            return self.kind.weighted_loss(output, batch, batch.weights * factor)
 
-    def forward(self, batch: Batch, ctx: "Context", step_weight: float, step_rows: int) -> Tensor:
+    def forward(
+        self, batch: Batch, ctx: "Context", step_weight: float, step_rows: int, scale: float
+    ) -> Tensor:
         """This micro-batch's share of its step's loss, so that the shares add up however the step is cut."""
-        loss, output = self.weighted_loss(batch, ctx.task.index)
+        output = self.predict(batch.inputs, ctx.task.index)
         with self.autocast():
             penalty = self.strategy.penalty(self.model, output, ctx)
-        return loss / step_weight + penalty * (len(batch.examples) / step_rows)
+        return self.loss(output, batch, scale / step_weight) + penalty * (
+            scale * len(batch.examples) / step_rows
+        )

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from itertools import islice
+from typing import Any
 
-import torch
-from accelerate import Accelerator
 from torch import nn
 
 from ..errors import UserError
@@ -12,21 +13,25 @@ from ..examples import Example
 from ..kinds.base import Task
 from ..progress import Reporter
 from ..results.schema import Cost
-from ..settings import RunSettings
 from ..strategy.base import Phase
+from ..team import new_accelerator
+from .checkpoint import Midway
 from .context import Context
 from .learner import Learner
+from .midway import MidwayCheckpoints
+from .optimizer import clip_gradients, lr_factor, new_optimizer
 from .seeds import generator, reseed
 
 
 class Loop:
     def __init__(self, learner: Learner, seed: int, reporter: Reporter) -> None:
         self._learner = learner
+        self._team = learner.team
         self._settings = learner.kind.settings
         self._seed = seed
         self._reporter = reporter
 
-    def train_task(self, task: Task, cost: Cost) -> list[float]:
+    def train_task(self, task: Task, cost: Cost, checkpoints: MidwayCheckpoints | None = None) -> list[float]:
         """Runs the strategy's hooks and phases on one task. Returns the loss of each step."""
         learner, strategy, model = self._learner, self._learner.strategy, self._learner.model
         ctx = Context(learner, task.info, self._seed)
@@ -40,11 +45,15 @@ class Loop:
             if not weights:
                 raise UserError("A phase needs weights to train. A strategy that trains none has no phases.")
             trained.update(weights)
-            reseed(self._seed, task.info.index, number, "dropout")
-            losses += self._train_phase(phase, weights, examples, ctx, cost)
+            if checkpoints and checkpoints.resumed and number < checkpoints.resumed.phase:
+                ctx.step += self._steps(examples)
+            else:
+                self._train_phase(number, phase, weights, examples, ctx, cost, losses, checkpoints)
             learner.eval()
         reseed(self._seed, task.info.index, "end")
         strategy.end_task(model, task.train, ctx)
+        if not self._settings.shard:
+            self._team.align(learner)
         if trained:
             trained.update(ctx.trainable().values())  # A hook may fit further weights with its own optimiser.
         cost.trainable_parameters = max(cost.trainable_parameters, sum(weight.numel() for weight in trained))
@@ -52,83 +61,82 @@ class Loop:
         return losses
 
     def _train_phase(
-        self, phase: Phase, weights: list[nn.Parameter], examples: Sequence[Example], ctx: Context, cost: Cost
-    ) -> list[float]:
-        strategy, settings = self._learner.strategy, self._settings
+        self,
+        number: int,
+        phase: Phase,
+        weights: list[nn.Parameter],
+        examples: Sequence[Example],
+        ctx: Context,
+        cost: Cost,
+        losses: list[float],
+        checkpoints: MidwayCheckpoints | None,
+    ) -> None:
+        strategy, settings, rank = self._learner.strategy, self._settings, self._team.rank
         name = f"{ctx.task.name} {phase.name}".strip()
-        steps = settings.epochs * math.ceil(len(examples) / settings.batch_size)
-        optimizer = _optimizer(weights, settings)
-        # A new one for each phase: it wraps the model as it has grown, and holds on to its optimiser.
-        accelerator = Accelerator()
-        module, optimizer = accelerator.prepare(self._learner, optimizer)
-        losses = []
+        reseed(self._seed, ctx.task.index, number, f"dropout{rank or ''}")
+        steps, done, earlier_losses = self._steps(examples), 0, len(losses)
+        draws = self._draws(len(examples), ctx.task.index, first_step=ctx.step)
+        optimizer = new_optimizer(weights, settings)
+        if checkpoints and (position := checkpoints.resumed):
+            checkpoints.restore(position, optimizer)
+            done, ctx.step, losses[:] = position.phase_steps, position.task_steps, position.losses
+        # Wrapped anew for each phase, because the model may have grown and other weights train.
+        module = self._learner if settings.shard else new_accelerator().prepare(self._learner)
         with self._reporter.bar(f"train {name}", steps) as advance:
-            for step, drawn in enumerate(self._shuffled_batches(examples, ctx)):
+            advance(done)
+            for step, drawn in islice(enumerate(draws), done, None):
                 for group in optimizer.param_groups:
                     group["lr"] = settings.lr * phase.lr_scale * lr_factor(step, steps, settings)
-                rows = [strategy.weigh(row) for row in strategy.batch(drawn, ctx)]
+                rows = [strategy.weigh(row) for row in strategy.batch([examples[i] for i in drawn], ctx)]
                 # A step without targets has no loss. Taking it would still move the weights, by momentum.
                 if rows := [row for row in rows if self._learner.kind.total_weight(row) > 0]:
-                    optimizer.zero_grad()
-                    losses.append(self._backward(accelerator, module, rows, ctx, cost))
-                    self._clip(accelerator, weights, ctx)
+                    losses.append(self._backward(module, rows, ctx, cost))
+                    if not math.isfinite(clip_gradients(weights, settings)):
+                        raise FloatingPointError(f"the gradient is not finite {_at(ctx)}")
                     optimizer.step()
+                    optimizer.zero_grad()
                 ctx.step += 1
                 advance(1)
-        optimizer.zero_grad()
-        if not losses:
+                if checkpoints and checkpoints.due():
+                    position = Midway(phase=number, phase_steps=step + 1, task_steps=ctx.step, losses=losses)
+                    checkpoints.save(position, optimizer)
+        if len(losses) == earlier_losses:
             raise UserError(f"Nothing was trained in '{name}': the strategy left no target with any weight.")
-        return losses
 
-    def _shuffled_batches(self, examples: Sequence[Example], ctx: Context) -> Iterator[list[Example]]:
-        size = self._settings.batch_size
-        for _ in range(self._settings.epochs):
-            order = generator(self._seed, ctx.task.index, ctx.step, "order").permutation(len(examples))
-            for start in range(0, len(order), size):
-                yield [examples[int(position)] for position in order[start : start + size]]
+    def _steps(self, examples: Sequence[Example]) -> int:
+        return self._settings.epochs * math.ceil(len(examples) / self._settings.batch_size)
 
-    def _backward(
-        self, accelerator: Accelerator, module: nn.Module, rows: list[Example], ctx: Context, cost: Cost
-    ) -> float:
+    def _draws(self, count: int, task: int, first_step: int) -> Iterator[list[int]]:
+        """The positions of each step's examples."""
+        starts = range(0, count, self._settings.batch_size)
+        for epoch in range(self._settings.epochs):
+            order = generator(self._seed, task, first_step + epoch * len(starts), "order").permutation(count)
+            yield from (order[start : start + starts.step].tolist() for start in starts)
+
+    def _backward(self, module: Any, rows: list[Example], ctx: Context, cost: Cost) -> float:
         """Accumulates the gradient of the step's loss: a mean over all its targets, plus the penalty."""
+        team = self._team
         step_weight = sum(map(self._learner.kind.total_weight, rows))
+        batches = list(ctx.batches(rows, _even_size(len(rows), self._settings.micro_batch_size, team.size)))
+        cost.tokens_supervised += sum(len(batch.weights) for batch in batches)
+        last_turn = math.ceil(len(batches) / team.size)
         total = 0.0
-        for batch in ctx.batches(rows, _even_size(len(rows), self._settings.micro_batch_size)):
-            loss = module(batch, ctx, step_weight, len(rows))
-            accelerator.backward(loss)
-            total += loss.item()
-            cost.tokens_supervised += len(batch.weights)
-        if not math.isfinite(total):
-            raise FloatingPointError(f"the loss is {total} at step {ctx.step + 1} of '{ctx.task.name}'")
+        for turn, (batch, own) in enumerate(team.my_turns(batches), 1):
+            with module.no_sync() if turn < last_turn and hasattr(module, "no_sync") else nullcontext():
+                # Processes average their gradients, so each counts its share as many times as there are.
+                loss = module(batch, ctx, step_weight, len(rows), scale=team.size * own)
+                loss.backward()
+            total += loss.item() / team.size
+        if not math.isfinite(total := sum(team.gather(total))):
+            raise FloatingPointError(f"the loss is {total} {_at(ctx)}")
         return round(total, 6)
 
-    def _clip(self, accelerator: Accelerator, weights: list[nn.Parameter], ctx: Context) -> None:
-        norm = accelerator.clip_grad_norm_(weights, self._settings.max_grad_norm or math.inf)
-        if not norm.isfinite():
-            raise FloatingPointError(
-                f"the gradient is not finite at step {ctx.step + 1} of '{ctx.task.name}'"
-            )
+
+def _at(ctx: Context) -> str:
+    return f"at step {ctx.step + 1} of '{ctx.task.name}'"
 
 
-def lr_factor(step: int, steps: int, settings: RunSettings) -> float:
-    """Warm-up, then decay. It is never 0, which in a short phase would waste a good part of the data."""
-    warmup = math.ceil(round(settings.warmup * steps, 9))
-    if step < warmup:
-        return (step + 1) / warmup
-    peak = max(warmup - 1, 0)
-    progress = (step - peak) / (steps - peak)
-    decays = {"cosine": (1 + math.cos(math.pi * progress)) / 2, "linear": 1 - progress, "constant": 1.0}
-    return decays[settings.schedule]
-
-
-def _optimizer(weights: list[nn.Parameter], settings: RunSettings) -> torch.optim.Optimizer:
-    groups = [
-        {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": settings.weight_decay},
-        {"params": [weight for weight in weights if weight.ndim <= 1], "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, lr=settings.lr, fused=True)
-
-
-def _even_size(rows: int, most: int) -> int:
+def _even_size(rows: int, most: int, processes: int) -> int:
     """Five rows go as 3 + 2 rather than 4 + 1, which needs less memory for the same work."""
-    return math.ceil(rows / math.ceil(rows / most))
+    turns = math.ceil(rows / (most * processes))
+    return math.ceil(rows / (turns * processes))

@@ -1,55 +1,116 @@
-"""Measures and counts what a run costs."""
+"""Measures and counts what a run costs, whether the work is done or taken from the cache."""
 
+import gzip
+import json
+import platform
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
+import safetensors.torch
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from .. import cache
+from ..data.spool import compact_json
 from ..results.schema import Cost
+from ..team import Team
+
+T = TypeVar("T")
+
+_TOKEN_FIELDS = {"train": "tokens_processed", "eval": "tokens_scored"}
+
+
+def hardware(device: torch.device) -> dict[str, Any]:
+    return {
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "threads": torch.get_num_threads(),
+        "cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
+        "system": platform.system(),
+    }
 
 
 class Meter:
-    def __init__(self, backbone: nn.Module, device: torch.device) -> None:
+    def __init__(self, team: Team) -> None:
         self.cost = Cost()
-        self._device = device
+        self._team = team
         self._activity = ""
-        if device.type == "cuda":
-            torch.cuda.reset_peak_memory_stats(device)
+        self._since = 0.0
+        self._tokens = 0
+        if team.device.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(team.device)
 
-        # On the model itself, so that no pass escapes: not a strategy's own, nor one through a copy.
+    def watch(self, backbone: Any) -> None:
+        """Counts on the model itself, so no pass escapes: not a strategy's own, nor one through a copy."""
+
         def count(_: nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
             given = (*arguments[:1], named.get("input_ids"), named.get("inputs_embeds"))
             rows, length = next(value for value in given if value is not None).shape[:2]
             mask = named.get("attention_mask")
             tokens = int(mask[:, -length:].sum()) if mask is not None and mask.ndim == 2 else rows * length
-            if self._activity == "train":
-                self.cost.tokens_processed += tokens
-            else:
-                self.cost.tokens_scored += tokens
+            self._tokens += tokens * self._team.counted
 
-        backbone.register_forward_pre_hook(count, with_kwargs=True)
+        backbone.base_model.register_forward_pre_hook(count, with_kwargs=True)
 
     @contextmanager
     def timing(self, activity: str) -> Iterator[None]:
         """Books what happens inside to `train` or `eval`."""
-        self._activity, start = activity, time.perf_counter()
+        self._activity, self._since, self._tokens = activity, self._now(), 0
         yield
-        if self._device.type != "cpu":
+        self._book()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Inside `timing`: brings `cost` up to date, and leaves out what happens meanwhile."""
+        self._book()
+        yield
+        self._since, self._tokens = self._now(), 0
+
+    def cached(self, key: object, work: Callable[[], T]) -> T:
+        """What `work` returns: a tensor or JSON values. A hit is charged what the work first cost."""
+        key, start, tokens = (key, hardware(self._team.device)), self._now(), self._tokens
+        if entry := cache.recall(key, _parse):
+            seconds, tokens, value = entry
+            self._since -= seconds - (self._now() - start)
+            self._tokens += tokens * self._team.counted
+            return value
+        value = work()
+        if self._team.counted:
+            spent = [self._now() - start, self._tokens - tokens]
+            if isinstance(value, Tensor):
+                cache.store(key, [compact_json(spent), b"\n", safetensors.torch.save({"": value.cpu()})])
+            else:
+                cache.store(key, [compact_json([*spent, value])])
+        return value
+
+    def _now(self) -> float:
+        if self._team.device.type != "cpu":
             torch.accelerator.synchronize()
-        field = f"{activity}_seconds"
-        setattr(self.cost, field, round(getattr(self.cost, field) + time.perf_counter() - start, 3))
-        self.cost.peak_memory_mb = max(self.cost.peak_memory_mb, round(self._peak_bytes() / 2**20, 1))
+        return time.perf_counter()
+
+    def _book(self) -> None:
+        cost, seconds = self.cost, self._now() - self._since
+        tokens, peaks = zip(*self._team.gather((self._tokens, self._peak_bytes())), strict=True)
+        for field, more in (
+            (f"{self._activity}_seconds", seconds),
+            (_TOKEN_FIELDS[self._activity], sum(tokens)),
+        ):
+            setattr(cost, field, round(getattr(cost, field) + more, 3))
+        cost.peak_memory_mb = max(cost.peak_memory_mb, round(max(peaks) / 2**20, 1))
 
     def _peak_bytes(self) -> int:
-        if self._device.type == "cuda":
-            return torch.cuda.max_memory_allocated(self._device)
+        if self._team.device.type == "cuda":
+            return torch.cuda.max_memory_allocated(self._team.device)
         if sys.platform == "win32":
             return psutil.Process().memory_info().peak_wset
         import resource
 
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _parse(file: gzip.GzipFile) -> list[Any]:
+    head, _, tensor = file.read().partition(b"\n")
+    return json.loads(head) + ([safetensors.torch.load(tensor)[""]] if tensor else [])

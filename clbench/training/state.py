@@ -1,6 +1,7 @@
 """A module's state as tensors and JSON, the only two things that a checkpoint may hold."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from ..data.spool import compact_json
 from ..errors import UserError
+from .sharding import placed_like
 
 _EXTRA = "_extra_state"
 
@@ -27,8 +29,11 @@ def split_state(module: nn.Module) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 
 def state_bytes(module: nn.Module) -> int:
+    """Its size in a checkpoint, where weights are fp32 even if they have not been widened yet."""
     tensors, extras = split_state(module)
-    return sum(len(_json(value)) for value in extras.values()) + sum(t.nbytes for t in tensors.values())
+    weights = dict(module.named_parameters())
+    sizes = (4 * tensor.numel() if name in weights else tensor.nbytes for name, tensor in tensors.items())
+    return sum(len(_json(value)) for value in extras.values()) + sum(sizes)
 
 
 def _json(value: Any) -> bytes:
@@ -39,17 +44,17 @@ def _json(value: Any) -> bytes:
 
 
 def restore_state(
-    module: nn.Module, tensors: dict[str, Tensor], extras: dict[str, Any], device: torch.device
+    module: nn.Module, tensors: Iterable[tuple[str, Tensor]], extras: dict[str, Any], device: torch.device
 ) -> None:
     """Parameters must exist already. Buffers may be new, or have another size than they have now."""
-    parameters = dict(module.named_parameters())
-    for name in parameters.keys() - tensors.keys():
-        raise ValueError(f"it has no weight named {name}")
-    for name, tensor in tensors.items():
+    missing = dict(module.named_parameters())
+    for name, tensor in tensors:
         owner, _, attribute = name.rpartition(".")
-        if name in parameters:
-            parameters[name].data.copy_(tensor)
+        if (weight := missing.pop(name, None)) is not None:
+            weight.detach().copy_(placed_like(tensor, weight))
         else:
             module.get_submodule(owner).register_buffer(attribute, tensor.to(device, copy=True))
+    for name in missing:
+        raise ValueError(f"it has no weight named {name}")
     for name, value in extras.items():
         module.get_submodule(name.rpartition(".")[0]).set_extra_state(value)

@@ -1,47 +1,54 @@
 """Takes a learner through its stream: grow, train, score and checkpoint, task by task."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
 import torch
 
 from ..data.spool import compact_json
 from ..errors import UserError
+from ..examples import fingerprint
 from ..kinds.base import Task
+from ..probes.probe import Probe
 from ..progress import Reporter
-from ..strategy.base import Strategy
-from ..strategy.combination import Combination
+from ..results.probes import ProbeScore, stage_name
 from .checkpoint import Checkpoint, RunState
 from .learner import Learner
 from .loop import Loop
-from .meter import Meter
+from .midway import MidwayCheckpoints
 from .seeds import reseed
 from .state import state_bytes
 
+CHECKPOINT_MINUTES = 30.0
+
 
 class StreamTrainer:
-    def __init__(self, learner: Learner, seed: int, reporter: Reporter) -> None:
+    def __init__(
+        self,
+        learner: Learner,
+        seed: int,
+        reporter: Reporter,
+        probes: Sequence[Probe] = (),
+        checkpoint_minutes: float = CHECKPOINT_MINUTES,
+    ) -> None:
         self._learner = learner
         self._kind = learner.kind
         self._seed = seed
         self._reporter = reporter
+        self._probes = probes
+        self._checkpoint_minutes = checkpoint_minutes
         self._loop = Loop(learner, seed, reporter)
-        self._meter = Meter(learner.model.backbone.base_model, learner.device)
         self._plain_backbone_bytes = state_bytes(learner.model.backbone)
 
     def finish(self, state: RunState, checkpoint: Checkpoint, keep_checkpoint: bool) -> None:
         """Brings `state` to the end of the stream, from wherever it stands."""
         tasks = self._kind.tasks
-        self._meter.cost = state.cost
-        if state.tasks_done:
-            self._reporter.say(
-                f"Continuing after task {state.tasks_done} of {len(tasks)}, from the checkpoint."
-            )
-            for task in tasks[: state.tasks_done]:
-                self._grow(task)
-            checkpoint.restore(self._learner, state)
+        self._learner.meter.cost = state.cost
         try:
-            if not state.tasks_done:
-                self._score(state, "base model")
+            self._take_up(state, checkpoint)
             for task in tasks[state.tasks_done :]:
-                self._learn(task, state)
+                self._learn(task, state, checkpoint)
                 resumable = not self._learner.strategy.foreign_loop
                 if resumable if state.tasks_done < len(tasks) else keep_checkpoint:
                     checkpoint.save(self._learner, state)
@@ -57,39 +64,71 @@ class StreamTrainer:
             ) from error
         state.cost.stored_bytes = self._stored_bytes()
 
-    def _learn(self, task: Task, state: RunState) -> None:
-        with self._meter.timing("train"):
-            self._grow(task)
-            if foreign := self._learner.strategy.foreign_loop:
-                losses = foreign.train_task(self._learner, task, self._seed, state.cost)
-            else:
-                losses = self._loop.train_task(task, state.cost)
-            state.training_loss[task.info.name] = losses
-        state.tasks_done += 1
-        self._score(state, f"after {task.info.name}")
+    def _take_up(self, state: RunState, checkpoint: Checkpoint) -> None:
+        """Puts the learner where `state` stands. Tasks that are new to it are scored wherever they can be."""
+        tasks, done = self._kind.tasks, state.tasks_done
+        has_new_tasks = len(state.tasks) < len(tasks)
+        if self._kind.settings.shard:
+            self._learner.grow_to(1, self._seed)  # Sharded blocks cannot be copied.
+            self._learner.shard()
+        if has_new_tasks:
+            base = self._score(state, 0)
+            state.scores[: len(base)] = base
+        if done or state.midway:
+            step = f", at step {state.midway.task_steps + 1} of the next" if state.midway else ""
+            self._reporter.say(f"Continuing after task {done} of {len(tasks)}{step}, from the checkpoint.")
+        if done:
+            self._learner.grow_to(done, self._seed)
+            checkpoint.restore(self._learner, state)
+            if has_new_tasks:
+                state.scores[-1:] = self._score(state, done)
+        state.tasks = [task.info for task in tasks]
 
-    def _grow(self, task: Task) -> None:
-        reseed(self._seed, task.info.index, "grow")
-        self._learner.grow(task.info)
-
-    def _score(self, state: RunState, stage: str) -> None:
-        if not (scored := self._kind.scored_after(state.tasks_done)):
-            return
-        reseed(self._seed, state.tasks_done, "score")
-        # Until the first task a strategy has grown nothing, so the base model answers alone.
+    def _learn(self, task: Task, state: RunState, checkpoint: Checkpoint) -> None:
         learner = self._learner
-        predictor = (
-            learner
-            if state.tasks_done
-            else Learner(self._kind, Combination({"": Strategy()}), learner.device, learner.precision)
-        )
-        rows = sum(len(task.eval) for task in scored)
-        with (
-            self._meter.timing("eval"),
-            torch.no_grad(),
-            self._reporter.bar(f"score {stage}", rows) as advance,
-        ):
-            state.scores.append(self._kind.score(predictor, scored, advance))
+        midway = MidwayCheckpoints(learner, checkpoint, state, self._checkpoint_minutes)
+        with learner.meter.timing("train"):
+            learner.grow_to(task.info.index + 1, self._seed)
+            if foreign := learner.strategy.foreign_loop:
+                losses = foreign.train_task(learner, task, self._seed, state.cost)
+            else:
+                losses = self._loop.train_task(task, state.cost, midway)
+        state.training_loss[task.info.name] = losses
+        state.tasks_done += 1
+        state.scores += self._score(state, state.tasks_done)
+
+    def _score(self, state: RunState, done: int) -> list[dict[str, Any]]:
+        """One stage of scores, or none if nothing is scored after `done` tasks. Probes go to `state`."""
+        if not (tasks := self._kind.scored_after(done)):
+            return []
+        learner = self._learner
+        stage = stage_name([task.info.name for task in self._kind.tasks], done)
+        reseed(self._seed, done, "score")
+        with learner.meter.timing("eval"), torch.no_grad():
+            with self._reporter.bar(f"score {stage}", sum(len(task.eval) for task in tasks)) as advance:
+                if done:
+                    scores = self._kind.score(learner, tasks, advance)
+                else:
+                    scores = {task.info.name: self._base_scores(task, advance) for task in tasks}
+            if done in (0, len(self._kind.tasks)) or self._kind.settings.probe_after == "each":
+                for probe in self._probes:
+                    state.probes.setdefault(stage, {}).update(self._probe_scores(probe, stage, done))
+        return [scores]
+
+    def _base_scores(self, task: Task, advance: Callable[[int], None]) -> Any:
+        def score() -> Any:
+            return self._kind.score(self._learner, [task], lambda _: None)[task.info.name].model_dump()
+
+        scores = self._learner.of_base_model(("scores", fingerprint(task.eval)), score)
+        advance(len(task.eval))
+        return scores
+
+    def _probe_scores(self, probe: Probe, stage: str, done: int) -> dict[str, ProbeScore]:
+        with self._reporter.bar(f"{probe.name}, {stage}", 1) as advance:
+            score = partial(probe.score, self._learner)
+            scores = score() if done else self._learner.of_base_model(("probe", probe.fingerprint), score)
+            advance(1)
+        return {name: ProbeScore.model_validate(values) for name, values in scores.items()}
 
     def _stored_bytes(self) -> int:
         learner = self._learner

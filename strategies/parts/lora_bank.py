@@ -30,10 +30,12 @@ class LoraBank:
         self.names: list[str] = []
         self.layers: list[Any] = []
 
-    def add(self, model: Model) -> None:
-        """Adds an adapter, and makes all of them active."""
+    def accept(self, model: Model) -> None:
         if (family := model.backbone.config.model_type) not in QUERY_AND_VALUE:
             raise UserError(f"peft does not know the query and value layers of a '{family}' model.")
+
+    def add(self, model: Model) -> None:
+        """Adds an adapter, and makes all of them active."""
         settings, name = self._settings, f"adapter{len(self.names)}"
         config = LoraConfig(r=settings.rank, lora_alpha=settings.alpha, lora_dropout=settings.dropout)
         with warnings.catch_warnings():

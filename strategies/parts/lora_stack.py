@@ -9,10 +9,10 @@ from .lora_bank import LoraBank, LoraSettings
 
 
 class LoraStack(Strategy):
-    """Each task trains a new adapter and the head. Earlier adapters stay frozen and active."""
+    """Each task trains a new adapter, and any classifier head. Earlier adapters stay frozen and active."""
 
     Settings: ClassVar[type[LoraSettings]] = LoraSettings
-    traits = Traits(kinds=("classification",), grows=True)
+    traits = Traits(grows=True)
 
     def __init__(self, settings: LoraSettings | None = None) -> None:
         super().__init__(settings)
@@ -21,8 +21,13 @@ class LoraStack(Strategy):
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         return {"lr": 3e-3} if preset == "quick" else {}
 
+    def accept(self, model: Model, settings: Any) -> None:
+        self.bank.accept(model)
+
     def grow(self, model: Model, task: TaskInfo) -> None:
         self.bank.add(model)
 
     def phases(self, model: Model, task: TaskInfo) -> Iterable[Phase]:
-        return [Phase([*self.bank.newest_parameters(), *model.head.parameters()])]
+        # A language model's head is pretrained, and so is frozen with the rest.
+        head = model.head.parameters() if task.classes else ()
+        return [Phase([*self.bank.newest_parameters(), *head])]

@@ -8,7 +8,7 @@ from torch import nn
 from clbench import Example, Phase, Strategy, UserError
 from clbench.examples import lazy
 from clbench.kinds.base import Task
-from clbench.training.loop import lr_factor
+from clbench.training.optimizer import lr_factor
 from helpers import CAUSAL, SMALL, Bench
 
 EXACT = SMALL | {"dropout": False, "schedule": "constant", "warmup": 0}
@@ -16,7 +16,9 @@ EXACT = SMALL | {"dropout": False, "schedule": "constant", "warmup": 0}
 
 def test_one_target_at_loss_4_and_three_at_loss_1_make_1_75(corpora, tiny):
     bench = Bench("cpt", corpora, tiny("gpt2"), **EXACT, micro_batch_size=1)
-    bench.kind.losses = lambda output, batch: output.logits.sum(-1) * 0 + batch.targets
+    bench.kind.weighted_loss = lambda output, batch, weights: (
+        (output.logits.sum(-1) * 0 + batch.targets) @ weights
+    )
     bench.tasks[0] = Task(bench.tasks[0].info, lazy([Example((4,), 0), Example((1, 1, 1), 0)]), lazy([]))
     assert bench.train(0) == [1.75]
 

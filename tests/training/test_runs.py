@@ -15,7 +15,11 @@ from helpers import SHARED_DATA, needs_real_data, save_tiny_model, sentences, wr
 def test_a_finished_result_is_only_overwritten_when_asked(run_language):
     first = run_language("cpt", keep_checkpoint=True)
     stored = first.path.read_bytes()
-    assert {file.suffix for file in first.path.parent.glob("checkpoint/*")} == {".safetensors", ".json"}
+    assert {file.suffix for file in first.path.parent.glob("checkpoint/**/*.*")} == {
+        ".safetensors",
+        ".json",
+        ".jinja",
+    }
     assert run_language("cpt") == first and first.path.read_bytes() == stored
     again = run_language("cpt", overwrite=True)
     assert (again.path, again.resumed_from_task, again.scores) == (first.path, 0, first.scores)
@@ -54,7 +58,7 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
-@pytest.mark.parametrize("damaged", ["state.json", "after-task-1.safetensors"])
+@pytest.mark.parametrize("damaged", ["state.json", "after-task-1/part-0000.safetensors"])
 def test_a_damaged_checkpoint_is_named_and_kept(run_language, tmp_path, damaged):
     class Stopping(Strategy):
         def begin_task(self, model, data, ctx):

@@ -1,0 +1,24 @@
+"""`clbench export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def export(
+    run: Annotated[Path, Argument(metavar="RUN", help="The folder of a run made with --keep-checkpoint.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
+    strategy: Annotated[
+        str | None, Option(metavar="FILE.py:CLASS", help="The run's strategy, if it is from a file.")
+    ] = None,
+) -> None:
+    """Write a run's trained model for use elsewhere."""
+    from ..export import exporter
+    from ..terminal import show
+
+    is_classifier = exporter.export(run, folder.expanduser(), strategy or ())
+    loader = (
+        "clbench.load_classifier" if is_classifier else "transformers.AutoModelForCausalLM.from_pretrained"
+    )
+    show([], [f"Wrote {folder}. Load it with {loader}({str(folder)!r})."])

@@ -1,0 +1,1 @@
+"""Takes the trained model out of a run."""

@@ -1,0 +1,96 @@
+"""Writes a run's model, loads it again, and keeps it only if it answers as the run's did."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from ..continuing import kept_run
+from ..errors import UserError, first_line
+from ..kinds import KINDS, LanguageModelling
+from ..model import Inputs
+from ..pretrained import from_blueprint
+from ..results.classification import ClassificationResult
+from ..strategy.base import Strategy
+from ..strategy.combination import Combination, overrides
+from ..training.learner import Learner
+from .classifier import Card, load_learner, save_classifier
+from .plain import merge_adapters, save_plain
+from .revive import OwnStrategies, grown_learner, plain_settings, stored_strategies
+
+_CPU = torch.device("cpu")
+
+
+def export(run: Path, target: Path, own: OwnStrategies = ()) -> bool:
+    """Returns whether the model is a classifier."""
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise UserError(f"{target} already exists. Name a new or empty folder.")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".export-") as temporary:
+            draft = Path(temporary, "model")
+            is_classifier, inputs, expected = _write(run, draft, own)
+            if not torch.allclose(_reloaded_logits(draft, is_classifier, inputs, own), expected, 1e-3, 1e-2):
+                raise UserError(
+                    "This run cannot be exported: its strategy changes the model in a way that its weights "
+                    "alone do not hold, so the exported model would answer differently."
+                )
+            target.mkdir(exist_ok=True)
+            for file in draft.iterdir():
+                file.replace(target / file.name)
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"Cannot write {target}: {first_line(error)}.") from error
+    return is_classifier
+
+
+def _write(run: Path, folder: Path, own: OwnStrategies) -> tuple[bool, Inputs, Tensor]:
+    """Returns also some inputs, and the logits that the run's model gives them."""
+    result, checkpoint = kept_run(run)
+    state, kind_type = checkpoint.read(), KINDS[result.kind]
+    parts = stored_strategies(result.strategy_settings, own)
+    pretrained = from_blueprint(checkpoint.blueprint, kind_type.auto_class, result.model)
+    ungrown = pretrained.backbone.state_dict()  # Shares its memory with the weights that are restored next.
+    learner = grown_learner(kind_type(pretrained, plain_settings(result.settings)), parts, state.tasks, _CPU)
+    checkpoint.restore(learner, state)
+    tokens = torch.randint(len(pretrained.tokenizer), (2, 4), generator=torch.Generator().manual_seed(0))
+    inputs = Inputs(tokens, torch.ones_like(tokens))
+    expected = _logits(learner, inputs)
+
+    is_classifier = isinstance(result, ClassificationResult)
+    routed = is_classifier and (
+        learner.strategy.defines_prediction or any(True for _ in learner.strategy.parameters())
+    )
+    if not routed:
+        merge_adapters(pretrained.backbone)
+    plain = ungrown if routed else pretrained.backbone.state_dict()
+    save_plain(pretrained, folder, dict(plain))
+    if isinstance(result, ClassificationResult):
+        # What only served training stays behind, and with it any stored examples.
+        needed = {name: part for name, part in parts.items() if routed and _shapes_predictions(part)}
+        learner.strategy = Combination(needed or {"": Strategy()})
+        settings = {name: result.strategy_settings[name] for name in needed}
+        card = Card(
+            classes=result.classes, tasks=state.tasks, settings=result.settings, strategy_settings=settings
+        )
+        save_classifier(learner, card, plain, folder)
+    return is_classifier, inputs, expected
+
+
+def _shapes_predictions(part: Strategy) -> bool:
+    return overrides(part, "forward") or overrides(part, "grow") or any(True for _ in part.parameters())
+
+
+@torch.no_grad()
+def _reloaded_logits(folder: Path, is_classifier: bool, inputs: Inputs, own: OwnStrategies) -> Tensor:
+    if is_classifier:
+        return _logits(load_learner(folder, own, _CPU)[0], inputs)
+    backbone: Any = LanguageModelling.load(str(folder.absolute())).backbone
+    return backbone(inputs.input_ids).logits.flatten(0, 1)
+
+
+@torch.no_grad()
+def _logits(learner: Learner, inputs: Inputs) -> Tensor:
+    return learner.predict(inputs, 0 if learner.task_id_use == "required" else None).logits

@@ -1,0 +1,77 @@
+"""A causal model that computes logits only where they are wanted, and only if they are."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from ..model import Inputs, Model, Output
+
+
+@dataclass
+class DeferredOutput(Output):
+    """Its logits are computed when first read. The loss never reads them, but a strategy's penalty may."""
+
+    head: nn.Linear | None = None
+
+    def __post_init__(self) -> None:
+        if self.logits is None:
+            del self.logits
+
+    @cached_property  # type: ignore[misc]
+    def logits(self) -> Tensor:  # type: ignore[override]
+        assert self.head is not None
+        return self.head(self.features)
+
+    @property
+    def unused_head(self) -> nn.Linear | None:
+        return None if "logits" in vars(self) else self.head
+
+
+class LanguageModel(Model):
+    _head_is_linear = False
+
+    @property
+    def head(self) -> nn.Module:  # type: ignore[override]
+        return self.backbone.get_output_embeddings()
+
+    def forward(self, inputs: Inputs) -> Output:
+        return Output(*self._run(inputs, with_logits=True))
+
+    @torch.no_grad()
+    def find_shortcuts(self) -> None:
+        """Some models scale or cap their logits, and then only their own forward pass can give them."""
+        tokens = torch.arange(2, device=self.backbone.device)[None]
+        output, head = self(Inputs(tokens, torch.ones_like(tokens))), self.head
+        self._head_is_linear = type(head) is nn.Linear and torch.equal(
+            output.logits, nn.functional.linear(output.features[None], head.weight, head.bias)[0]
+        )
+
+    def deferred(self, inputs: Inputs) -> Output:
+        head, table = self.head, self.backbone.get_input_embeddings()
+        # A strategy may have wrapped the head, or hooked into it.
+        if not self._head_is_linear or type(head) is not nn.Linear or head._forward_hooks:
+            return self(inputs)
+        # A tied table's few rows of gradient are added into the head's, with no second full matrix.
+        table.sparse = table.weight is head.weight and table.weight.is_cpu
+        try:
+            return DeferredOutput(None, self._run(inputs, with_logits=False)[1], head=head)  # type: ignore[arg-type]
+        finally:
+            table.sparse = False
+
+    def _run(self, inputs: Inputs, with_logits: bool) -> tuple[Tensor, Tensor]:
+        wanted = inputs.attention_mask.bool() if inputs.predict_at is None else inputs.predict_at
+        features: list[Tensor] = []
+
+        def keep_wanted(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
+            features.append(arguments[0][wanted])
+            return features[0][None, : None if with_logits else 0]
+
+        # The head is the costliest layer of a small model, so it skips padding and masked tokens. A hook
+        # leaves the model's own forward pass in charge of whatever it does to the logits afterwards.
+        with self.head.register_forward_pre_hook(keep_wanted):
+            result = self.backbone(
+                input_ids=inputs.input_ids, attention_mask=inputs.attention_mask, use_cache=False
+            )
+        return result.logits.squeeze(0), features[0]

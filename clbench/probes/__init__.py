@@ -1,0 +1,1 @@
+"""Scores beside perplexity: lm-eval's tasks, and multiple-choice questions on a domain."""

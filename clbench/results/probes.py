@@ -1,0 +1,62 @@
+"""Scores on outside benchmarks and on question sets, as a result stores them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean, stdev
+from typing import Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from .record import Record
+from .table import Table
+
+_HEADLINE_METRICS = ("acc_norm", "acc", "exact_match")
+
+
+class ProbeMetric(Record):
+    value: float
+    stderr: float | None
+    per_row: list[float] | None = None
+    """For a metric that is a plain mean over the rows of one lm-eval task."""
+
+    def follows_from(self, rows: Sequence[float]) -> bool:
+        error = stdev(rows) / math.sqrt(len(rows)) if len(rows) > 1 else 0.0
+        pairs = ((self.value, fmean(rows)), (self.stderr or 0.0, error))
+        return all(math.isclose(stated, found, abs_tol=1e-6) for stated, found in pairs)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.per_row and not self.follows_from(self.per_row):
+            raise ValueError("the value or its error does not follow from the rows")
+        return self
+
+    def cell(self) -> str:
+        return f"{self.value:.3f}" + ("" if self.stderr is None else f" ± {self.stderr:.3f}")
+
+
+class ProbeScore(Record):
+    rows: PositiveInt
+    metrics: dict[str, ProbeMetric] = Field(min_length=1)
+
+    @property
+    def headline(self) -> str:
+        """Length-normalised accuracy where a task has it, as papers report."""
+        return next(name for name in (*_HEADLINE_METRICS, *self.metrics) if name in self.metrics)
+
+
+def stage_name(tasks: Sequence[str], done: int) -> str:
+    return f"after {tasks[done - 1]}" if done else "base model"
+
+
+def probe_cells(stage: Mapping[str, ProbeScore]) -> dict[str, str]:
+    return {
+        f"{name} ({score.headline}, n={score.rows})": score.metrics[score.headline].cell()
+        for name, score in stage.items()
+    }
+
+
+def probe_tables(probes: Mapping[str, Mapping[str, ProbeScore]]) -> list[Table]:
+    columns = [probe_cells(stage) for stage in probes.values()]
+    lines = dict.fromkeys(line for column in columns for line in column)
+    rows = [[line, *(column.get(line, "-") for column in columns)] for line in lines]
+    return [Table("Probes (± one standard error)", ["", *probes], rows)] if rows else []

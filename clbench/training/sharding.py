@@ -1,0 +1,43 @@
+"""FSDP2: each process holds a slice of every weight, of its gradient and of the optimiser's state."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor, distribute_tensor
+
+from ..team import Team
+
+
+def shard(backbone: Any, team: Team) -> None:
+    """Takes a model that is still mapped from its files. One block at a time is widened, moved and cut.
+
+    This is torch's own `fully_shard`, not accelerate's plugin, which on CPUs would only replicate the model.
+    """
+    mesh = init_device_mesh(team.device.type, (team.size,))
+    blocks = [module for module in backbone.modules() if type(module).__name__ in backbone._no_split_modules]
+    for module in (*blocks, backbone):
+        for weight in module.parameters():
+            if not isinstance(weight, DTensor):
+                weight.data = weight.data.float()
+        fully_shard(module, mesh=mesh, reshard_after_forward=True)
+    backbone.config.dtype = torch.float32
+
+
+def whole(tensor: Tensor) -> Tensor:
+    """All of a tensor that may be sharded. Every process must ask for it."""
+    return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
+
+
+def local(tensor: Tensor) -> Tensor:
+    """This process's slice of a tensor that may be sharded."""
+    return tensor.to_local() if isinstance(tensor, DTensor) else tensor
+
+
+def placed_like(tensor: Tensor, weight: Tensor) -> Tensor:
+    """A whole tensor on the device of `weight`, and sharded as it is."""
+    if isinstance(weight, DTensor):
+        return distribute_tensor(tensor, weight.device_mesh, weight.placements, src_data_rank=None)
+    return tensor.to(weight.device)
