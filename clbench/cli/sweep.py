@@ -1,0 +1,114 @@
+"""`clbench sweep`."""
+
+import sys
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from ..errors import UserError
+from .run import _assignment
+
+if TYPE_CHECKING:
+    from ..sweep.spec import Sweep
+
+Many = list[str] | None
+
+
+def sweep(
+    file: Annotated[Path | None, Argument(metavar="[FILE]", help="A sweep file, in place of flags.")] = None,
+    strategy: Annotated[Many, Option(metavar="A,B+C", help="With FILE, only these of its own.")] = None,
+    stream: Annotated[Many, Option(metavar="A,B", help="Built-in streams, YAML files or folders.")] = None,
+    seed: Annotated[Many, Option(metavar="1,2,3", help="By default, 42.")] = None,
+    tasks: Annotated[Many, Option(metavar="A,B,C", help="One order of tasks; repeat it for more.")] = None,
+    assignments: Annotated[
+        Many, Option("--set", metavar="KEY=VALUE", help="Repeat a key to try several values.")
+    ] = None,
+    model: Annotated[str | None, Option(metavar="HUB_ID|DIR", help="By default, the preset's.")] = None,
+    preset: Annotated[str | None, Option(metavar="quick|paper", help="By default, `quick`.")] = None,
+    probes: Annotated[str | None, Option(metavar="A,B", help="Passed on to every run.")] = None,
+    tune: Annotated[bool, Option("--tune", help="Score on validation data; name the best setting.")] = False,
+    data_dir: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="Read hub data sets from here; may be repeated.")
+    ] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Gets one folder per run.")] = Path("runs"),
+    jobs: Annotated[
+        int | None,
+        Option(min=1, max=1000, metavar="N", help="Runs at a time. By default, one per GPU, or one."),
+    ] = None,
+    threads: Annotated[
+        int | None, Option(min=1, metavar="N", help="For each run. By default, a share of the cores.")
+    ] = None,
+    slurm: Annotated[bool, Option("--slurm", help="Submit the runs as a job array, and wait.")] = False,
+    sbatch: Annotated[
+        Many, Option(metavar="OPTION=VALUE", help="For Slurm, such as gres=gpu:1; may be repeated.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the runs and their tokens; train none.")] = False,
+) -> None:
+    """Run every combination of strategies, streams, seeds, task orders and settings.
+
+    Finished runs are skipped, so a sweep that was stopped continues when the same command is given again.
+    """
+    from ..progress import Reporter
+    from ..sweep import driver, local, report
+    from ..sweep.slurm import check_slurm, run_on_slurm
+    from ..terminal import show
+
+    settings: dict[str, list[str]] = {}
+    for key, value in map(_assignment, assignments or []):
+        settings.setdefault(key.strip().lower(), []).append(value)
+    flags = {
+        "strategies": None if file else ",".join(strategy or []),
+        "streams": ",".join(stream or []),
+        "seeds": ",".join(seed or []),
+        "orders": [f"{order}," for order in tasks or []],  # The comma keeps a lone task an order of its own.
+        "settings": settings,
+        "model": model,
+        "preset": preset,
+        "probes": probes,
+        "tune": tune,
+    }
+    spec = _spec(file, {key: value for key, value in flags.items() if value}, data_dir or [])
+    only = [name.strip() for names in strategy or [] for name in names.split(",")] if file else []
+    options = dict(option.removeprefix("--").partition("=")[::2] for option in sbatch or [])
+    if options and not slurm:
+        raise UserError("--sbatch only acts with --slurm.")
+    if slurm and not dry_run:
+        check_slurm(options)
+
+    out, reporter = out.expanduser().absolute(), Reporter()
+    with redirect_stdout(sys.stderr):  # A strategy's own prints must not get among the tables.
+        from ..sweep.planning import local_hardware, plan_jobs
+
+        planned = plan_jobs(spec, file.expanduser().absolute().parent if file else Path.cwd(), out, only)
+    if dry_run:
+        show(*report.listing(planned, driver.finished_among(planned)))
+        return
+    launch: driver.Launcher = (
+        partial(run_on_slurm, at_once=jobs, threads=threads, options=options, reporter=reporter)
+        if slurm
+        else partial(local.run_locally, slots=local.share_out(jobs, threads, *local_hardware()))
+    )
+    try:
+        succeeded = driver.finish(planned, out, launch, spec.tune, reporter)
+    except KeyboardInterrupt:
+        stopped = "Stopped waiting; Slurm's jobs go on until you scancel them" if slurm else "Stopped"
+        reporter.say(f"\n{stopped}. The same command continues the sweep.")
+        raise Exit(130) from None
+    raise Exit(0 if succeeded else 1)
+
+
+def _spec(file: Path | None, flags: dict[str, Any], data_dirs: list[Path]) -> "Sweep":
+    from ..sweep.spec import checked, read_sweep
+
+    if file and flags:
+        raise UserError(f"With a sweep file, `{next(iter(flags))}` belongs in the file, not in a flag.")
+    if not (file or flags.keys() >= {"strategies", "streams"}):
+        raise UserError("Give a sweep file, or --strategy and --stream.")
+    spec = read_sweep(file.expanduser()) if file else checked(flags, "Bad flag")
+    if not data_dirs:
+        return spec
+    folders = {"data_dir": [str(folder.expanduser().absolute()) for folder in data_dirs]}
+    return spec.model_copy(update={"grids": [grid.model_copy(update=folders) for grid in spec.grids]})
