@@ -10,13 +10,14 @@ import shutil
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
+from io import StringIO
 from pathlib import Path
 
 import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 
-from ..errors import UserError, first_line
+from ..errors import UserError
 from ..progress import Reporter
 from .job import Attempt, Job, thread_limit
 
@@ -86,10 +87,12 @@ def _submit(
         stderr_to_stdout=True,
         additional_parameters={key.replace("-", "_"): value or True for key, value in options.items()},
     )
+    environments = [thread_limit(threads)] * len(attempts)
     try:
-        submitted = executor.map_array(Attempt.carry_out, attempts, [thread_limit(threads)] * len(attempts))
+        with redirect_stderr(StringIO()):  # submitit prints sbatch's complaint as well as raising it.
+            submitted = executor.map_array(Attempt.carry_out, attempts, environments)
     except (FailedJobError, FailedSubmissionError) as error:
-        raise UserError(f"Slurm refused the jobs: {first_line(error)}") from error
+        raise UserError(f"Slurm refused the jobs: {' '.join(str(error).split())}") from error
     return submitted[0].job_id.partition("_")[0]
 
 
