@@ -1,0 +1,173 @@
+import os
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from clbench import load_result
+from clbench.results.store import claimed
+from clbench.sweep import job as job_module
+from clbench.sweep import slurm as slurm_module
+from clbench.sweep.job import Attempt
+from clbench.sweep.local import share_out
+from clbench.sweep.planning import plan_jobs
+from clbench.sweep.spec import checked
+from helpers import ROOT, SMALL
+
+STALLER = """
+import os, pathlib, time
+from clbench import Strategy
+
+class Staller(Strategy):
+    def begin_task(self, model, data, ctx):
+        with open("begun", "a") as file:
+            print(ctx.task.index, os.environ["OMP_NUM_THREADS"], file=file)
+        if ctx.task.index == 1 and os.environ.get("STALL"):
+            pathlib.Path("stalled").touch()
+            time.sleep(600)
+"""
+
+
+def until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_threads_and_gpus_are_shared_out():
+    def shares(*arguments):
+        return [(slot["OMP_NUM_THREADS"], slot["CUDA_VISIBLE_DEVICES"]) for slot in share_out(*arguments)]
+
+    assert shares(None, None, 8, []) == [("8", "")]
+    assert shares(3, None, 2, []) == [("1", "")] * 3
+    assert shares(None, None, 9, ["4", "GPU-ab"]) == [("4", "4"), ("4", "GPU-ab")]
+    assert shares(3, 5, 8, ["4", "6"]) == [("5", "4"), ("5", "6"), ("5", "4")]
+
+
+def test_a_killed_sweep_stops_its_run_and_continues_it(sweep, small, tmp_path, run_language):
+    (tmp_path / "staller.py").write_text(STALLER)
+    flags = ["--strategy=staller.py:Staller", *small, "--set=lr=0.01", "--threads=1", "--out=my runs"]
+    words = [sys.executable, "-m", "clbench", "sweep", *flags]
+    with subprocess.Popen(words, env=os.environ | {"STALL": "1", "OMP_NUM_THREADS": "2"}) as first:
+        try:
+            until(lambda: (tmp_path / "stalled").exists() or first.poll() is not None)
+            processes = psutil.Process(first.pid).children(recursive=True)
+        finally:
+            first.kill()
+    (run,) = [process for process in processes if "run" in process.cmdline()]
+    assert sweep(*flags)[0] == 0
+    assert not run.is_running()
+    assert (tmp_path / "begun").read_text().splitlines() == ["0 1", "1 1", "1 1", "2 1"]
+    (folder,) = (tmp_path / "my runs").glob("*staller*")
+    assert load_result(folder).matrices == run_language("cpt").matrices
+    status, _, err = sweep(*flags)
+    assert (status, err) == (0, "Runs: 1. Finished before: 1. To do: 0.\n")
+
+
+def test_a_job_waits_for_whoever_has_its_run(corpora, tiny, tmp_path, run_language, monkeypatch):
+    settings = {key: str(value) for key, value in SMALL.items()}
+    content = {
+        "strategies": "cpt",
+        "streams": [str(corpora)],
+        "model": str(tiny("gpt2")),
+        "settings": settings,
+    }
+    (job,) = plan_jobs(checked(content, "test"), tmp_path, tmp_path / "runs")
+    elsewhere = run_language("cpt", out=tmp_path / "elsewhere").path
+    attempt, folder, pauses = Attempt(job, tmp_path), tmp_path / "runs" / elsewhere.parent.name, []
+    monkeypatch.setattr(job_module, "time", SimpleNamespace(sleep=pauses.append))
+    with ThreadPoolExecutor() as pool, claimed(folder):
+        done = pool.submit(attempt.carry_out, {})
+        until(lambda: pauses or done.done())
+        shutil.copy(elsewhere, folder)
+    done.result()
+    assert attempt.result()
+    assert not attempt.log.exists()
+
+
+@pytest.mark.parametrize(
+    ("log", "reason"),
+    [
+        ("cd x\nError: Too big.\nExit status 2.\n", "Too big."),
+        ("Traceback\nKeyError: 1\nExit status 1.\n", "KeyError: 1"),
+        ("Plan\nStopped by a signal: Killed.\n", "Stopped by a signal: Killed."),
+        ("", "It was killed, cancelled or out of time."),
+    ],
+)
+def test_the_reason_for_a_failure(tmp_path, log, reason):
+    attempt = Attempt(SimpleNamespace(name="run"), tmp_path)
+    attempt.log.write_text(log)
+    assert attempt.failure() == reason
+
+
+def interrupt(_):
+    raise KeyboardInterrupt
+
+
+@pytest.fixture
+def pause(monkeypatch):
+    """Sets what happens between two looks at the queue."""
+    return lambda action: monkeypatch.setattr(slurm_module, "time", SimpleNamespace(sleep=action))
+
+
+def test_an_array_is_taken_up_again_and_goes_on_past_a_failure(sweep, small, slurm, pause, run_language):
+    out = "it's $(touch x) [b]"
+    known = run_language("cpt", {"lr": 1e-7, "eval_split": "validation"}, out=out)
+    flags = ["--strategy=cpt", *small, "--set=lr=1e-7", "--set=lr=1e30", "--set=lr=1e-3", "--tune", "--slurm"]
+    flags += [f"--out={out}", "--jobs=1", "--sbatch=mem=2G", "--sbatch=comment=a; b", "--sbatch=exclusive"]
+    pause(interrupt)
+    assert sweep(*flags)[0] == 130
+    script = (slurm / "1.sh").read_text().splitlines()
+    assert {f"#SBATCH --{o}" for o in ("array=0-1%1", "mem=2G", "comment='a; b'", "exclusive")} < set(script)
+    assert not any("--time" in line for line in script)
+
+    (slurm / "hold").touch()
+    pause(lambda _: (slurm / "hold").exists() and (slurm / "hold").rename(slurm / "busy"))
+    status, printed, err = sweep(*flags)
+    assert status == 1
+    assert [script.name for script in slurm.glob("*.sh")] == ["1.sh"]
+    assert "Already in Slurm's queue: 2." in err
+    assert "Socket timed out. Trying again." in err
+    scores = {
+        r.settings["lr"]: r.metrics.rank_bpb
+        for r in map(load_result, known.path.parents[1].glob("*-cpt-*/*.json"))
+    }
+    assert scores[1e-3] < scores[1e-7]
+    assert f": --set lr=1e-3 (rank bits/byte {scores[1e-3]:.3f})" in printed
+    assert "1 of 3 runs failed" in printed
+    assert "lr=1e30, eval_split=validation\n  Training diverged" in printed
+
+
+def test_only_runs_that_are_not_queued_are_submitted(sweep, small, slurm, pause):
+    (slurm / "hold").touch()
+    pause(interrupt)
+    assert sweep("--strategy=cpt", *small, "--slurm", "--seed=2")[0] == 130
+    (slurm / "cancel").touch()
+    pause(lambda _: (slurm / "hold").unlink(missing_ok=True))
+    status, out, err = sweep("--strategy=cpt", *small, "--slurm", "--seed=1,2,3")
+    assert "Already in Slurm's queue: 1.\nSubmitted as Slurm job 2: 2." in err
+    assert (status, out.count("It was cancelled")) == (1, 3)
+
+
+def test_slurms_refusal_is_one_message(sweep, small, slurm, monkeypatch):
+    status, _, err = sweep("--strategy=cpt", *small, "--slurm", "--sbatch=partition=none")
+    assert status == 2
+    assert err.endswith("Error: Slurm refused the jobs: sbatch: error: invalid partition specified\n")
+    assert err.count("invalid partition") == 1
+    monkeypatch.setenv("PATH", "")
+    assert "sbatch is not on the PATH" in sweep("--strategy=cpt", *small, "--slurm")[2]
+
+
+def test_a_run_in_an_unforeseen_folder_is_known_by_what_it_printed(tmp_path):
+    attempt = Attempt(SimpleNamespace(name="run", result=lambda: None), tmp_path)
+    whole = (ROOT / "tests/results/schema1/language.json").read_text()
+    (tmp_path / "run.json").write_text(whole[:100])
+    assert attempt.result() is None
+    (tmp_path / "run.json").write_text(whole)
+    assert attempt.result().kind == "language_modelling"
