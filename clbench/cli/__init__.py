@@ -10,6 +10,7 @@ from .export import export
 from .listing import list_all
 from .mcqa import mcqa
 from .run import run
+from .sweep import sweep
 
 app = typer.Typer(
     help="Measure what a way of training a language model learns, forgets and costs.",
@@ -19,6 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(run)
+app.command()(sweep)
 app.command()(compare)
 app.command()(export)
 app.command()(mcqa)
