@@ -10,7 +10,8 @@ from collections import Counter
 import torch
 
 from clbench.cli.run import reuse_freed_memory
-from clbench.plan import Request, make_plan
+from clbench.configuration import Request
+from clbench.plan import make_plan
 from clbench.progress import Reporter
 from clbench.results.schema import Cost
 from clbench.training.learner import Learner

@@ -1,12 +1,11 @@
 """Turns what the user asked for into a checked plan. Whatever can be refused is refused here."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
+from .configuration import Configuration, Request, find_parts
 from .data.embedded import DEFAULT_PROBE
 from .data.hub import data_folders
 from .data.questions import read_questions
@@ -14,29 +13,15 @@ from .data.selection import Selection, fingerprint, select
 from .data.sources import Source, open_source
 from .data.spec import PROBE, TaskSpec
 from .data.streams import Stream, find_stream
-from .errors import UserError, unknown
+from .errors import UserError
 from .kinds import KINDS, Kind
 from .probes.loading import load_probes, question_probe
 from .probes.probe import Probe
 from .results.schema import ModelRecord
-from .settings import PRESETS, RunSettings, differences, validated
+from .settings import RunSettings
 from .strategy.base import Strategy
 from .strategy.combination import Combination
-from .strategy.registry import Found, available, find
-from .training.seeds import reseed
-
-
-@dataclass(frozen=True)
-class Request:
-    strategies: Sequence[str | type[Strategy]]
-    stream: str
-    model: str | None = None
-    preset: str = "quick"
-    seed: int = 42
-    tasks: Sequence[str] | None = None
-    data_dirs: Sequence[str | Path] = ()
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    probes: Sequence[str] = ()
+from .strategy.registry import Found
 
 
 @dataclass(frozen=True)
@@ -46,6 +31,7 @@ class Plan:
     found: list[Found]
     strategy: Combination
     kind: Kind
+    model: ModelRecord
     selections: list[Selection]
     probes: list[Probe]
     overrides: dict[str, Any]
@@ -54,10 +40,6 @@ class Plan:
     @property
     def strategy_name(self) -> str:
         return "+".join(self.strategy.names)
-
-    @property
-    def model(self) -> ModelRecord:
-        return self.kind.pretrained.record
 
     @property
     def code(self) -> list[str]:
@@ -70,74 +52,35 @@ class Plan:
 
 def make_plan(request: Request, processes: int = 1) -> Plan:
     """Checks what is cheap to check first; the model, which may need a download, comes last."""
-    if request.preset not in PRESETS:
-        raise unknown("preset", request.preset, PRESETS)
     notes: list[str] = []
-    given = {key.strip().lower(): value for key, value in request.settings.items()}
-    found = sorted(map(find, request.strategies), key=lambda part: part.name)
+    found = find_parts(request.strategies)
     stream = find_stream(request.stream, notes)
-    of_stream, of_stream_for_parts = _stream_preset(stream, request.preset, found, notes)
-    strategy = _combine(found, of_stream_for_parts | given, request.seed)
+    configuration = Configuration(request, found, stream, notes)
     data_dirs = data_folders(request.data_dirs)
     kind_type, sources = _open_sources(stream, request.tasks, data_dirs, notes)
-    for name, part in strategy.by_name.items():
-        if kind_type.name not in part.traits.kinds:
-            raise UserError(
-                f"'{name}' is a strategy for {' and '.join(part.traits.kinds)}, "
-                f"but '{stream.spec.name}' is a {kind_type.name} stream.".replace("_modelling", " modelling")
-            )
-
-    layers = [of_stream, strategy.defaults(kind_type.name, request.preset)]
-    # What a user wrote in a stream file beats a strategy's defaults, which beat a built-in stream's.
-    weaker, stronger = layers if stream.built_in else reversed(layers)
-    defaults = {**kind_type.presets[request.preset], **weaker, **stronger}
-    default_model = defaults.pop("model")
-    settings = validated(RunSettings, defaults | {key: given[key] for key in given if "." not in key})
-    overrides = differences(settings, validated(RunSettings, defaults).model_dump(mode="json"))
-    for name, part in strategy.by_name.items():
-        overrides |= differences(part.settings, _part_defaults(name, part, of_stream_for_parts), f"{name}.")
-    _refuse_what_cannot_be_shared(strategy, settings, processes)
-
+    resolved = configuration.resolve(kind_type, processes)
+    strategy, settings = configuration.strategy, resolved.settings
     probes = _probes(request, stream, sources, kind_type, settings, data_dirs, notes)
     if probes and strategy.defines_prediction:
         notes.append("Probes call the model itself, so they do not pass through the strategy's `forward`.")
     selections = [select(source, settings, kind_type.labelled, notes) for source in sources]
-    kind = kind_type(kind_type.load(request.model or default_model, as_saved=settings.shard), settings)
+    kind = kind_type(kind_type.load(resolved.model, as_saved=settings.shard), settings)
     strategy.accept(kind.model, settings)
     kind.read(selections, notes)
     _refuse_tasks_without_targets(kind, strategy)
     notes = list(dict.fromkeys(notes))  # Files are read more than once.
-    return Plan(request, stream, found, strategy, kind, selections, probes, overrides, notes)
-
-
-def _stream_preset(
-    stream: Stream, preset: str, found: list[Found], notes: list[str]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The stream's shared settings, and those for the strategies of this run."""
-    values = {key.strip().lower(): value for key, value in stream.spec.presets.get(preset, {}).items()}
-    owners = {key: key.partition(".")[0] for key in values if "." in key}
-    names = {part.name for part in found}
-    notes += [
-        f"The stream's setting '{key}' belongs to no known strategy."
-        for key, owner in owners.items()
-        if owner not in {*names, *available()}
-    ]
-    shared = {key: value for key, value in values.items() if key not in owners}
-    return shared, {key: values[key] for key, owner in owners.items() if owner in names}
-
-
-def _refuse_what_cannot_be_shared(strategy: Combination, settings: RunSettings, processes: int) -> None:
-    if processes > 1 and strategy.foreign_loop:
-        raise UserError(f"'{strategy.names[0]}' brings its own loop, which runs in one process only.")
-    if not settings.shard:
-        return
-    for name, part in strategy.by_name.items():
-        if not part.traits.shardable:
-            raise UserError(f"'{name}' cannot be sharded with these settings. Leave out shard=true.")
-    if processes == 1:
-        raise UserError(
-            "shard=true needs several processes. Start clbench with `accelerate launch` or `torchrun`."
-        )
+    return Plan(
+        request,
+        stream,
+        found,
+        strategy,
+        kind,
+        kind.pretrained.record,
+        selections,
+        probes,
+        resolved.overrides,
+        notes,
+    )
 
 
 def _probes(
@@ -164,33 +107,6 @@ def _probes(
     return load_probes(request.probes, settings.probe_size, data_dirs) + [
         question_probe(name, rows, settings.probe_size) for name, rows in questions.items()
     ]
-
-
-def _combine(found: list[Found], given: Mapping[str, Any], seed: int) -> Combination:
-    names = [part.name for part in found]
-    for key in given:
-        if "." in key and key.partition(".")[0] not in names:
-            raise UserError(f"The setting '{key}' belongs to no strategy of this run ({', '.join(names)}).")
-    parts = {}
-    for part in found:
-        if part.name in parts:
-            raise UserError(f"The strategy '{part.name}' is named twice.")
-        reseed(seed, part.name, "init")
-        parts[part.name] = part.cls(_own_settings(part.name, part.cls.Settings, given))
-    return Combination(parts)
-
-
-def _own_settings(name: str, schema: type[BaseModel], given: Mapping[str, Any]) -> BaseModel:
-    prefix = f"{name}."
-    spelling = {field.lower(): field for field in schema.model_fields}
-    own = {key.removeprefix(prefix): value for key, value in given.items() if key.startswith(prefix)}
-    return validated(schema, {spelling.get(key, key): value for key, value in own.items()}, prefix)
-
-
-def _part_defaults(name: str, part: Strategy, of_stream: Mapping[str, Any]) -> dict[str, Any]:
-    if any(key.startswith(f"{name}.") for key in of_stream):
-        return _own_settings(name, part.Settings, of_stream).model_dump(mode="json")
-    return part.Settings.model_construct().model_dump(mode="json")
 
 
 def _open_sources(

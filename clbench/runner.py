@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 
+from .configuration import Request
 from .continuing import earlier_checkpoint
 from .errors import UserError
-from .plan import Plan, Request, make_plan
+from .plan import Plan, make_plan
 from .progress import Reporter
 from .provenance import describe, identity
 from .results.schema import Result

@@ -8,6 +8,8 @@ from .errors import UserError
 from .kinds.language import LanguageModelling
 
 BATCH_SIZE = 8
+CUT_OFF = "…"
+"""Ends a reply that ran out of tokens."""
 
 Chat = Sequence[str]
 """Turns that alternate between user and model, beginning and ending with the user's."""
@@ -55,4 +57,8 @@ class Writer:
         written = self.backbone.generate(
             **prompts, **sampling, max_new_tokens=max_tokens, pad_token_id=self._tokenizer.pad_token_id
         )
-        return self._tokenizer.batch_decode(written[:, length:], skip_special_tokens=True)
+        special = set(self._tokenizer.all_special_ids)
+        return [
+            self._tokenizer.decode(row, skip_special_tokens=True) + ("" if row[-1] in special else CUT_OFF)
+            for row in written[:, length:].tolist()
+        ]

@@ -12,7 +12,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
-from clbench.plan import Request, make_plan
+from clbench.configuration import Request
+from clbench.plan import make_plan
 from clbench.progress import Reporter
 from clbench.results.schema import Cost
 from clbench.training.learner import Learner

@@ -48,7 +48,7 @@ def run(
 
     An interrupted run continues from its last checkpoint when the same command is given again.
     """
-    settings = dict(map(_assignment, assignments or []))
+    settings = dict(map(assignment, assignments or []))
     reuse_freed_memory()
     with redirect_stdout(sys.stderr):  # A strategy's own prints must not get into the JSON.
         from .. import runner
@@ -83,7 +83,7 @@ def run(
         show([*result.tables(), cost], [f"Result: {result.path}"])
 
 
-def _assignment(text: str) -> tuple[str, str]:
+def assignment(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not (key and equals):
         raise UserError(f"--set takes KEY=VALUE, such as lr=1e-4, not '{text}'.")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from ..errors import UserError
-from .run import _assignment
+from .run import assignment
 
 if TYPE_CHECKING:
     from ..sweep.spec import Sweep
@@ -57,7 +57,7 @@ def sweep(
     from ..terminal import show
 
     settings: dict[str, list[str]] = {}
-    for key, value in map(_assignment, assignments or []):
+    for key, value in map(assignment, assignments or []):
         settings.setdefault(key.strip().lower(), []).append(value)
     flags = {
         "strategies": None if file else ",".join(strategy or []),

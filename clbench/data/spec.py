@@ -36,7 +36,7 @@ Names = Annotated[list[Name], BeforeValidator(_as_list)]
 Column = Annotated[str, AfterValidator(lambda name: name.strip().casefold())]
 
 
-class _Section(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     @model_validator(mode="before")
@@ -51,7 +51,7 @@ class _Section(BaseModel):
         return {key: value for key, value in given.items() if value is not None}
 
 
-class Columns(_Section):
+class Columns(Section):
     """Which column holds each part of a row."""
 
     text: Annotated[list[Column], BeforeValidator(_as_list), Field(min_length=1)] = ["text"]
@@ -69,14 +69,14 @@ class Columns(_Section):
         return {name for part in self.model_fields_set | {"text"} for name in _as_list(getattr(self, part))}
 
 
-class Blocks(_Section):
+class Blocks(Section):
     """For a corpus with a row for each block of a document: the columns that put them together again."""
 
     document: Column
     order: Column
 
 
-class TaskSpec(_Section):
+class TaskSpec(Section):
     name: Name
     train: Names = []
     test: Names = []
@@ -125,7 +125,7 @@ class TaskSpec(_Section):
         return self
 
 
-class StreamSpec(_Section):
+class StreamSpec(Section):
     schema_version: int = Field(STREAM_SCHEMA, alias="schema")
     name: Name
     version: str = "1"

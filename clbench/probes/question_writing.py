@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.questions import LETTERS, Question
 from ..training.seeds import generator, reseed
-from ..writer import BATCH_SIZE, Writer
+from ..writer import BATCH_SIZE, CUT_OFF, Writer
 
 _PASSAGE_CHARACTERS = 700
 _SHORTEST_PASSAGE = 120
@@ -119,7 +119,7 @@ def _offer(reply: str, draft: _Draft) -> None:
     if (
         0 < len(answer.split()) <= _LONGEST_ANSWER_WORDS
         and words.strip()
-        and not answer.endswith(("?", ":", ","))
+        and not answer.endswith(("?", ":", ",", CUT_OFF))
         and words not in _words(draft.question)
         and not any(words in other or other in words for other in others)
     ):

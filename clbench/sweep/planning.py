@@ -12,21 +12,19 @@ from typing import Any
 
 import torch
 
+from ..configuration import Configuration, Request, find_parts
 from ..data.hub import DATA_DIR_VARIABLE
 from ..data.streams import find_stream
 from ..errors import UserError
 from ..kinds import KINDS
-from ..plan import Plan, Request, _combine, make_plan
+from ..plan import Plan, make_plan
 from ..provenance import describe, identity
 from ..results.store import folder_name
-from ..settings import RunSettings, validated
-from ..strategy.combination import Combination
-from ..strategy.registry import Found, find
 from .grid import Run, expand
 from .job import Job
 from .spec import Sweep
 
-_SHAPE_THE_DATA = ("train_size", "eval_size", "eval_split", "max_length")
+_SHAPE_THE_DATA = ("train_size", "eval_size", "eval_split", "max_length", "probe_size")
 
 
 def plan_jobs(sweep: Sweep, home: Path, out: Path, only: Sequence[str] = ()) -> list[Job]:
@@ -64,7 +62,7 @@ class _Loaded:
 class _Planner:
     def __init__(self, home: Path, out: Path) -> None:
         self._home, self._out = home, out
-        self._found = cache(_find_parts)
+        self._found = cache(lambda strategy: find_parts(strategy.split("+")))
         self._loaded: dict[str, list[_Loaded]] = {}
 
     def part_names(self, strategy: str) -> list[str]:
@@ -72,8 +70,9 @@ class _Planner:
 
     def job(self, run: Run) -> Job:
         found = self._found(run.strategy)
-        strategy = _combine(found, run.settings, run.seed)
-        loaded, settings = self._load(run, strategy)
+        configuration = Configuration(_request(run), found, find_stream(run.stream, []), [])
+        strategy = configuration.strategy
+        loaded, settings = self._load(run, configuration)
         plan = replace(loaded.plan, request=_request(run), found=found, strategy=strategy)
         own = {name: part.settings.model_dump(mode="json") for name, part in strategy.by_name.items()}
         described: dict[str, Any] = loaded.described | {
@@ -102,13 +101,13 @@ class _Planner:
             scored_tokens=sum(size.eval_tokens for size in described["data"].values()),
         )
 
-    def _load(self, run: Run, strategy: Combination) -> tuple[_Loaded, dict[str, Any]]:
+    def _load(self, run: Run, configuration: Configuration) -> tuple[_Loaded, dict[str, Any]]:
         """The run's model and data, loaded only if no earlier run had the same, and its shared settings."""
         alike = self._loaded.setdefault(
-            repr((run.stream, run.tasks, run.model, run.preset, run.data_dirs)), []
+            repr((run.stream, run.tasks, run.model, run.preset, run.data_dirs, run.probes)), []
         )
         for loaded in alike:
-            settings = _settings(run, strategy, loaded)
+            settings = configuration.resolve(KINDS[loaded.described["kind"]]).settings.model_dump(mode="json")
             if all(settings[key] == loaded.described["settings"][key] for key in _SHAPE_THE_DATA):
                 return loaded, settings
         plan = make_plan(_request(run))
@@ -117,20 +116,6 @@ class _Planner:
         gc.collect()  # The kind held the model, in cycles of references.
         alike.append(_Loaded(plan, described))
         return alike[-1], described["settings"]
-
-
-def _settings(run: Run, strategy: Combination, loaded: _Loaded) -> dict[str, Any]:
-    """The shared settings as `make_plan` would resolve them, without its loading."""
-    stream, kind = loaded.plan.stream, loaded.described["kind"]
-    for name, part in strategy.by_name.items():
-        if kind not in part.traits.kinds:
-            raise UserError(f"'{name}' is no strategy for {kind.replace('_', ' ')}.")
-    layers = [stream.spec.presets.get(run.preset, {}), strategy.defaults(kind, run.preset)]
-    weaker, stronger = layers if stream.built_in else reversed(layers)
-    defaults = {**KINDS[kind].presets[run.preset], **weaker, **stronger}
-    del defaults["model"]
-    given = {key: value for key, value in run.settings.items() if "." not in key}
-    return validated(RunSettings, defaults | given).model_dump(mode="json")
 
 
 def _request(run: Run) -> Request:
@@ -143,11 +128,8 @@ def _request(run: Run) -> Request:
         tasks=run.tasks or None,
         data_dirs=run.data_dirs,
         settings=run.settings,
+        probes=run.probes,
     )
-
-
-def _find_parts(strategy: str) -> list[Found]:
-    return sorted(map(find, strategy.split("+")), key=lambda part: part.name)
 
 
 def _of_strategies(runs: list[Run], only: Sequence[str]) -> list[Run]:

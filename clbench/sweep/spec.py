@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
-from ..data.spec import _Section
+from ..data.spec import Section
 from ..data.yaml_file import read_yaml
 from ..errors import UserError, explain
 
@@ -51,7 +51,7 @@ Values = Annotated[
 ]
 
 
-class Grid(_Section, BaseModel):
+class Grid(Section, BaseModel):
     """Stands for a run of every combination."""
 
     strategies: Texts = []

@@ -47,7 +47,7 @@ def title_from(reply: str, document: str) -> str:
     line = (
         re.sub(r"^\W*(title|subject)\W*:", "", reply.strip(), flags=re.IGNORECASE).strip().partition("\n")[0]
     )
-    title = " ".join(line.split()[:_TITLE_WORDS]).strip("\"'*#.,: ")
+    title = " ".join(line.split()[:_TITLE_WORDS]).strip("\"'*#.,:… ")
     return "" if _phrases(title) & _phrases(document) else title
 
 
