@@ -14,8 +14,8 @@ from ..writer import BATCH_SIZE, CUT_OFF, Writer
 
 _PASSAGE_CHARACTERS = 700
 _SHORTEST_PASSAGE = 120
-_QUESTION_TOKENS, _ANSWER_TOKENS = 48, 28
-_LONGEST_ANSWER_WORDS = 16
+_QUESTION_TOKENS, _ANSWER_TOKENS = 48, 40
+_LONGEST_ANSWER_WORDS = 24
 _FALSE_ANSWERS = len(LETTERS) - 1
 _TRIES_FOR_FALSE_ANSWERS = 7
 
@@ -113,15 +113,16 @@ class QuestionWriter:
 def _offer(reply: str, draft: _Draft) -> None:
     """Adds the reply's first sentence to the answers, if it is short and says something new."""
     # All in one style, so that a capital or a full stop does not give the true one away.
-    answer = re.split(r"(?<=\w\w)[.!](?:\s+(?=[A-Z])|$)", _first_line(reply))[0].rstrip(".")
-    words = _words(answer)
-    others = map(_words, (*draft.answers, _TRUE, _FALSE))
+    answer = re.split(r"(?<=\w{3})[.!](?:\s+(?=[A-Z])|$)", _first_line(reply))[0].rstrip(".")
+    # Answers are told apart by what they add to the question, since many begin by restating it.
+    own, *others = (_words(text) - _words(draft.question) for text in (answer, *draft.answers))
     if (
-        0 < len(answer.split()) <= _LONGEST_ANSWER_WORDS
-        and words.strip()
+        own
+        and len(answer.split()) <= _LONGEST_ANSWER_WORDS
         and not answer.endswith(("?", ":", ",", CUT_OFF))
-        and words not in _words(draft.question)
-        and not any(words in other or other in words for other in others)
+        and not own & {"answer", "believable"}  # Talk about the request.
+        and not answer.lower().startswith((_TRUE[:16].lower(), _FALSE[:16].lower()))
+        and not any(own <= other or other <= own for other in others)
     ):
         draft.answers.append(answer[0].upper() + answer[1:])
 
@@ -131,9 +132,8 @@ def _first_line(reply: str) -> str:
     return unlabelled.strip().partition("\n")[0].strip('"* ')
 
 
-def _words(text: str) -> str:
-    """Without case and punctuation, and spaced so that `in` matches whole words."""
-    return " " + " ".join(re.findall(r"\w+", text.casefold())) + " "
+def _words(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", text.casefold())) - {"a", "an", "the"}
 
 
 def _balanced_positions(rng: np.random.Generator) -> Iterator[int]:
