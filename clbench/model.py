@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .examples import Example
+from .speed.packing import allow_packing, can_pack, packed
 
 
 @dataclass(frozen=True)
@@ -63,16 +64,20 @@ class Model(nn.Module):
     @property
     def max_positions(self) -> int:
         """The longest input that the backbone takes."""
-        # RoBERTa's positions start after its padding index.
+        return int(getattr(self.backbone.config, "max_position_embeddings", 2**31)) - self._first_position
+
+    @property
+    def _first_position(self) -> int:
+        """RoBERTa's positions start after its padding index."""
         table = getattr(getattr(self.backbone, "embeddings", None), "position_embeddings", None)
-        reserved = 0 if table is None or table.padding_idx is None else table.padding_idx + 1
-        return int(getattr(self.backbone.config, "max_position_embeddings", 2**31)) - reserved
+        return 0 if table is None or table.padding_idx is None else table.padding_idx + 1
 
     def forward(self, inputs: Inputs) -> Output:
         raise NotImplementedError
 
     def find_shortcuts(self) -> None:
-        """Not public: looks at the loaded model, for `deferred`."""
+        """Not public: finds which faster ways to the same numbers the loaded model allows."""
+        allow_packing(self.backbone)
 
     def deferred(self, inputs: Inputs) -> Output:
         """Not public: the model's output, which may put off computing its logits."""
@@ -100,6 +105,9 @@ class Model(nn.Module):
         given = {"input_ids": inputs.input_ids, "attention_mask": inputs.attention_mask}
         if inputs.token_type_ids is not None:
             given["token_type_ids"] = inputs.token_type_ids
+        if prefix is None and (row := self._packed(given)):
+            states = self.backbone.base_model(**row, use_cache=False).last_hidden_state[0].float()
+            return torch.stack([text.mean(0) for text in states.split(row["text_lengths"])])
         if prefix is not None:
             words = self.backbone.get_input_embeddings()(given.pop("input_ids"))
             fills = {"attention_mask": 1, "token_type_ids": 0}
@@ -111,3 +119,8 @@ class Model(nn.Module):
         states = self.backbone.base_model(**given, use_cache=False).last_hidden_state
         real = inputs.attention_mask.unsqueeze(-1)
         return (states[:, -real.shape[1] :].float() * real).sum(1) / real.sum(1)
+
+    def _packed(self, padded: dict[str, Tensor]) -> dict[str, Any] | None:
+        mask = padded["attention_mask"]
+        on_the_right = bool((mask[:, 1:] <= mask[:, :-1]).all())
+        return packed(padded, self._first_position) if can_pack(self.backbone) and on_the_right else None

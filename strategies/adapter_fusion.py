@@ -68,7 +68,8 @@ class AdapterFusion(Strategy):
         self._task = 0
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
-        return {"mask_classes": self._per_task} | ({"lr": 1e-3} if preset == "quick" else {})
+        quick = {"lr": 1e-3, "micro_batch_size": 8}  # Its batches are padded, and smaller ones waste less.
+        return {"mask_classes": self._per_task} | (quick if preset == "quick" else {})
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         blocks = blocks_of(model)

@@ -42,7 +42,8 @@ class L2p(Strategy):
     traits = Traits(kinds=("classification",))
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
-        return {"mask_classes": True} | ({"lr": 3e-2} if preset == "quick" else {})
+        # Its batches are padded, and smaller ones waste less on that.
+        return {"mask_classes": True} | ({"lr": 3e-2, "micro_batch_size": 8} if preset == "quick" else {})
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         if task.index == 0:

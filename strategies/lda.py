@@ -1,7 +1,7 @@
 """Linear discriminant analysis on frozen features."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterable
+from typing import ClassVar
 
 import torch
 from pydantic import Field
@@ -35,10 +35,6 @@ class Lda(Strategy):
     incompatible: ClassVar = dict.fromkeys(
         ("ewc", "finetune", "joint", "replay"), "it takes no gradient step"
     )
-
-    def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
-        # With no gradients to hold, larger passes fit, and are faster.
-        return {"micro_batch_size": 16} if preset == "quick" else {}
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         if task.index == 0:

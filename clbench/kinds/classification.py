@@ -60,7 +60,7 @@ class Classification(Kind):
             "lr": 1.5e-4,
             "epochs": 1,
             "batch_size": 16,
-            "micro_batch_size": 8,
+            "micro_batch_size": 16,
             "max_length": 128,
             "train_size": 1000,
             "eval_size": 400,

@@ -14,7 +14,7 @@ from ..examples import GENERAL, NO_EXAMPLES, Example, Examples, TaskInfo
 from ..model import Batch, Inputs, Output
 from ..pretrained import Pretrained, load_config, load_pretrained
 from ..results.language import LanguageResult, WindowScores
-from . import next_token
+from ..speed import next_token
 from .base import Kind, Predictor, Task
 from .language_model import DeferredOutput, LanguageModel
 from .windows import WindowCutter

@@ -42,6 +42,7 @@ class LanguageModel(Model):
     @torch.no_grad()
     def find_shortcuts(self) -> None:
         """Some models scale or cap their logits, and then only their own forward pass can give them."""
+        super().find_shortcuts()
         tokens = torch.arange(2, device=self.backbone.device)[None]
         output, head = self(Inputs(tokens, torch.ones_like(tokens))), self.head
         self._head_is_linear = type(head) is nn.Linear and torch.equal(
@@ -62,6 +63,9 @@ class LanguageModel(Model):
 
     def _run(self, inputs: Inputs, with_logits: bool) -> tuple[Tensor, Tensor]:
         wanted = inputs.attention_mask.bool() if inputs.predict_at is None else inputs.predict_at
+        given = {"input_ids": inputs.input_ids, "attention_mask": inputs.attention_mask}
+        if row := self._packed(given):
+            given, wanted = row, wanted[inputs.attention_mask.bool()][None]
         features: list[Tensor] = []
 
         def keep_wanted(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
@@ -71,7 +75,5 @@ class LanguageModel(Model):
         # The head is the costliest layer of a small model, so it skips padding and masked tokens. A hook
         # leaves the model's own forward pass in charge of whatever it does to the logits afterwards.
         with self.head.register_forward_pre_hook(keep_wanted):
-            result = self.backbone(
-                input_ids=inputs.input_ids, attention_mask=inputs.attention_mask, use_cache=False
-            )
+            result = self.backbone(**given, use_cache=False)
         return result.logits.squeeze(0), features[0]

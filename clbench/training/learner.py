@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ..examples import TaskInfo
 from ..kinds import Kind
 from ..model import Batch, Inputs, Output
+from ..speed.dropout import use_fast_dropout
 from ..strategy.combination import Combination
 from ..team import Team
 from .meter import Meter
@@ -82,6 +83,7 @@ class Learner(nn.Module):
         self.requires_grad_(False).train()
         for weight in chosen:
             weight.requires_grad_(True)
+        use_fast_dropout(self.model)
         if not self.kind.settings.dropout:
             for module in self.modules():
                 if isinstance(module, nn.Dropout):

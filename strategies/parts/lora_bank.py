@@ -10,6 +10,7 @@ from peft.tuners.lora import LoraLayer
 from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as QUERY_AND_VALUE
 from pydantic import Field
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from clbench import Model, StrategySettings, UserError
 
@@ -25,7 +26,7 @@ class LoraBank:
 
     def __init__(self, settings: LoraSettings) -> None:
         self._settings = settings
-        self._shares: Tensor | None = None
+        self._hooks: list[RemovableHandle] = []
         self._active: list[str] = []
         self.names: list[str] = []
         self.layers: list[Any] = []
@@ -43,8 +44,6 @@ class LoraBank:
             warnings.filterwarnings("ignore", "Already found a `peft_config`|fan_in_fan_out")
             inject_adapter_in_model(config, model.backbone, name)
         self.layers = [module for module in model.backbone.modules() if isinstance(module, LoraLayer)]
-        for layer in self.layers:
-            layer.lora_B[name].register_forward_hook(partial(self._take_share, len(self.names)))
         self.names.append(name)
         self._active = []
         self.use(range(len(self.names)))
@@ -58,7 +57,14 @@ class LoraBank:
 
         The choice stands until the next call, because gradient checkpointing repeats the pass later.
         """
-        self._shares = shares
+        for hook in self._hooks:
+            hook.remove()
+        self._hooks = [
+            layer.lora_B[self.names[adapter]].register_forward_hook(partial(_take_share, shares[:, adapter]))
+            for layer in self.layers
+            for adapter in adapters
+            if shares is not None
+        ]
         names = [self.names[adapter] for adapter in adapters]
         if names == self._active:
             return
@@ -70,8 +76,7 @@ class LoraBank:
             for weight, was_trainable in trainable.items():
                 weight.requires_grad_(was_trainable)
 
-    def _take_share(self, adapter: int, _module: nn.Module, _input: Any, update: Tensor) -> Tensor:
-        # Mixing the updates B·A·x, not the matrices: the mean of products is not the product of means.
-        return (
-            update if self._shares is None else update * self._shares[:, adapter, None, None].to(update.dtype)
-        )
+
+def _take_share(shares: Tensor, _module: nn.Module, _input: Any, update: Tensor) -> Tensor:
+    # Mixing the updates B·A·x, not the matrices: the mean of products is not the product of means.
+    return update * shares[:, None, None].to(update.dtype)

@@ -1,0 +1,96 @@
+"""A linear head and its cross-entropy in one step, which never holds the logits of more than a few rows."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+MOST_ROWS = 512
+CPU_TILE_WIDTH = 2048
+"""On CPU, products with this much of the vocabulary run half again as fast as one with all of it."""
+
+
+def token_losses(features: Tensor, head: nn.Linear, targets: Tensor) -> Tensor:
+    """Each target's loss, without gradient."""
+    losses = []
+    for rows in _chunks(len(features)):
+        masses, right_logits = [], []
+        for tile in _tiles(head.weight):
+            logits = _logits(features[rows], head.weight, head.bias, tile)
+            masses.append(logits.logsumexp(1))
+            right_logits.append(_right_logits(logits, targets[rows], tile)[:, 0])
+        losses.append(torch.stack(masses).logsumexp(0) - torch.stack(right_logits).sum(0))
+    return torch.cat(losses)
+
+
+def weighted_loss(features: Tensor, head: nn.Linear, targets: Tensor, weights: Tensor) -> Tensor:
+    """Σ weight · loss."""
+    return _WeightedLoss.apply(features, head.weight, head.bias, targets, weights)
+
+
+class _WeightedLoss(torch.autograd.Function):
+    """Works out the gradients along with the loss, so that no logits are kept for the backward pass."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, matrix: Tensor, bias: Tensor | None, targets: Tensor, weights: Tensor
+    ) -> Tensor:
+        total, tiles = weights.new_zeros(()), _tiles(matrix)
+        to_features = torch.zeros_like(features, dtype=torch.float32)
+        to_matrix = torch.empty_like(matrix) if ctx.needs_input_grad[1] else None
+        to_bias = matrix.new_zeros(len(matrix)) if ctx.needs_input_grad[2] else None
+        for rows in _chunks(len(features)):
+            inputs, right, weight = features[rows], targets[rows], weights[rows, None]
+            odds, tops, masses, right_logits = [], [], [], []
+            for tile in tiles:  # Each is exponentiated while it is still in the processor's cache.
+                logits = _logits(inputs, matrix, bias, tile)
+                right_logits.append(_right_logits(logits, right, tile))
+                tops.append(logits.amax(1, keepdim=True))
+                odds.append(logits.sub_(tops[-1]).exp_())
+                masses.append(tops[-1] + odds[-1].sum(1, keepdim=True).log())
+            log_mass = torch.stack(masses).logsumexp(0)
+            total += ((log_mass - torch.stack(right_logits).sum(0)) * weight).sum()
+            # The loss's slope at a logit is its probability, less 1 at the target.
+            for tile, top, slopes in zip(tiles, tops, odds, strict=True):
+                slopes.mul_(weight * (top - log_mass).exp())
+                columns, inside = _places(right, tile)
+                slopes.scatter_add_(1, columns, -weight * inside)
+                to_features[rows] += slopes @ matrix[tile]
+                if to_matrix is not None:
+                    (to_matrix[tile].add_ if rows.start else to_matrix[tile].copy_)(slopes.T @ inputs)
+                if to_bias is not None:
+                    to_bias[tile] += slopes.sum(0)
+        ctx.gradients = to_features, to_matrix, to_bias
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
+        gradients, unscaled = ctx.gradients, bool(slope == 1)
+        del ctx.gradients  # With no other owner, autograd takes them over instead of copying them.
+        return *(g if g is None or unscaled else g * slope for g in gradients), None, None
+
+
+def _chunks(rows: int) -> list[slice]:
+    size = math.ceil(rows / math.ceil(rows / MOST_ROWS))
+    return [slice(start, start + size) for start in range(0, rows, size)]
+
+
+def _tiles(matrix: Tensor) -> list[slice]:
+    width = CPU_TILE_WIDTH if matrix.is_cpu else len(matrix)
+    return [slice(start, start + width) for start in range(0, len(matrix), width)]
+
+
+def _logits(inputs: Tensor, matrix: Tensor, bias: Tensor | None, tile: slice) -> Tensor:
+    return nn.functional.linear(inputs, matrix[tile], None if bias is None else bias[tile]).float()
+
+
+def _places(targets: Tensor, tile: slice) -> tuple[Tensor, Tensor]:
+    """Each target's column in the tile (0 if it is in another), and whether it is in this one."""
+    inside = ((targets >= tile.start) & (targets < tile.stop))[:, None]
+    return (targets[:, None] - tile.start) * inside, inside
+
+
+def _right_logits(logits: Tensor, targets: Tensor, tile: slice) -> Tensor:
+    columns, inside = _places(targets, tile)
+    return logits.gather(1, columns) * inside
