@@ -1,8 +1,9 @@
-"""Finds strategy classes: built in, registered by an installed package, or in a user's file."""
+"""Finds strategy classes: built in, Avalanche's, registered by a package, or in a user's file."""
 
 import hashlib
 import inspect
 import pkgutil
+import re
 import sys
 from dataclasses import dataclass
 from importlib import import_module, metadata
@@ -11,6 +12,7 @@ from types import ModuleType
 
 from pydantic import BaseModel
 
+from ..avalanche_bridge import methods as avalanche
 from ..errors import UserError, first_line, unknown
 from .base import Strategy
 
@@ -29,7 +31,7 @@ class Found:
 
     def code_fingerprint(self) -> str:
         """Changes when a user's code does, so that an edit never gets the result of the code before it."""
-        if self.cls.__module__.startswith(f"{_BUILT_IN}."):
+        if self.cls.__module__.startswith((f"{_BUILT_IN}.", avalanche.__name__)):
             return ""  # A checkpoint must outlive an upgrade of clbench.
         if files := _own_files(self.cls.__module__):
             return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
@@ -40,13 +42,23 @@ class Found:
 
 
 def available() -> list[str]:
-    return sorted({*_built_in(), *_registered()})
+    return sorted({*_built_in(), *avalanche.METHODS, *_registered()})
 
 
-def find(wanted: str | type[Strategy]) -> Found:
+def split_names(combination: str) -> list[str]:
+    """The parts of `a+b`. The pluses of DER++ join nothing."""
+    return re.split(r"(?<!\+)\+(?!\+)|(?<=\+\+)\+", combination)
+
+
+def find(wanted: str | type[Strategy] | Found) -> Found:
+    if isinstance(wanted, Found):
+        return wanted
     if not isinstance(wanted, str):
         return _own_class(wanted, getattr(wanted, "__name__", repr(wanted)))
     wanted = wanted.strip()
+    if wanted.lower().startswith(avalanche.PREFIX):
+        name = avalanche.standard_name(wanted)
+        return Found(name, avalanche.METHODS[name], name)
     if ":" in wanted or wanted.endswith(".py"):
         return _from_file(wanted)
     name = wanted.lower()
@@ -56,7 +68,7 @@ def find(wanted: str | type[Strategy]) -> Found:
     if entry_point := _registered().get(name):
         try:
             loaded = entry_point.load()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise UserError(f"The plug-in '{name}' failed to import: {_described(error)}") from error
         return Found(name, _checked(loaded, name), name)
     raise unknown("strategy", wanted, available())
@@ -111,7 +123,7 @@ def _from_file(wanted: str) -> Found:
     try:
         # Compiled from source every time: Python's bytecode cache misses an edit made within a second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UserError(f"{file} failed to import: {_described(error)}") from error
     if not hasattr(module, class_name):
         raise unknown(f"class in {file}", class_name, _classes_of(module))
@@ -145,5 +157,5 @@ def _classes_of(module: ModuleType) -> dict[str, type[Strategy]]:
     }
 
 
-def _described(error: Exception) -> str:
+def _described(error: BaseException) -> str:
     return f"{type(error).__name__}: {first_line(error)}"

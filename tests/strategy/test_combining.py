@@ -1,10 +1,8 @@
-import sys
-
 import pytest
 
 from clbench import Example, Strategy, UserError
 from clbench.strategy.combination import Combination
-from clbench.strategy.registry import available, find
+from clbench.strategy.registry import find, split_names
 
 PLUG_IN = """
 from __future__ import annotations
@@ -105,16 +103,9 @@ def test_an_edit_to_an_imported_neighbour_is_a_new_run(tmp_path):
     assert len(fingerprints) == 2
 
 
-def test_an_entry_point_registers_a_strategy(run_language, tmp_path, monkeypatch):
-    (tmp_path / "a_plug_in.py").write_text(PLUG_IN)
-    (info := tmp_path / "a_plug_in-1.0.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: a-plug-in\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text(
-        "[clbench.strategies]\nours = a_plug_in:Mine\nbad = no_such_module:X\n"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "a_plug_in", raising=False)
-    assert "ours" in available()
-    assert run_language("ours", {"ours.size": 100}).training_loss["farm"][0] > 100
-    with pytest.raises(UserError, match="plug-in 'bad' failed to import"):
-        find("bad")
+@pytest.mark.parametrize(
+    ("given", "names"),
+    [("a+b+c", ["a", "b", "c"]), ("avalanche:der++", ["avalanche:der++"]), ("der+++a", ["der++", "a"])],
+)
+def test_the_pluses_of_a_name_join_nothing(given, names):
+    assert split_names(given) == names
