@@ -1,0 +1,51 @@
+"""Searches what an object holds for rows of the toy streams, as text or as token ids."""
+
+import inspect
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from .. import Context
+from .toys import Row, rows_in
+
+
+def training_rows_held(root: object) -> set[Row]:
+    rows: set[Row] = set()
+    visited: dict[int, object] = {}  # Keeps them alive, so that no id is used twice.
+    pending = [root]
+    while pending:
+        if id(value := pending.pop()) in visited:
+            continue
+        visited[id(value)] = value
+        if isinstance(value, Tensor):
+            value = value.detach().to_dense().cpu().float().numpy()
+        if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
+            if (value == value.round()).all():
+                rows |= rows_in(value.ravel().tolist())
+        elif isinstance(value, str | bytes):
+            rows |= rows_in(value)
+        elif (contents := _contents(value)) and all(isinstance(item, Real) for item in contents):
+            rows |= rows_in(contents)
+        else:
+            pending += contents
+    return {row for row in rows if row.split == "train"}
+
+
+def _contents(value: Any) -> list[Any]:
+    # A `ctx` leads to all of the harness, but offers only what the traits declare.
+    if isinstance(value, Context | type) or inspect.ismodule(value) or inspect.isroutine(value):
+        return []
+    if isinstance(value, Mapping):
+        return [*value.keys(), *value.values()]
+    if isinstance(value, np.ndarray):
+        return value.ravel().tolist()
+    if not isinstance(value, nn.Module):
+        # A lazy view holds what it shows, not all that lies behind it.
+        with suppress(Exception):
+            return list(value) if isinstance(value, Collection) else [value[i] for i in range(len(value))]
+    slots = (getattr(value, name, None) for name in getattr(type(value), "__slots__", ()))
+    return [*getattr(value, "__dict__", {}).values(), *slots]

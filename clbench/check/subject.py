@@ -1,0 +1,74 @@
+"""A strategy under check on one kind of task, with the runs that the checks share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor
+
+from ..strategy.base import Strategy
+from ..strategy.registry import Found, find
+from .toys import FIXED_SETTINGS, TASKS, TRAIN_ROWS, Toy, scored_texts
+from .trial import Trial
+
+MIXED = [*scored_texts(0)[:7], scored_texts(1)[0], *scored_texts(2)[:2]]
+"""Mostly from one task, so that a vote over the batch overrules the others."""
+_UNSHUFFLED = {"dropout": False, "batch_size": TRAIN_ROWS}  # In one batch, the order is of no account.
+
+
+class Plain(Strategy):
+    """Plain training."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    """A trial, with its predictions on `MIXED` from before any check has touched it."""
+
+    trial: Trial
+    predictions: list[Tensor]
+
+
+@dataclass
+class Subject:
+    found: Sequence[Found]
+    toy: Toy
+    given: Mapping[str, Any]
+
+    def trial(self, changes: Mapping[str, Any] | None = None, **options: Any) -> Trial:
+        settings = {**self.toy.settings, **self.given, **FIXED_SETTINGS, **(changes or {})}
+        return Trial(self.found, self.toy).run(settings, **options)
+
+    @cached_property
+    def first(self) -> Ending:
+        return _ending(self.trial())
+
+    @cached_property
+    def second(self) -> Ending:
+        return _ending(self.trial())
+
+    @cached_property
+    def resumed(self) -> Ending:
+        """Interrupted after each task but the last."""
+        out = self.toy.folder / "resumed"
+        for task in range(1, len(TASKS)):
+            self.trial(out=out, stop_before=task)
+        return _ending(self.trial(out=out))
+
+    def with_other_test_rows(self) -> Ending:
+        return _ending(self.trial(scored="other", stop_before=len(TASKS)))
+
+    def beside_plain_training(self) -> tuple[Ending, Ending]:
+        """Both without dropout and shuffling, for as many steps as usual, under the same shared settings."""
+        shared = self.first.trial.result.settings
+        steps = shared["epochs"] * -(-TRAIN_ROWS // shared["batch_size"])
+        changes = _UNSHUFFLED | {"epochs": steps}
+        plain = Subject([find(Plain)], self.toy, shared)
+        return (
+            _ending(self.trial(changes, stop_before=len(TASKS))),
+            _ending(plain.trial(changes, stop_before=len(TASKS))),
+        )
+
+
+def _ending(trial: Trial) -> Ending:
+    return Ending(trial, trial.predict(MIXED))

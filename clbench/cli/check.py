@@ -1,0 +1,46 @@
+"""`clbench check`."""
+
+import os
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated
+
+from typer import Exit, Option
+
+from ..results.table import Table
+from .run import _assignment
+
+
+def check(
+    strategy: Annotated[str, Option(metavar="NAME[+NAME]", help="From `clbench list`, or file.py:Class.")],
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")
+    ] = None,
+) -> None:
+    """Test a strategy for leaks, false declarations and having no effect.
+
+    It runs on tiny built-in models and streams, and downloads nothing. The exit status is 1 if a check fails.
+    """
+    settings = dict(map(_assignment, assignments or []))
+    # Runs are compared bit for bit, which only a CPU promises. Tiny models only lose time to more threads.
+    os.environ.update(CUDA_VISIBLE_DEVICES="", ACCELERATE_USE_CPU="true", OMP_NUM_THREADS="1")
+    with redirect_stdout(sys.stderr):
+        from ..check.report import check_strategy
+
+        by_kind = {
+            kind.replace("_", " "): found for kind, found in check_strategy(strategy, settings).items()
+        }
+
+    from ..terminal import show
+
+    tables, failures = [], []
+    for kind, findings in by_kind.items():
+        rows = [[f.check, f.status, "see below" if f.status == "FAILED" else f.detail] for f in findings]
+        failed = {number: f for number, f in enumerate(findings) if f.status == "FAILED"}
+        tables.append(Table(f"{strategy}, {kind}", ["", "", ""], rows, {(number, 1) for number in failed}))
+        failures += [
+            f"FAILED {f.check} ({kind}): {f.detail}\nWhat to do: {f.advice}" for f in failed.values()
+        ]
+    show(tables, failures or ["No check failed."])
+    if failures:
+        raise Exit(1)
