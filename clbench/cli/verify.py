@@ -1,0 +1,38 @@
+"""`clbench verify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit
+
+from ..errors import UserError
+
+_MOST_SHOWN = 10
+
+
+def verify(
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN...", help="Run folders, result files, or folders of runs.")
+    ],
+) -> None:
+    """Recompute each result's metrics from its per-example scores, and check its fields against each other.
+
+    The exit status is 1 if a result contradicts itself, and 2 if one cannot be read.
+    """
+    from ..results.store import find_results, load_result
+    from ..results.verify import contradictions
+    from ..terminal import make_console, plain
+
+    console, errors, status = make_console(), make_console(stderr=True), 0
+    for path in [found for run in runs for found in find_results(run)]:
+        try:
+            found = contradictions(load_result(path))
+        except UserError as error:  # The other results are still worth verifying.
+            errors.print(plain(f"Error: {error}"), soft_wrap=True)
+            status = 2
+            continue
+        more = [f"... and {len(found) - _MOST_SHOWN} more"] if len(found) > _MOST_SHOWN else []
+        lines = [f"{'FAILED' if found else 'ok'} {path}", *found[:_MOST_SHOWN], *more]
+        console.print(plain("\n  ".join(lines)), soft_wrap=True)
+        status = max(status, bool(found))
+    raise Exit(int(status))

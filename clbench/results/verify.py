@@ -1,0 +1,191 @@
+"""Finds where a result contradicts itself: its metrics, its scores and the facts that it states twice."""
+
+import math
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import pairwise
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..errors import explain, first_line
+from ..settings import RunSettings
+from .classification import ClassificationResult
+from .language import LanguageResult
+from .schema import Result
+
+_DERIVED = {"metrics", "matrices"}
+_POSITION_ROUNDING = 1e-4  # `loss_by_position` has four decimals.
+
+
+def contradictions(result: Result) -> list[str]:
+    """One line for each; none for a sound result."""
+    found: list[str] = []
+    for search in (_in_scores, _in_metrics, _in_settings, _in_command, _in_record):
+        try:
+            for line in search(result):
+                found.append(line)
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:  # An edit can be anything.
+            subject = search.__name__.removeprefix("_in_")
+            found.append(
+                f"its {subject} cannot be worked through ({type(error).__name__}: {first_line(error)})"
+            )
+    return found
+
+
+def _in_metrics(result: Result) -> Iterator[str]:
+    recomputed = result.from_scores(**result.model_dump(exclude=_DERIVED)).model_dump(include=_DERIVED)
+    for key, stored in result.model_dump(include=_DERIVED).items():
+        yield from _differences(key, stored, recomputed[key], "its scores give")
+
+
+def _differences(where: str, stored: Any, right: Any, source: str) -> Iterator[str]:
+    if isinstance(stored, dict) and isinstance(right, dict):
+        for key in stored | right:
+            yield from _differences(f"{where}.{key}", stored.get(key), right.get(key), source)
+    elif isinstance(stored, list) and isinstance(right, list) and len(stored) == len(right):
+        for index, pair in enumerate(zip(stored, right, strict=True)):
+            yield from _differences(f"{where}[{index}]", *pair, source)
+    elif stored != right and not _close(stored, right):
+        yield f"{where} is {_shown(stored)}, but {source} {_shown(right)}"
+
+
+def _close(one: Any, other: Any) -> bool:
+    """Another system's `exp` and `log` may differ in their last digits."""
+    floats = isinstance(one, float) and isinstance(other, float)
+    return floats and math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-12)
+
+
+def _shown(value: Any) -> str:
+    return "null or missing" if value is None else f"{value!r:.80}"
+
+
+def _in_scores(result: Result) -> Iterator[str]:
+    if isinstance(result, ClassificationResult):
+        yield from _in_predictions(result)
+    if isinstance(result, LanguageResult):
+        yield from _in_windows(result)
+
+
+def _in_predictions(result: ClassificationResult) -> Iterator[str]:
+    own = {
+        task: {c for right in truth.labels.values() for c in right} for task, truth in result.truth.items()
+    }
+    numbered = sorted(set().union(*own.values()))
+    if numbered != list(range(len(result.classes))):
+        yield f"classes has {len(result.classes)} names, but truth uses the classes {_shown(numbered)}"
+    for task, truth in result.truth.items():
+        stored = result.data[task].eval_examples
+        yield from _differences(f"data.{task}.eval_examples", stored, len(truth.rows), "its truth has")
+        if not set(truth.rows) <= set(range(len(truth.labels))):
+            yield f"truth.{task}.rows has a label that truth.{task}.labels lacks"
+    use = result.traits["task_id"]
+    for number, stage in enumerate(result.scores):
+        seen = set().union(*(own[task] for task in stage))
+        for task, predictions in stage.items():
+            where, rows = f"scores[{number}].{task}", len(result.truth[task].rows)
+            agnostic, aware = predictions.task_agnostic, predictions.task_aware
+            if (agnostic is None) != (use == "required"):
+                yield f"{where}.task_agnostic does not fit traits.task_id, which is '{use}'"
+            for view, values, allowed in (
+                ("task_agnostic", agnostic, seen),
+                ("task_aware", aware, own[task]),
+            ):
+                if values is not None and len(values) != rows:
+                    yield f"{where}.{view} has {len(values)} predictions for {rows} rows"
+                if stray := set(values or ()) - allowed:
+                    yield f"{where}.{view} predicts class {min(stray)}, which was not among the choices"
+            # Both views then come from the same logits, so a winner within the task wins in both.
+            within = set(aware)
+            if use == "ignored" and any(
+                a != b and a in within for a, b in zip(agnostic or (), aware, strict=False)
+            ):
+                yield f"{where}: its two views disagree in a way that the same logits cannot"
+
+
+def _in_windows(result: LanguageResult) -> Iterator[str]:
+    for number, stage in enumerate(result.scores):
+        for name, scores in stage.items():
+            where, size, base = f"scores[{number}].{name}", result.data[name], result.scores[0][name]
+            counts = {len(scores.loss), len(scores.tokens), len(scores.text_bytes)}
+            if counts != {size.eval_examples} or sum(scores.tokens) != size.eval_tokens:
+                yield f"{where} does not have the windows and tokens that data.{name} counts"
+            if (scores.tokens, scores.text_bytes) != (base.tokens, base.text_bytes):
+                yield f"{where} was scored on other windows than the base model"
+            if min(scores.loss) < 0:
+                yield f"{where} has a negative loss"
+            by_position = sum(sum(scores.loss_by_position[:tokens]) for tokens in scores.tokens)
+            if abs(by_position - (total := sum(scores.loss))) > _POSITION_ROUNDING * sum(scores.tokens):
+                yield f"{where}.loss adds up to {total:.3f}, but loss_by_position to {by_position:.3f}"
+
+
+def _in_settings(result: Result) -> Iterator[str]:
+    try:
+        settings = RunSettings.model_validate(
+            {k: v for k, v in result.settings.items() if k in RunSettings.model_fields}
+        )
+    except ValidationError as error:
+        yield explain(error, "settings.")
+        return
+    yield from _differences(
+        "strategy", result.strategy, "+".join(result.strategy_settings), "its settings are of"
+    )
+    stated = result.settings | {
+        f"{name}.{key}": value for name, own in result.strategy_settings.items() for key, value in own.items()
+    }
+    for key, value in result.overrides.items():
+        if (value, stated.get(key, "")) != ("all", None):
+            yield from _differences(f"overrides.{key}", value, stated.get(key), "the setting is")
+    for name, size in result.data.items():
+        for split, cap in (("train", settings.train_size), ("eval", settings.eval_size)):
+            examples, tokens = getattr(size, f"{split}_examples"), getattr(size, f"{split}_tokens")
+            if cap is not None and examples > cap:
+                yield f"data.{name}.{split}_examples is {examples}, but settings.{split}_size is {cap}"
+            if not 0 <= examples <= tokens <= examples * settings.max_length:
+                yield f"data.{name}.{split}_tokens is {tokens}, which {examples} examples cannot have"
+
+
+def _in_command(result: Result) -> Iterator[str]:
+    options = list(pairwise(shlex.split(result.command)))
+    for key in ("seed", "preset"):
+        yield from _differences(
+            key, str(getattr(result, key)), dict(options).get(f"--{key}"), "its command has"
+        )
+    assigned = dict(value.partition("=")[::2] for flag, value in options if flag == "--set")
+    spelt = {
+        key: ",".join(map(str, v)) if isinstance(v, list) else str(v) for key, v in result.overrides.items()
+    }
+    yield from _differences("overrides", spelt, assigned, "its command has")
+
+
+def _in_record(result: Result) -> Iterator[str]:
+    scored = list(result.scores[-1])
+    lists: dict[str, tuple[Iterable[str], list[str]]] = {
+        "training_loss": (result.training_loss, result.tasks),
+        "data": (result.data, scored),
+        "data_origins": (result.data_origins, scored),
+    }
+    for key, (names, right) in lists.items():
+        if set(names) != set(right):
+            yield f"{key} is of {_shown(list(names))}, not of {_shown(right)}"
+    if not 0 <= result.resumed_from_task <= len(result.tasks):
+        yield f"resumed_from_task is {result.resumed_from_task}, but there are {len(result.tasks)} tasks"
+    # A strategy that prunes the model stores less than nothing.
+    for key, value in result.cost.model_dump(exclude={"stored_bytes"}).items():
+        if value < 0:
+            yield f"cost.{key} is negative"
+    steps = sum(map(len, result.training_loss.values()))
+    if result.cost.tokens_supervised < steps:
+        yield f"cost.tokens_supervised is {result.cost.tokens_supervised}, too few for {steps} steps"
+    for key, digest in (
+        ("data_fingerprint", result.data_fingerprint),
+        ("model.fingerprint", result.model.fingerprint),
+    ):
+        if not re.fullmatch("[0-9a-f]{64}", digest):
+            yield f"{key} is no SHA-256 hash"
+    try:
+        datetime.fromisoformat(result.finished_at)
+    except ValueError:
+        yield "finished_at is no date"
