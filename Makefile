@@ -6,13 +6,18 @@ BIN := .venv/bin
 run: .venv/.installed
 	$(BIN)/clbench run --strategy cacpt --stream domains
 
-test: .venv/.installed
+test: .venv/.avalanche
 	$(BIN)/pytest
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The tests use Avalanche as an oracle; `make run` does without it.
+.venv/.avalanche: .venv/.installed
+	$(BIN)/pip install -e ".[dev,avalanche]"
+	touch $@
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .avalanche_bridge.bridge import avalanche_benchmark
     from .errors import UserError
     from .examples import Example, Examples, TaskInfo
     from .export.classifier import load_classifier
@@ -32,12 +33,14 @@ __all__ = [
     "TaskInfo",
     "Traits",
     "UserError",
+    "avalanche_benchmark",
     "load_classifier",
     "load_result",
     "run",
 ]
 
 _HOMES = {
+    "avalanche_bridge.bridge": ("avalanche_benchmark",),
     "errors": ("UserError",),
     "examples": ("Example", "Examples", "TaskInfo"),
     "export.classifier": ("load_classifier",),

@@ -24,6 +24,8 @@ def kept_run(path: str | Path) -> tuple[Result, Checkpoint]:
 
 def earlier_checkpoint(path: str | Path, plan: Plan, described: dict[str, Any]) -> Checkpoint:
     """Its checkpoint, if the run at `path` did just what `plan` would do with its first tasks."""
+    if plan.strategy.foreign_loop:
+        raise UserError(f"'{plan.strategy_name}' cannot continue a run: its state is in another library.")
     earlier, checkpoint = kept_run(path)
     done = len(earlier.tasks)
     if described["tasks"][:done] != earlier.tasks or len(described["tasks"]) == done:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -27,9 +28,10 @@ class Reporter:
             MofNCompleteColumn(),
             TimeRemainingColumn(elapsed_when_finished=True),
         )
+        hidden = self._console.is_jupyter and not find_spec("ipywidgets")  # rich would warn for each bar.
         # Steps can take minutes, so the estimate of time left must look further back than rich's 30 s.
         with Progress(
-            *columns, console=self._console, refresh_per_second=2, speed_estimate_period=3600
+            *columns, console=self._console, refresh_per_second=2, speed_estimate_period=3600, disable=hidden
         ) as bars:
             bar = bars.add_task(plain(label).plain, total=total)
             yield lambda steps: bars.advance(bar, steps)

@@ -18,6 +18,7 @@ from .results.schema import Result
 from .results.store import RESULT_FILE, claimed, folder_name, load_result, save_result
 from .results.table import Table, number
 from .strategy.base import Strategy
+from .strategy.registry import split_names
 from .team import Team
 from .training.checkpoint import Checkpoint
 from .training.learner import Learner
@@ -47,7 +48,7 @@ def run(
     A run that was interrupted continues. One that has finished is returned as it is, unless `overwrite`.
     Raises `UserError` for anything that the caller can fix.
     """
-    strategies = strategy.split("+") if isinstance(strategy, str) else strategy
+    strategies = split_names(strategy) if isinstance(strategy, str) else strategy
     request = Request(
         strategies=strategies if isinstance(strategies, Sequence) else [strategies],
         stream=str(stream),

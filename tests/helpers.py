@@ -6,12 +6,14 @@ import random
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
+from clbench import cli
 from clbench.configuration import Request
 from clbench.plan import make_plan
 from clbench.progress import Reporter
@@ -146,3 +148,14 @@ def command(*arguments, env=None, cwd=None):
 
 def set_flags(settings):
     return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+
+
+def call(capsys, *arguments):
+    """The command line in this process: its status and its two outputs."""
+    with (
+        mock.patch.object(sys, "argv", ["clbench", *map(str, arguments)]),
+        mock.patch.dict(os.environ),
+        pytest.raises(SystemExit) as stop,
+    ):
+        cli.main()
+    return stop.value.code, *capsys.readouterr()

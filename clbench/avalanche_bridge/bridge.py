@@ -1,4 +1,4 @@
-"""Both directions of the bridge. Only this module of it knows the harness's internals."""
+"""Both directions of the bridge. Only this module of it knows the harness's plan and learner."""
 
 import math
 import warnings
@@ -11,8 +11,12 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor, nn
 
 from ..errors import UserError
+from ..model import Model
+from ..settings import RunSettings
 from ..strategy.base import Strategy, Traits
 from ..strategy.foreign import ForeignLoop
+from ..training.optimizer import new_optimizer
+from ..training.seeds import reseed
 from .library import require_avalanche
 
 if TYPE_CHECKING:
@@ -49,6 +53,10 @@ class AvalancheMethod(ForeignLoop):
         self.kept = nn.Module()
         self._examples: list[dict[str, Any]] = []
 
+    def accept(self, model: Model, settings: RunSettings) -> None:
+        if settings.mask_classes:
+            raise UserError("Avalanche's methods compute their own loss, so they do not take mask_classes.")
+
     def make_trainer(self, sizes: Sizes, **common: Any) -> Any:
         """Avalanche's strategy, given the arguments that all of them take."""
         raise NotImplementedError
@@ -65,15 +73,13 @@ class AvalancheMethod(ForeignLoop):
         return []
 
     def train_task(self, learner: "Learner", task: "Task", seed: int, cost: "Cost") -> list[float]:
-        from ..training.loop import _optimizer
-        from ..training.seeds import reseed
         from .datasets import benchmark_of
 
         if self.trainer is None:
             self._start(learner)
         self.trainer.model.hand_over()
         weights = learner.train_only(self.trainer.model.parameters())
-        self.trainer.optimizer = _optimizer(weights, learner.kind.settings)
+        self.trainer.optimizer = new_optimizer(weights, learner.kind.settings)
         self.trainer.optimized_param_id = None  # Or it would patch the new optimiser as if it were the old.
         self.prepare()
         reseed(seed, task.info.index, "avalanche")
@@ -87,17 +93,12 @@ class AvalancheMethod(ForeignLoop):
         return self._rules.losses
 
     def _start(self, learner: "Learner") -> None:
-        from ..training.loop import lr_factor
         from .template import Logits, SharedRules
 
         kind, settings = learner.kind, learner.kind.settings
-        if settings.mask_classes:
-            raise UserError("Avalanche's methods compute their own loss, so they do not take mask_classes.")
         seen = [task.info.classes_seen for task in kind.tasks if self.needs_all_logits]
         later_classes = [after - before for before, after in pairwise(seen)]
-        self._rules = SharedRules(
-            lambda step, steps: settings.lr * lr_factor(step, steps, settings), settings.max_grad_norm
-        )
+        self._rules = SharedRules(settings)
         first_steps = settings.epochs * math.ceil(len(kind.tasks[0].train) / settings.batch_size)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "No loggers specified")  # clbench does the scoring.
@@ -155,7 +156,8 @@ def avalanche_benchmark(
     mask and the token types. The benchmark's `class_names` and `n_classes` describe y.
     """
     require_avalanche()
-    from ..plan import Request, make_plan
+    from ..configuration import Request
+    from ..plan import make_plan
     from .datasets import benchmark_of
 
     request = Request(

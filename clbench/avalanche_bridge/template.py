@@ -1,7 +1,7 @@
 """Our model and our optimiser's rules, in the form that Avalanche's training template takes."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -9,6 +9,8 @@ from avalanche.core import SupervisedPlugin
 from torch import Tensor, nn
 
 from ..model import Model
+from ..settings import RunSettings
+from ..training.optimizer import clip_gradients, lr_factor
 from .datasets import inputs_of
 
 
@@ -39,10 +41,9 @@ class Logits(nn.Module):
 class SharedRules(SupervisedPlugin):
     """Applies clbench's schedule and clipping to Avalanche's steps, and records them."""
 
-    def __init__(self, learning_rate: Callable[[int, int], float], max_grad_norm: float) -> None:
+    def __init__(self, settings: RunSettings) -> None:
         super().__init__()
-        self._learning_rate = learning_rate
-        self._max_grad_norm = max_grad_norm or math.inf
+        self._settings = settings
 
     def before_training_exp(self, strategy: Any, **_: Any) -> None:
         self.losses: list[float] = []
@@ -51,9 +52,9 @@ class SharedRules(SupervisedPlugin):
     def before_update(self, strategy: Any, **_: Any) -> None:
         step, steps = len(self.losses), strategy.train_epochs * len(strategy.dataloader)
         for group in strategy.optimizer.param_groups:
-            group["lr"] = self._learning_rate(step, steps)
-        norm = nn.utils.clip_grad_norm_(strategy.model.parameters(), self._max_grad_norm)
-        if not (strategy.loss.isfinite() and norm.isfinite()):
+            group["lr"] = self._settings.lr * lr_factor(step, steps, self._settings)
+        norm = clip_gradients(list(strategy.model.parameters()), self._settings)
+        if not (strategy.loss.isfinite() and math.isfinite(norm)):
             raise FloatingPointError(f"the loss or its gradient is not finite at step {step + 1} of a task")
         self.losses.append(round(strategy.loss.item(), 6))
         self.rows += len(strategy.mb_y)

@@ -243,14 +243,15 @@ def _the_same_seed_gives_the_same_result(subject: Subject) -> str:
 @_check(
     "resume",
     "A plain attribute is lost. Make parameters in `__init__` or `grow`, keep tensors with "
-    "`register_buffer`, and anything else with `get_extra_state` and `set_extra_state`.",
+    "`register_buffer`, and anything else with `get_extra_state` and `set_extra_state`. Within a task, "
+    "draw from `ctx.rng` or torch, not from `random` or `numpy.random`.",
 )
 def _a_resumed_run_equals_an_unbroken_one(subject: Subject) -> str:
     if subject.first.trial.foreign:
         raise Skipped("another library's loop is never resumed")
     if difference := _run_difference(subject.first, subject.resumed):
         _need_repeatable(subject)
-        raise Failed(f"In a run that was interrupted after each task, {difference}.")
+        raise Failed(f"In a run that was interrupted between tasks and inside one, {difference}.")
     return "a resumed run equals an unbroken one"
 
 

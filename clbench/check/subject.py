@@ -49,10 +49,10 @@ class Subject:
 
     @cached_property
     def resumed(self) -> Ending:
-        """Interrupted after each task but the last."""
+        """Interrupted after the first task, and again inside the last."""
         out = self.toy.folder / "resumed"
-        for task in range(1, len(TASKS)):
-            self.trial(out=out, stop_before=task)
+        self.trial(out=out, stop_before=1)
+        self.trial(out=out, stop_before=len(TASKS), midway=True)
         return _ending(self.trial(out=out))
 
     def with_other_test_rows(self) -> Ending:

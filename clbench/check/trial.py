@@ -13,13 +13,14 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import UserError, first_line
-from ..examples import TaskInfo
+from ..examples import Example, TaskInfo
 from ..model import Inputs, Model
 from ..results.schema import Result
 from ..runner import run
 from ..strategy.base import Phase, Strategy
 from ..strategy.foreign import ForeignLoop
 from ..strategy.registry import Found
+from ..training.context import Context
 from .toys import TASKS, Row, Toy, rows_in
 
 State = dict[str, bytes]
@@ -70,14 +71,19 @@ class Trial:
         scored: str = "test",
         out: Path | None = None,
         stop_before: int | None = None,
+        midway: bool = False,
     ) -> "Trial":
-        """Stops before the task `stop_before`; if that is one past the last, before the last scoring."""
-        self._stop_before = stop_before
+        """Stops before the task `stop_before`; if that is one past the last, before the last scoring.
+
+        With `midway` it saves after every step, and stops a few steps into the last task if there are any.
+        """
+        self._stop_before, self._midway = stop_before, midway
+        options: dict[str, Any] = {"checkpoint_minutes": 0} if midway else {}
         watched: Any = [replace(part, cls=self._watched(part)) for part in self._found]
         stream, model = self._toy.stream(scored), self._toy.model()
         out = out or Path(tempfile.mkdtemp(dir=self._toy.folder))
         try:
-            self.result = run(watched, stream, model=model, settings=settings, out=out, quiet=True)
+            self.result = run(watched, stream, model=model, settings=settings, out=out, quiet=True, **options)
             self.scored.append(self.state())
         except _Stop:
             pass
@@ -146,6 +152,11 @@ class Trial:
                 self._chosen.update(weights)
                 yield replace(phase, parameters=weights)
 
+        def batch(part: Strategy, rows: list[Example], ctx: Context) -> list[Example]:
+            if self._midway and (ctx.task.index, ctx.step) == (len(TASKS) - 1, 2):
+                raise _Stop
+            return cls.batch(part, rows, ctx)
+
         def penalty(*arguments: Any) -> Any:
             value = cls.penalty(*arguments)
             self.penalties[found.name] = self.penalties.get(found.name) or self._has_gradient(value)
@@ -162,8 +173,8 @@ class Trial:
 
         optional: dict[str, Callable[..., Any]] = {"phases": phases, "penalty": penalty}
         hooks = {name: hook for name, hook in optional.items() if overrides(cls, name)}
-        members = {"__module__": cls.__module__, "__init__": start, "grow": grow, last: end, **hooks}
-        return type(cls.__name__, (cls,), members)
+        members = {"__module__": cls.__module__, "__init__": start, "grow": grow, "batch": batch, last: end}
+        return type(cls.__name__, (cls,), members | hooks)
 
     def _begin(self, model: Model, task: int) -> None:
         if task == self._stop_before:
@@ -191,7 +202,7 @@ class Trial:
             return False
         weights = [weight for weight in self._weights() if weight.requires_grad]
         gradients = torch.autograd.grad(value.sum(), weights, retain_graph=True, allow_unused=True)
-        return any(gradient is not None and bool(gradient.any()) for gradient in gradients)
+        return any(gradient is not None and bool(gradient.to_dense().any()) for gradient in gradients)
 
     def _end(self) -> None:
         weights = self._weights()

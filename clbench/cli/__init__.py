@@ -5,12 +5,14 @@ import sys
 import typer
 
 from ..errors import UserError
+from .check import check
 from .compare import compare
 from .export import export
 from .listing import list_all
 from .mcqa import mcqa
 from .run import run
 from .sweep import sweep
+from .verify import verify
 
 app = typer.Typer(
     help="Measure what a way of training a language model learns, forgets and costs.",
@@ -24,6 +26,8 @@ app.command()(sweep)
 app.command()(compare)
 app.command()(export)
 app.command()(mcqa)
+app.command()(check)
+app.command()(verify)
 app.command("list")(list_all)
 
 

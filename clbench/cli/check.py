@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from ..results.table import Table
-from .run import _assignment
+from .run import assignment
 
 
 def check(
@@ -21,9 +21,12 @@ def check(
 
     It runs on tiny built-in models and streams, and downloads nothing. The exit status is 1 if a check fails.
     """
-    settings = dict(map(_assignment, assignments or []))
+    from ..cache import CACHE_VARIABLE
+
+    settings = dict(map(assignment, assignments or []))
     # Runs are compared bit for bit, which only a CPU promises. Tiny models only lose time to more threads.
     os.environ.update(CUDA_VISIBLE_DEVICES="", ACCELERATE_USE_CPU="true", OMP_NUM_THREADS="1")
+    os.environ[CACHE_VARIABLE] = "off"  # No run may agree with another by taking its answers.
     with redirect_stdout(sys.stderr):
         from ..check.report import check_strategy
 

@@ -150,6 +150,10 @@ class ClassificationResult(Result):
         summary = [[view, *values.cells().values()] for view, _, values in views]
         return [*tables, Table("Metrics (%)", ["", *self.metrics.cells()], summary)]
 
+    def _headline_matrix(self) -> str:
+        aware = self.headline_view == "task_aware" or self.metrics.fa is None
+        return "task_aware_accuracy" if aware else "accuracy"
+
     def _matrix_table(self, title: str, name: str) -> Table:
         rows = [
             [f"after {t}", *map(number, row)] for t, row in zip(self.tasks, self.matrices[name], strict=True)

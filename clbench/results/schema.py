@@ -2,13 +2,17 @@
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from .probes import ProbeScore
+from ..errors import unknown
+from .probes import ProbeScore, stage_name
 from .record import Record
 from .table import Table, number
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 RESULT_SCHEMA = 1
 
@@ -91,6 +95,21 @@ class Result(Record):
     scores: list[Any]
     path: Path | None = Field(None, exclude=True)
     """The file that this was read from."""
+
+    def matrix(self, name: str = "") -> "DataFrame":
+        """One of `matrices`, by default the headline's, with its rows and columns named; null is NaN."""
+        from pandas import DataFrame  # Slow to import, and reading a result does not need it.
+
+        if (name := name or self._headline_matrix()) not in self.matrices:
+            raise unknown("matrix", name, self.matrices)
+        rows = self.matrices[name]
+        if name == "routing":
+            return DataFrame(rows, index=self.tasks, columns=range(1, len(rows[0]) + 1))
+        stages = [stage_name(self.tasks, done) for done in range(len(self.tasks) + 1)]
+        return DataFrame(rows, index=stages[-len(rows) :], columns=list(self.scores[-1]), dtype=float)
+
+    def _headline_matrix(self) -> str:
+        return next(iter(self.matrices))
 
     @classmethod
     @abstractmethod

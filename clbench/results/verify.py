@@ -14,6 +14,7 @@ from ..errors import explain, first_line
 from ..settings import RunSettings
 from .classification import ClassificationResult
 from .language import LanguageResult
+from .probes import stage_name
 from .schema import Result
 
 _DERIVED = {"metrics", "matrices"}
@@ -23,7 +24,7 @@ _POSITION_ROUNDING = 1e-4  # `loss_by_position` has four decimals.
 def contradictions(result: Result) -> list[str]:
     """One line for each; none for a sound result."""
     found: list[str] = []
-    for search in (_in_scores, _in_metrics, _in_settings, _in_command, _in_record):
+    for search in (_in_scores, _in_metrics, _in_probes, _in_settings, _in_command, _in_record):
         try:
             for line in search(result):
                 found.append(line)
@@ -121,6 +122,21 @@ def _in_windows(result: LanguageResult) -> Iterator[str]:
                 yield f"{where}.loss adds up to {total:.3f}, but loss_by_position to {by_position:.3f}"
 
 
+def _in_probes(result: Result) -> Iterator[str]:
+    """Reading a result has already recomputed each probe's figures from its rows."""
+    last = len(result.tasks)
+    stages = [stage_name(result.tasks, done) for done in range(last + 1)]
+    if stray := result.probes.keys() - stages:
+        yield f"probes has the stage '{min(stray)}', which the run does not have"
+    if bool(result.probe_fingerprints) != all(result.probes.get(stages[done]) for done in (0, last)):
+        yield "probes and probe_fingerprints do not both cover the base model and the last task"
+    for stage, scores in result.probes.items():
+        for name, score in scores.items():
+            counts = {len(metric.per_row) for metric in score.metrics.values() if metric.per_row is not None}
+            if counts - {score.rows} or result.probes[stages[0]].get(name, score).rows != score.rows:
+                yield f"probes.{stage}.{name}.rows is {score.rows}, but it or the base model has other rows"
+
+
 def _in_settings(result: Result) -> Iterator[str]:
     try:
         settings = RunSettings.model_validate(
@@ -165,7 +181,7 @@ def _in_record(result: Result) -> Iterator[str]:
     lists: dict[str, tuple[Iterable[str], list[str]]] = {
         "training_loss": (result.training_loss, result.tasks),
         "data": (result.data, scored),
-        "data_origins": (result.data_origins, scored),
+        "data_origins": (result.data_origins, [*scored, *result.probe_fingerprints]),
     }
     for key, (names, right) in lists.items():
         if set(names) != set(right):

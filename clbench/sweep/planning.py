@@ -20,6 +20,7 @@ from ..kinds import KINDS
 from ..plan import Plan, make_plan
 from ..provenance import describe, identity
 from ..results.store import folder_name
+from ..strategy.registry import split_names
 from .grid import Run, expand
 from .job import Job
 from .spec import Sweep
@@ -62,7 +63,7 @@ class _Loaded:
 class _Planner:
     def __init__(self, home: Path, out: Path) -> None:
         self._home, self._out = home, out
-        self._found = cache(lambda strategy: find_parts(strategy.split("+")))
+        self._found = cache(lambda strategy: find_parts(split_names(strategy)))
         self._loaded: dict[str, list[_Loaded]] = {}
 
     def part_names(self, strategy: str) -> list[str]:
@@ -120,7 +121,7 @@ class _Planner:
 
 def _request(run: Run) -> Request:
     return Request(
-        strategies=run.strategy.split("+"),
+        strategies=split_names(run.strategy),
         stream=run.stream,
         model=run.model,
         preset=run.preset,

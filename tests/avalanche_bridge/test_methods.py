@@ -75,6 +75,12 @@ def test_what_cannot_work_is_refused_with_the_reason(run_labelled, strategy, set
         run_labelled(strategy, settings)
 
 
+def test_a_kept_run_is_not_continued_without_its_methods_state(run_labelled):
+    first = run_labelled("avalanche:lwf", {"epochs": 1}, tasks="a", keep_checkpoint=True)
+    with pytest.raises(UserError, match="cannot continue a run"):
+        run_labelled("avalanche:lwf", {"epochs": 1}, continue_from=first.path)
+
+
 def test_language_modelling_is_refused(run_language):
     with pytest.raises(UserError, match="is a strategy for classification"):
         run_language("avalanche:mas")

@@ -11,7 +11,10 @@ FASTER = {"dlepm": {"dlepm.calibration_steps": 20}}
 CASES = [
     *((name, FASTER.get(name, {})) for name in available()),
     ("cacpt+replay", {}),
+    ("cacpt+llama_pro+replay", {}),
+    ("cacpt+ewc+lora", {}),
     ("ewc+lora", {}),
+    ("llama_pro", {"llama_pro.growth": "add"}),
     ("lora+replay", {}),
     ("cacpt", {"cacpt.materialize": True, "batch_size": 48}),
     ("ewc", {"ewc.online": False}),

@@ -193,6 +193,17 @@ class KeepsAPlainAttribute(Strategy):
         self.finished += 1
 
 
+class CountsItsOwnSteps(Strategy):
+    """Sound between tasks, but not when a long task is taken up in its middle."""
+
+    def begin_task(self, model, data, ctx):
+        self.steps = 0
+
+    def batch(self, rows, ctx):
+        self.steps += 1
+        return rows[self.steps :]
+
+
 LANGUAGE, LABELLED = "language_modelling", "classification"
 FAULTS = [
     ("test data", TrainsOnTestRows, LANGUAGE, "8 test rows went into the model while task1"),
@@ -223,6 +234,7 @@ FAULTS = [
     ("penalty", DetachesItsPenalty, LANGUAGE, "never had a gradient"),
     ("seed", DrawsUnseeded, LANGUAGE, "the training loss is different"),
     ("resume", KeepsAPlainAttribute, LANGUAGE, "the training loss is different"),
+    ("resume", CountsItsOwnSteps, LANGUAGE, "the training loss is different"),
 ]
 
 

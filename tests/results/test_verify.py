@@ -71,6 +71,32 @@ def test_an_edit_is_named(file, path, change, complaint, tmp_path, capsys):
     assert status == 1 and out.startswith("FAILED") and complaint in out
 
 
+@pytest.mark.parametrize(
+    ("path", "change", "status", "complaint"),
+    [
+        ("notes", [], 0, "ok"),
+        ("probes/after sea/quiz/rows", 3, 1, "probes.after sea.quiz.rows is 3"),
+        ("probes/after sea/quiz/metrics/acc/value", 1, 2, "does not follow from the rows"),
+        ("probes", lambda stages: stages | {"after sky": {}}, 1, "the stage 'after sky'"),
+        ("probes/after sea", {}, 1, "do not both cover"),
+    ],
+)
+def test_probes_are_verified(path, change, status, complaint, tmp_path, capsys):
+    quiz = {"quiz": {"rows": 2, "metrics": {"acc": {"value": 0.5, "stderr": 0.5, "per_row": [0, 1]}}}}
+    file = edited(LANGUAGE, "probes", {"base model": quiz, "after sea": quiz}, tmp_path)
+    file = edited(file, "probe_fingerprints", {"quiz": "0" * 64}, tmp_path)
+    file = edited(file, "data_origins", lambda origins: origins | {"quiz": "files"}, tmp_path)
+    found, *outputs = call(capsys, "verify", edited(file, path, change, tmp_path))
+    assert found == status and complaint in "".join(outputs)
+
+
+def test_a_continued_run_with_its_gaps_is_sound(run_language, capsys):
+    first = run_language("cpt", tasks="farm,sea", keep_checkpoint=True)
+    continued = run_language("cpt", continue_from=first.path.parent)
+    assert continued.matrix()["sky"].isna().tolist() == [False, True, False, False]
+    assert call(capsys, "verify", continued.path)[0] == 0
+
+
 def test_two_views_of_the_same_logits_must_agree(tmp_path, capsys):
     file = edited(LABELLED, "traits/task_id", "ignored", tmp_path)
     file = edited(file, "scores/0/a", {"task_agnostic": [1, 0, 0, 1], "task_aware": [0, 1, 0, 1]}, tmp_path)

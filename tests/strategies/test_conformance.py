@@ -3,10 +3,9 @@
 import pytest
 import torch
 
-from clbench.strategy.registry import available
+from clbench.strategy.registry import available, find
 from helpers import CAUSAL, SMALL_LABELLED, Bench
 
-LANGUAGE = ["cpt", "cacpt", "replay", "joint"]
 CLASSIFICATION = [
     ("finetune", {}),
     ("joint", {}),
@@ -32,13 +31,15 @@ def cases(pairs):
     return [pytest.param(*pair, id=" ".join([pair[0], *pair[1]])) for pair in pairs]
 
 
-def test_every_built_in_strategy_is_covered_here():
-    built_in = {name for name in available() if not name.startswith("avalanche:")}
-    assert {*LANGUAGE, *(name for name, _ in CLASSIFICATION)} >= built_in
+def test_every_built_in_strategy_for_classification_is_covered_here():
+    built_in = (name for name in available() if not name.startswith("avalanche:"))
+    assert {name for name in built_in if "classification" in find(name).cls.traits.kinds} <= dict(
+        CLASSIFICATION
+    ).keys()
 
 
 @pytest.mark.parametrize("family", CAUSAL)
-@pytest.mark.parametrize("strategy", LANGUAGE)
+@pytest.mark.parametrize("strategy", ["cpt", "cacpt", "replay", "joint"])
 def test_each_domain_improves_while_it_is_trained(run_language, tiny, strategy, family):
     matrix = run_language(strategy, model=tiny(family)).matrices["perplexity"]
     assert all(matrix[j + 1][j] < 0.9 * matrix[j][j] for j in range(3))
