@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import median
 
 WORKS = {
-    "cpt-128": {"strategy": "cpt", "stream": "domains", "task": "government", "settings": {"train_size": 24}},
+    "cpt-128": {"strategy": "cpt", "stream": "domains", "task": "government", "settings": {"train_size": 48}},
     "cpt-512": {
         "strategy": "cpt",
         "stream": "domains",

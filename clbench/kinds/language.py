@@ -129,7 +129,7 @@ class LanguageModelling(Kind):
 
     def weighted_loss(self, output: Output, batch: Batch, weights: Tensor) -> Tensor:
         if isinstance(output, DeferredOutput) and (head := output.unused_head) and torch.is_grad_enabled():
-            return next_token.weighted_loss(output.features, head, batch.targets, weights)
+            return next_token.weighted_loss(output.features, output.matrix, head.bias, batch.targets, weights)
         return super().weighted_loss(output, batch, weights)
 
     def scored_after(self, tasks_done: int) -> list[Task]:

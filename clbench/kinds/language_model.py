@@ -9,11 +9,13 @@ from torch import Tensor, nn
 from ..model import Inputs, Model, Output
 
 
-@dataclass
+@dataclass(kw_only=True)
 class DeferredOutput(Output):
     """Its logits are computed when first read. The loss never reads them, but a strategy's penalty may."""
 
-    head: nn.Linear | None = None
+    head: nn.Linear
+    matrix: Tensor
+    """The head's weight, as the loss is to reach it."""
 
     def __post_init__(self) -> None:
         if self.logits is None:
@@ -21,12 +23,23 @@ class DeferredOutput(Output):
 
     @cached_property  # type: ignore[misc]
     def logits(self) -> Tensor:  # type: ignore[override]
-        assert self.head is not None
         return self.head(self.features)
 
     @property
     def unused_head(self) -> nn.Linear | None:
         return None if "logits" in vars(self) else self.head
+
+
+class _Unchanged(torch.autograd.Function):
+    """Unlike a view, it hands back the very gradient that it was given."""
+
+    @staticmethod
+    def forward(_: object, weight: Tensor) -> Tensor:
+        return weight.detach()
+
+    @staticmethod
+    def backward(_: object, *gradient: Tensor) -> tuple[Tensor, ...]:
+        return gradient
 
 
 class LanguageModel(Model):
@@ -54,10 +67,14 @@ class LanguageModel(Model):
         # A strategy may have wrapped the head, or hooked into it.
         if not self._head_is_linear or type(head) is not nn.Linear or head._forward_hooks:
             return self(inputs)
-        # A tied table's few rows of gradient are added into the head's, with no second full matrix.
-        table.sparse = table.weight is head.weight and table.weight.is_cpu
+        # A tied table's few rows of gradient are added into the head's, with no second full matrix. Autograd
+        # adds in place only if the full one arrives last, as it does through a node that was made first.
+        table.sparse, matrix = (
+            table.weight is head.weight and table.weight.is_cpu,
+            _Unchanged.apply(head.weight),
+        )
         try:
-            return DeferredOutput(None, self._run(inputs, with_logits=False)[1], head=head)  # type: ignore[arg-type]
+            return DeferredOutput(None, self._run(inputs, with_logits=False)[1], head=head, matrix=matrix)  # type: ignore[arg-type]
         finally:
             table.sparse = False
 

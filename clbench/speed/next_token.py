@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .products import product
+
 MOST_ROWS = 512
 CPU_TILE_WIDTH = 2048
 """On CPU, products with this much of the vocabulary run half again as fast as one with all of it."""
@@ -24,9 +26,11 @@ def token_losses(features: Tensor, head: nn.Linear, targets: Tensor) -> Tensor:
     return torch.cat(losses)
 
 
-def weighted_loss(features: Tensor, head: nn.Linear, targets: Tensor, weights: Tensor) -> Tensor:
+def weighted_loss(
+    features: Tensor, matrix: Tensor, bias: Tensor | None, targets: Tensor, weights: Tensor
+) -> Tensor:
     """Σ weight · loss."""
-    return _WeightedLoss.apply(features, head.weight, head.bias, targets, weights)
+    return _WeightedLoss.apply(features, matrix, bias, targets, weights)
 
 
 class _WeightedLoss(torch.autograd.Function):
@@ -56,9 +60,9 @@ class _WeightedLoss(torch.autograd.Function):
                 slopes.mul_(weight * (top - log_mass).exp())
                 columns, inside = _places(right, tile)
                 slopes.scatter_add_(1, columns, -weight * inside)
-                to_features[rows] += slopes @ matrix[tile]
+                to_features[rows] += product(slopes, matrix[tile])
                 if to_matrix is not None:
-                    (to_matrix[tile].add_ if rows.start else to_matrix[tile].copy_)(slopes.T @ inputs)
+                    (to_matrix[tile].add_ if rows.start else to_matrix[tile].copy_)(product(slopes.T, inputs))
                 if to_bias is not None:
                     to_bias[tile] += slopes.sum(0)
         ctx.gradients = to_features, to_matrix, to_bias
@@ -82,7 +86,7 @@ def _tiles(matrix: Tensor) -> list[slice]:
 
 
 def _logits(inputs: Tensor, matrix: Tensor, bias: Tensor | None, tile: slice) -> Tensor:
-    return nn.functional.linear(inputs, matrix[tile], None if bias is None else bias[tile]).float()
+    return product(inputs, matrix[tile].T, None if bias is None else bias[tile]).float()
 
 
 def _places(targets: Tensor, tile: slice) -> tuple[Tensor, Tensor]:

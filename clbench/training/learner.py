@@ -11,6 +11,7 @@ from ..examples import TaskInfo
 from ..kinds import Kind
 from ..model import Batch, Inputs, Output
 from ..speed.dropout import use_fast_dropout
+from ..speed.products import use_fast_products
 from ..strategy.combination import Combination
 from ..team import Team
 from .meter import Meter
@@ -75,6 +76,8 @@ class Learner(nn.Module):
 
     def _place(self) -> None:
         (self.strategy if self.kind.settings.shard else self).to(self.device)
+        if self.device.type == "cpu":
+            use_fast_products(self.model.backbone.base_model)
         self.eval()
 
     def train_only(self, parameters: Iterable[nn.Parameter]) -> list[nn.Parameter]:
