@@ -89,7 +89,7 @@ def save_tiny_model(family, folder, dtype=torch.float32, **changes):
     sizes |= {"num_key_value_heads": 2, "head_dim": 16} if family not in [*CAUSAL, *ENCODERS] else {}
     config = transformers.AutoConfig.for_model(
         family,
-        vocab_size=len(tokenizer),
+        vocab_size=len(tokenizer) + (family == "qwen2"),  # Its tokenizer class adds a token.
         bos_token_id=0,
         eos_token_id=0,
         pad_token_id=tokenizer.pad_token_id,

@@ -15,8 +15,11 @@ def commit_of(repository, revision):
 
 
 @contextmanager
-def serving(repositories):
-    """`repositories` maps (id, revision) to {path: bytes}. Yields the address."""
+def serving(repositories, sent=None):
+    """`repositories` maps (id, revision) to {path: bytes}. Yields the address.
+
+    `sent`, a Counter, gets the bytes that were sent of each path.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -53,7 +56,11 @@ def serving(repositories):
                 answer = [entry for entry in entries if entry["path"] in asked]
             elif verb == "resolve" and path in files:
                 etag = hashlib.sha1(files[path]).hexdigest()
-                return self.reply(files[path], 200, {"X-Repo-Commit": commit, "ETag": f'"{etag}"'})
+                first, _, last = self.headers.get("Range", "").removeprefix("bytes=").partition("-")
+                part = files[path][int(first or 0) : int(last) + 1 if last else None]
+                if sent is not None and self.command == "GET":
+                    sent[path] += len(part)
+                return self.reply(part, 206 if first else 200, {"X-Repo-Commit": commit, "ETag": f'"{etag}"'})
             else:
                 return self.reply(b"{}", 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
             return self.reply(json.dumps(answer).encode(), 200, {})
@@ -74,3 +81,9 @@ def serving(repositories):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def online(address, tmp_path):
+    """The environment of a command that is to use the stand-in."""
+    environment = {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "0"}
+    return environment | {"HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}

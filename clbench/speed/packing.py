@@ -104,7 +104,7 @@ def _with_dropout(
         if causal:
             scores += scores.new_full(scores.shape[2:], -torch.inf).triu(before + 1)
         if len(run) > 1:
-            scores += _apart(run)
+            scores += _apart(run)[before:seen, : scores.shape[3]]
         mixed.append(drop(scores.softmax(-1), probability) @ _first(value, seen))
     return torch.cat(mixed, 2) if len(mixed) > 1 else mixed[0]
 

@@ -6,7 +6,7 @@ import pytest
 from clbench import UserError
 from clbench.data import selection
 from helpers import SMALL_LABELLED, command, sentences, set_flags
-from stand_in_hub import serving
+from stand_in_hub import online, serving
 
 STREAM = """
 tasks:
@@ -47,11 +47,6 @@ def copy(tmp_path):
         write_split(tmp_path / f"two/lab/suite/second/{name}.parquet", "sentence", ["sky", "town"], rows)
     (tmp_path / "stream.yaml").write_text(STREAM)
     return {"stream": tmp_path / "stream.yaml", "data_dir": [tmp_path / "one", tmp_path / "two"]}
-
-
-def online(address, tmp_path):
-    environment = {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "0"}
-    return environment | {"HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
 def test_the_hub_and_a_local_copy_give_the_same_run(copy, run_labelled, tiny, tmp_path):

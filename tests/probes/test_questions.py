@@ -1,0 +1,112 @@
+import json
+import shutil
+from collections import Counter
+from itertools import count
+
+import pytest
+
+from clbench import UserError
+from clbench.data.questions import Question, read_questions
+from clbench.probes.question_sets import build_question_set
+from clbench.probes.question_writing import QuestionWriter
+from clbench.writer import Writer
+from helpers import command, sentences, write_jsonl
+
+PASSAGE = "A passage that is long enough to be asked about, since short ones are dropped. " * 2
+ROW = {"question": "Which one?", "A": "cow", "B": "ship", "C": "7", "D": "NA", "answer": "B"}
+
+
+class Scripted:
+    """Stands in for the instruct model, with an iterator of replies for each of the three requests."""
+
+    def __init__(self, questions=None, answers=None, guesses=None):
+        self.questions = iter(questions or (f"What is thing {n} for?" for n in count()))
+        self.answers = iter(answers or (f"truth {n}." for n in count()))
+        self.guesses = iter(guesses or (f"Guess g{n}" for n in count()))
+
+    def reply(self, chats, max_tokens, temperature=0):
+        asking = [chat[-1].endswith("cannot see it.") for chat in chats]
+        return [next(self.guesses if temperature else self.questions if a else self.answers) for a in asking]
+
+
+def test_malformed_and_repeated_items_are_dropped():
+    questions = [
+        "Q: Why is it so?",
+        "why is it SO?",
+        "It is so.",
+        "What does the passage say?",
+        "Who is he then?",
+    ]
+    guesses = ["Tides", "tides.", "Because of rain", "It was cut o…", "Wind", "Frost"]
+    writer = QuestionWriter(Scripted(questions, ["Because of rain. And more.", ""], guesses), seed=0)
+    ((question, _),) = writer.write([PASSAGE] * 5 + ["Short."])
+    assert question.text == "Why is it so?" and question.choices[question.answer] == "Because of rain"
+    assert set(question.choices) == {"Because of rain", "Tides", "Wind", "Frost"}
+    reasons = [
+        "repeated question",
+        "no question",
+        "needs the passage",
+        "no short answer",
+        "document too short",
+    ]
+    assert writer.dropped == dict.fromkeys(reasons, 1)
+
+
+def test_an_item_without_three_distinct_false_answers_is_dropped():
+    writer = QuestionWriter(Scripted(guesses=["Tides", "Wind"] * 9), seed=0)
+    assert (list(writer.write([PASSAGE])), writer.dropped) == ([], {"too few distinct false answers": 1})
+
+
+def test_a_written_set_is_balanced_marked_and_scored_like_a_probe(tiny, tmp_path, monkeypatch, run_language):
+    monkeypatch.setattr(Writer, "reply", Scripted().reply)
+    corpus = write_jsonl(tmp_path / "farm.jsonl", [{"text": text} for text in sentences("farm", 40, 40)])
+    file, model = tmp_path / "asked.jsonl", str(tiny("llama"))
+    assert build_question_set(str(corpus), None, model, file, 12, 0, []) == (12, {})
+    rows = [json.loads(line) for line in file.read_text().splitlines()]
+    assert Counter(row["answer"] for row in rows) == dict.fromkeys("ABCD", 3)
+    assert all(row[row["answer"]].startswith("Truth") and row["model_written"] == model for row in rows)
+    with pytest.raises(UserError, match="may hold your edits"):
+        build_question_set(str(corpus), None, model, file, 12, 0, [])
+
+    (tmp_path / "s.yaml").write_text("tasks: [{name: farm, train: farm.jsonl, questions: asked.jsonl}]")
+    result = run_language("cpt", stream=tmp_path / "s.yaml")
+    assert [stage["farm questions"].rows for stage in result.probes.values()] == [12, 12]
+    assert any("model-written" in note for note in result.notes)
+
+
+def test_a_task_folders_questions_are_found_and_are_text_not_templates(corpora, tmp_path, run_language):
+    (tmp_path / "data/farm").mkdir(parents=True)
+    shutil.copy(corpora / "farm.jsonl", tmp_path / "data/farm/train.jsonl")
+    choices = {"A": "wave ship " * 4, "B": "cow barn " * 4, "C": "{{ 1 / 0 }}", "D": "star moon " * 4}
+    write_jsonl(tmp_path / "data/farm/questions.jsonl", [ROW | choices | {"question": "{% x %} hay"}])
+    result = run_language("cpt", {"epochs": 3}, stream=tmp_path / "data")
+    assert result.probes["after farm"]["farm questions"].metrics["acc"].value == 1
+
+
+def test_a_model_that_writes_nothing_usable_leaves_no_file(tiny, corpora, tmp_path):
+    model = tiny("llama", max_position_embeddings=1024)
+    done = command("mcqa", corpora, "--task", "farm", "--model", model, "--count", 1, cwd=tmp_path)
+    assert done.returncode == 2 and "wrote no usable question" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("answer", ["B", " b ", "(B)", "B.", "ship"])
+def test_an_edited_file_reads_the_same(tmp_path, answer):
+    (tmp_path / "q.csv").write_text(
+        f"My quiz\n\nQuestion;a;b;c;d;ANSWER\nWhich one?;cow;ship;7;NA;{answer}\n;;;;;\n"
+    )
+    assert read_questions(tmp_path / "q.csv", []) == [Question("Which one?", ("cow", "ship", "7", "NA"), 1)]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"answer": 1}, "must be A, B, C or D"),
+        ({"D": "cow"}, "two of its choices"),
+        ({"C": ""}, "'C' is missing"),
+        ({"schema": 2}, "schema 2"),
+    ],
+)
+def test_a_faulty_question_is_named(tmp_path, change, cause):
+    with pytest.raises(UserError, match=f"record 2: .*{cause}"):
+        read_questions(write_jsonl(tmp_path / "q.jsonl", [ROW, ROW | change]), [])

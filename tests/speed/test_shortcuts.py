@@ -1,0 +1,125 @@
+"""Each faster way against its plain counterpart."""
+
+import pytest
+import torch
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from clbench import Example
+from clbench.speed import dropout, next_token, packing, products
+from clbench.training.optimizer import clip_gradients
+from helpers import CAUSAL, ENCODERS, SMALL, SMALL_LABELLED, Bench
+
+SIZES = st.integers(1, 12)
+
+
+def same_gradients(ours, theirs, weights):
+    torch.testing.assert_close(ours, theirs, rtol=1e-5, atol=1e-5)
+    found, expected = (torch.autograd.grad(loss, weights) for loss in (ours, theirs))
+    torch.testing.assert_close([g.to_dense() for g in found], list(expected), rtol=1e-4, atol=1e-5)
+
+
+@given(rows=SIZES, vocabulary=SIZES, chunk=SIZES, tile=SIZES, bias=st.booleans())
+def test_the_tiled_loss_is_cross_entropy(rows, vocabulary, chunk, tile, bias):
+    torch.manual_seed(rows)
+    head, features = nn.Linear(5, vocabulary, bias), (4 * torch.randn(rows, 5)).requires_grad_()
+    targets, weights = torch.randint(vocabulary, (rows,)), torch.rand(rows)
+    plain = nn.functional.cross_entropy(head(features), targets, reduction="none")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(next_token, "MOST_ROWS", chunk)
+        patch.setattr(next_token, "CPU_TILE_WIDTH", tile)
+        torch.testing.assert_close(next_token.token_losses(features, head, targets), plain)
+        ours = next_token.weighted_loss(features, head.weight, head.bias, targets, weights)
+    same_gradients(3 * ours, 3 * plain @ weights, [features, *head.parameters()])
+
+
+@pytest.mark.parametrize("layer", [nn.Linear, transformers.pytorch_utils.Conv1D])
+def test_products_by_convolution_are_products(layer, monkeypatch):
+    monkeypatch.setattr(products, "convolutions_are_faster", lambda: True)
+    torch.manual_seed(0)
+    module = layer(200, 200)
+    inputs, mix = torch.randn(3, 50, 200, requires_grad=True), torch.randn(3, 50, 200) / 100
+
+    def losses():
+        first = (module(inputs).tanh_() * mix).sum()
+        return first, torch.autograd.grad(first, inputs, create_graph=True)[0].square().sum()
+
+    plain = losses()
+    products.use_fast_products(module)
+    assert type(module) is not layer
+    same_gradients(sum(losses()), sum(plain), [inputs, *module.parameters()])
+
+
+@pytest.mark.parametrize(
+    ("family", "changes"),
+    [
+        *((family, {}) for family in CAUSAL),
+        ("llama", {"num_key_value_heads": 1, "tie_word_embeddings": True}),
+        ("gemma2", {"final_logit_softcapping": 0.1}),
+        ("cohere", {"logit_scale": 5.0}),
+    ],
+)
+def test_a_step_has_the_loss_and_gradient_of_transformers(corpora, tiny, family, changes):
+    bench = Bench("cpt", corpora, tiny(family, **changes), **SMALL)
+    plain = transformers.AutoModelForCausalLM.from_pretrained(tiny(family, **changes))
+    windows = [Example(tuple(range(260, 260 + length)), 0) for length in (9, 2, 14)]
+    batch = bench.kind.collate(windows)
+    bench.learner.loss(bench.learner.predict(batch.inputs, 0), batch, 1 / 25).backward()
+    for window in windows:
+        row = torch.tensor([[0, *window.tokens]])
+        (plain(row, labels=row).loss * len(window.tokens) / 25).backward()
+    gradients = [[weight.grad for weight in model.parameters()] for model in (bench.model.backbone, plain)]
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("family", [*ENCODERS, *CAUSAL])
+@pytest.mark.parametrize("training", [False, True])
+def test_a_packed_row_gives_each_text_its_own_features(labelled, tiny, monkeypatch, family, training):
+    monkeypatch.setattr(packing, "QUERY_BLOCK", 5)
+    monkeypatch.setattr(packing, "RUN_TOKENS", 12)
+    monkeypatch.setattr(packing, "drop", lambda values, _: values)  # Training's path, with nothing dropped.
+    changes = {"attention_dropout": 0.1} if family in ("llama", "gpt_neox") else {}
+    bench = Bench("finetune", labelled, tiny(family, **changes), **SMALL_LABELLED)
+    rows = [Example(tuple(range(260, 260 + length)), 0, classes=(0,)) for length in (3, 4, 5, 17, 1)]
+    bench.grow(0)
+    for module in bench.model.modules():
+        module.training = training and not isinstance(module, nn.Dropout)
+    assert packing.can_pack(bench.model.backbone)
+    plain = transformers.AutoModel.from_pretrained(tiny(family, **changes))
+    alone = [plain(torch.tensor([row.tokens])).last_hidden_state[0].mean(0) for row in rows]
+    torch.testing.assert_close(bench.model.embed(bench.kind.collate(rows).inputs), torch.stack(alone))
+
+
+def test_a_hook_inside_the_model_sees_a_row_for_each_text(labelled, tiny):
+    bench, rows = Bench("finetune", labelled, tiny("bert"), **SMALL_LABELLED), []
+    bench.grow(0)
+    bench.model.backbone.embeddings.register_forward_hook(lambda _, __, states: rows.append(len(states)))
+    bench.model(bench.kind.collate(list(bench.tasks[0].train)[:5]).inputs)
+    assert rows == [5]
+
+
+@pytest.mark.parametrize("probability", [0.1, 0.5])
+def test_dropout_keeps_its_share_and_the_mean_and_follows_the_seed(probability):
+    def draws():
+        torch.manual_seed(0)
+        return [dropout.dropout(torch.ones(999, 201), probability) for _ in range(2)]
+
+    first, second = draws()
+    assert first.unique().tolist() == pytest.approx([0, 1 / (1 - probability)], rel=1e-4)
+    assert (first == 0).float().mean() == pytest.approx(probability, abs=0.005)
+    assert ((first == 0) & (second == 0)).float().mean() == pytest.approx(probability**2, abs=0.005)
+    assert torch.equal(draws()[0], first)
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1.0])
+def test_clipping_is_torchs(corpora, tiny, scale):
+    torch.manual_seed(0)
+    ours, theirs = ([nn.Parameter(torch.empty(size)) for size in (3, (1100, 1000))] for _ in range(2))
+    for one, other in zip(ours, theirs, strict=True):
+        one.grad = scale * torch.randn_like(one)
+        other.grad = one.grad.clone()
+    norm = clip_gradients(ours, Bench("cpt", corpora, tiny("gpt2"), **SMALL).kind.settings)
+    assert norm == pytest.approx(nn.utils.clip_grad_norm_(theirs, 1.0).item(), rel=1e-4)
+    torch.testing.assert_close([w.grad for w in ours], [w.grad for w in theirs])

@@ -1,0 +1,71 @@
+"""Started twice by `test_processes.py`. Makes each run of a job file, and reports what this process saw."""
+
+import hashlib
+import json
+import os
+import sys
+from pathlib import Path
+
+import torch
+from torch.distributed.tensor import DTensor
+
+import clbench
+from clbench.team import Team
+from clbench.training.loop import Loop
+from clbench.training.midway import MidwayCheckpoints
+from clbench.training.state import split_state
+
+seen = {}
+writes = []
+train_task, save = Loop.train_task, MidwayCheckpoints.save
+
+
+def watched_task(loop, *arguments):
+    losses = train_task(loop, *arguments)
+    weights = list(loop._learner.model.parameters())
+    held = sum((w.to_local() if isinstance(w, DTensor) else w).numel() for w in weights)
+    seen["share"] = held / sum(weight.numel() for weight in weights)
+    return losses
+
+
+def watched_alignment(_team, learner):
+    """Takes the place of the broadcast after each task, which would hide ranks that have drifted apart."""
+    tensors = split_state(learner)[0].values()
+    seen["state"] = hashlib.sha256(b"".join(tensor.numpy().tobytes() for tensor in tensors)).hexdigest()
+
+
+def save_and_stop(checkpoints, position, optimizer):
+    save(checkpoints, position, optimizer)
+    if checkpoints._state.tasks_done == 1 and position.task_steps == 2:
+        raise KeyboardInterrupt
+
+
+def note_writes(event, arguments):
+    if (
+        event == "open"
+        and str(arguments[0]).startswith(str(runs))
+        and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    ):
+        writes.append(str(arguments[0]))
+
+
+job_file = Path(sys.argv[1])
+runs, report = job_file.with_name("runs"), {}
+Loop.train_task, MidwayCheckpoints.save = watched_task, save_and_stop
+Team.align = watched_alignment
+sys.addaudithook(note_writes)
+for name, job in json.loads(job_file.read_text()).items():
+    seen = report[name] = {}
+    try:
+        try:
+            result = clbench.run(**job, out=runs / name, quiet=True)
+        except KeyboardInterrupt:
+            seen["interrupted"] = True
+            result = clbench.run(**job | {"checkpoint_minutes": 30}, out=runs / name, quiet=True)
+        seen["result"] = str(result.path)
+    except clbench.UserError as error:
+        seen["error"] = str(error)
+job_file.with_name(f"rank{os.environ['RANK']}.json").write_text(
+    json.dumps({"runs": report, "writes": writes})
+)
+torch.distributed.destroy_process_group()
