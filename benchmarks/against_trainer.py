@@ -53,17 +53,18 @@ def compare(name: str, data_dirs: list[str], rounds: int, rows_file: Path) -> No
     trainers = {key: options for key, options in TRAINERS.items() if "grouped" not in key or "lora" in name}
     timings: dict[str, list[dict]] = {key: [] for key in ("clbench", *trainers)}
     for _ in range(rounds):
-        timings["clbench"].append(
-            contend("clbench", job)
-        )  # First, because it writes the rows for the others.
+        # First, because it writes the rows for the others.
+        timings["clbench"].append(contend("clbench", job))
         for key, options in trainers.items():
             timings[key].append(contend("trainer", job | options))
     ours = timings.pop("clbench")
     seconds, memory = (median(run[key] for run in ours) for key in ("seconds", "memory_mb"))
     line = f"{name}: clbench {ours[0]['tokens'] / seconds:,.0f} tokens/s, {memory:,.0f} MB"
     if flop := ours[0].get("flop"):
-        peak = max(run["peak_flops"] for run in ours)
-        line += f", {flop / seconds / 1e9:.0f} GFLOP/s = {flop / seconds / peak:.0%} of {peak / 1e9:.0f}"
+        line += f", {flop / seconds / 1e9:.0f} GFLOP/s"
+        for way in ours[0]["peaks"]:
+            peak = max(run["peaks"][way] for run in ours)
+            line += f"; {flop / seconds / peak:.0%} of the {way} peak of {peak / 1e9:.0f}"
     print(line)
     for key, runs in timings.items():
         ratios = [theirs["seconds"] / own["seconds"] for own, theirs in zip(ours, runs, strict=True)]

@@ -20,6 +20,7 @@ def time_clbench(job: dict) -> dict:
     from clbench.plan import make_plan
     from clbench.progress import Reporter
     from clbench.results.schema import Cost
+    from clbench.speed.products import product
     from clbench.training.learner import Learner
     from clbench.training.loop import Loop
 
@@ -47,7 +48,8 @@ def time_clbench(job: dict) -> dict:
     Path(job["rows_file"]).write_text(json.dumps(shared))
     measured["tokens"] = sum(len(example.tokens) for example in task.train)
     if job["strategy"] == "cpt":
-        measured |= {"flop": training_flop(plan), "peak_flops": matrix_multiply_peak()}
+        peaks = {"torch.mm": matrix_multiply_peak(torch.mm), "own product": matrix_multiply_peak(product)}
+        measured |= {"flop": training_flop(plan), "peaks": peaks}
     return measured
 
 
@@ -78,13 +80,13 @@ def training_flop(plan) -> float:
     return sum(6 * length * (weights + attention * length) for length in lengths)
 
 
-def matrix_multiply_peak() -> float:
-    """The best rate of `torch.mm` on square fp32 matrices."""
+def matrix_multiply_peak(multiply) -> float:
+    """The best rate on square fp32 matrices."""
     rates = []
     for size in (1024, 2048, 3072) * 3:
         left, right = torch.randn(2, size, size)
         start = time.perf_counter()
-        left @ right
+        multiply(left, right)
         rates.append(2 * size**3 / (time.perf_counter() - start))
     return max(rates)
 

@@ -34,6 +34,7 @@ def main() -> None:
     for task in plan.kind.tasks:
         learner.grow(task.info)
         Loop(learner, 0, Reporter(quiet=True)).train_task(task, Cost())
+    learner.model.cached = None  # New texts are in no cache.
     dlepm = plan.strategy.by_name["dlepm"]
 
     def plain(inputs):

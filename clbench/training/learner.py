@@ -63,7 +63,7 @@ class Learner(nn.Module):
             self.grow(task.info)
 
     def shard(self) -> None:
-        shard(self.model.backbone, self.team)
+        shard(self.model.backbone, self.team, self.precision)
 
     def of_base_model(self, key: object, work: Callable[[], T]) -> T:
         """Scores of the model before any training, which are the same for every strategy."""

@@ -5,24 +5,26 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
 
 from ..team import Team
 
 
-def shard(backbone: Any, team: Team) -> None:
+def shard(backbone: Any, team: Team, precision: str) -> None:
     """Takes a model that is still mapped from its files. One block at a time is widened, moved and cut.
 
     This is torch's own `fully_shard`, not accelerate's plugin, which on CPUs would only replicate the model.
     """
     mesh = init_device_mesh(team.device.type, (team.size,))
+    # Under autocast alone, every device would keep a bf16 copy of each weight that it has gathered.
+    policy = MixedPrecisionPolicy(torch.bfloat16 if precision == "bf16" else None, reduce_dtype=torch.float32)
     blocks = [module for module in backbone.modules() if type(module).__name__ in backbone._no_split_modules]
     for module in (*blocks, backbone):
         for weight in module.parameters():
             if not isinstance(weight, DTensor):
                 weight.data = weight.data.float()
-        fully_shard(module, mesh=mesh, reshard_after_forward=True)
+        fully_shard(module, mesh=mesh, reshard_after_forward=True, mp_policy=policy)
     backbone.config.dtype = torch.float32
 
 

@@ -77,10 +77,11 @@ def test_a_written_set_is_balanced_marked_and_scored_like_a_probe(tiny, tmp_path
 def test_a_task_folders_questions_are_found_and_are_text_not_templates(corpora, tmp_path, run_language):
     (tmp_path / "data/farm").mkdir(parents=True)
     shutil.copy(corpora / "farm.jsonl", tmp_path / "data/farm/train.jsonl")
-    choices = {"A": "wave ship " * 4, "B": "cow barn " * 4, "C": "{{ 1 / 0 }}", "D": "star moon " * 4}
-    write_jsonl(tmp_path / "data/farm/questions.jsonl", [ROW | choices | {"question": "{% x %} hay"}])
-    result = run_language("cpt", {"epochs": 3}, stream=tmp_path / "data")
-    assert result.probes["after farm"]["farm questions"].metrics["acc"].value == 1
+    row = {"question": "{% x %} hay", "A": "wave ship", "B": "cow", "C": "{{ 1 / 0 }}", "D": "star moon"}
+    write_jsonl(tmp_path / "data/farm/questions.jsonl", [row | {"answer": answer} for answer in "BC"])
+    result = run_language("cpt", stream=tmp_path / "data")
+    # To a random model, the answer with the fewest tokens is the likeliest.
+    assert result.probes["base model"]["farm questions"].metrics["acc"].per_row == [1, 0]
 
 
 def test_a_model_that_writes_nothing_usable_leaves_no_file(tiny, corpora, tmp_path):

@@ -57,19 +57,21 @@ def test_products_by_convolution_are_products(layer, monkeypatch):
     [
         *((family, {}) for family in CAUSAL),
         ("llama", {"num_key_value_heads": 1, "tie_word_embeddings": True}),
+        ("gpt2", {"hidden_size": 192}),
         ("gemma2", {"final_logit_softcapping": 0.1}),
         ("cohere", {"logit_scale": 5.0}),
     ],
 )
-def test_a_step_has_the_loss_and_gradient_of_transformers(corpora, tiny, family, changes):
+def test_a_step_has_the_loss_and_gradient_of_transformers(corpora, tiny, monkeypatch, family, changes):
+    monkeypatch.setattr(products, "convolutions_are_faster", lambda: True)
     bench = Bench("cpt", corpora, tiny(family, **changes), **SMALL)
     plain = transformers.AutoModelForCausalLM.from_pretrained(tiny(family, **changes))
-    windows = [Example(tuple(range(260, 260 + length)), 0) for length in (9, 2, 14)]
+    windows = [Example(tuple(range(260, 260 + length)), 0) for length in (19, 2, 34)]
     batch = bench.kind.collate(windows)
-    bench.learner.loss(bench.learner.predict(batch.inputs, 0), batch, 1 / 25).backward()
+    bench.learner.loss(bench.learner.predict(batch.inputs, 0), batch, 1 / 55).backward()
     for window in windows:
         row = torch.tensor([[0, *window.tokens]])
-        (plain(row, labels=row).loss * len(window.tokens) / 25).backward()
+        (plain(row, labels=row).loss * len(window.tokens) / 55).backward()
     gradients = [[weight.grad for weight in model.parameters()] for model in (bench.model.backbone, plain)]
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-6)
 

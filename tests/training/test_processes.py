@@ -28,6 +28,7 @@ CASES = {
     "sharded": ("cpt", "gpt2", SHARDED),
     "sharded replay": ("cacpt+replay", "gpt_neox", SHARDED | {"batch_size": 5, "micro_batch_size": 2}),
     "sharded growth": ("llama_pro", "llama", SHARDED | {"gradient_checkpointing": True}),
+    "sharded in bf16": ("cpt", "llama", SHARDED | {"precision": "bf16"}),
     "resumed": ("cpt", "gpt2", {}),
     "sharded and resumed": ("cacpt", "llama", SHARDED),
 }
@@ -86,10 +87,11 @@ def test_two_processes_train_as_one_does(jobs, ranks, tmp_path, name):
     first, second = (rank["runs"][name] for rank in ranks)
     one, two = alone(jobs[name], tmp_path), clbench.load_result(first["result"])
     assert (two.hardware["processes"], first.get("interrupted", False)) == (2, "resumed" in name)
+    tolerance = 0.02 if "bf16" in name else 1e-4
     for task, losses in one.training_loss.items():
-        assert two.training_loss[task] == pytest.approx(losses, abs=1e-4)
+        assert two.training_loss[task] == pytest.approx(losses, abs=tolerance)
     torch.testing.assert_close(
-        *(torch.tensor(r.matrix().values) for r in (two, one)), rtol=1e-4, atol=0, equal_nan=True
+        *(torch.tensor(r.matrix().values) for r in (two, one)), rtol=tolerance, atol=0, equal_nan=True
     )
     assert (two.cost.tokens_processed, two.cost.tokens_scored) == (
         one.cost.tokens_processed,
