@@ -7,7 +7,7 @@ run: .venv/.installed
 	$(BIN)/clbench run --strategy cacpt --stream domains
 
 test: .venv/.avalanche
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ so that its peak memory is its own, and the contenders take turns. Use a machine
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -35,6 +36,7 @@ TRAINERS = {
     "Trainer": {},
     "Trainer, same allocator": {"allocator": True},
     "Trainer, grouped by length": {"grouped": True},
+    "Trainer, grouped, same allocator": {"grouped": True, "allocator": True},
 }
 
 
@@ -81,6 +83,7 @@ def main() -> None:
     parser.add_argument("--data-dir", action="append", default=[])
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
+    os.environ.update(ACCELERATE_USE_CPU="true", CUDA_VISIBLE_DEVICES="")
     with tempfile.TemporaryDirectory() as folder:
         for name in arguments.works:
             compare(name, arguments.data_dir, arguments.rounds, Path(folder, "rows.json"))

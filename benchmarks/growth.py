@@ -44,7 +44,12 @@ def measure(strategy: str, kind: str, tasks: int, documents: int, settings: dict
     def run(stream: Path) -> tuple[float, float]:
         start = time.perf_counter()
         clbench.run(
-            strategy, stream, model=toy.model(), settings=settings | {"max_length": 16}, out=folder, quiet=True
+            strategy,
+            stream,
+            model=toy.model(),
+            settings=settings | {"max_length": 16},
+            out=folder,
+            quiet=True,
         )
         return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 

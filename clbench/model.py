@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .examples import Example
 from .speed.packing import allow_packing, can_pack, packed
+from .speed.untouched import untouched
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,11 @@ class Model(nn.Module):
         """Not public: finds which faster ways to the same numbers the loaded model allows."""
         allow_packing(self.backbone)
 
-    def deferred(self, inputs: Inputs) -> Output:
-        """Not public: the model's output, which may put off computing its logits."""
+    def deferred(self, inputs: Inputs, sparse: bool) -> Output:
+        """Not public: the model's output, which may put off computing its logits.
+
+        `sparse` allows sparse gradients on the way to a weight, which only the loop is sure to expect.
+        """
         return self(inputs)
 
     @torch.no_grad()
@@ -123,4 +127,5 @@ class Model(nn.Module):
     def _packed(self, padded: dict[str, Tensor]) -> dict[str, Any] | None:
         mask = padded["attention_mask"]
         on_the_right = bool((mask[:, 1:] <= mask[:, :-1]).all())
-        return packed(padded, self._first_position) if can_pack(self.backbone) and on_the_right else None
+        fits = can_pack(self.backbone) and on_the_right and untouched(self)
+        return packed(padded, self._first_position) if fits else None

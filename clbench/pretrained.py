@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -131,6 +132,8 @@ def _check_tokenizer(name: str, tokenizer: Any, backbone: Any) -> None:
 def _fingerprint(backbone: Any, tokenizer: Any, config_file: Path) -> str:
     content = hashlib.sha256(config_file.read_bytes())
     content.update(tokenizer.backend_tokenizer.to_str().encode())
+    choices = (tokenizer.special_tokens_map, tokenizer.truncation_side, tokenizer.chat_template)
+    content.update(json.dumps(choices, sort_keys=True, default=str).encode())
     for weight in backbone.parameters():
         content.update(weight.detach().float().contiguous().numpy().data)
     return content.hexdigest()

@@ -1,5 +1,6 @@
 """Runs one strategy over one stream and stores the result."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -66,11 +67,15 @@ def run(
     precision = _precision(plan.kind.settings.precision, team.device)
     described = describe(plan, team.device, precision, team.size)
     earlier = None if continue_from is None else earlier_checkpoint(continue_from, plan, described)
+    if continue_from is not None:
+        described["command"] += f" --continue-from {shlex.quote(str(continue_from))}"
     name = folder_name(described["stream"], described["strategy"], request.seed, identity(plan, described))
     if len(set(team.gather(name))) > 1:
         raise UserError("The processes of this run do not see the same data, model and settings.")
     folder = Path(out).expanduser() / name
     checkpoint = Checkpoint(folder)
+    if overwrite:  # Weights that were kept are replaced by training again, never just lost.
+        keep_checkpoint |= team.first_does(lambda: checkpoint.read().tasks_done == len(plan.kind.tasks))
 
     def claim(held: ExitStack) -> bool:
         """Whether there is training to do. If so, the checkpoint is what it starts from."""
@@ -111,7 +116,7 @@ def run(
                 finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
             )
             team.first_does(lambda: store(result))
-        return load_result(folder)
+        return team.first_does(lambda: load_result(folder))
 
 
 def _listed(names: str | Sequence[str]) -> Sequence[str]:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -45,11 +46,12 @@ class LlamaPro(Strategy):
 
     Settings = LlamaProSettings
     settings: LlamaProSettings
+    traits = Traits(kinds=("language_modelling",), grows=True)
 
     def __init__(self, settings: LlamaProSettings | None = None) -> None:
         super().__init__(settings)
         adding = self.settings.growth == "add"
-        self.traits = Traits(kinds=("language_modelling",), grows=True, shardable=not adding)
+        self.traits = replace(self.traits, shardable=not adding)
         if adding:
             self.incompatible = {"ewc": "with growth=add no weight trains twice"}  # type: ignore[misc]
         self._newest: list[nn.Module] = []  # A plain list: the blocks are the backbone's.

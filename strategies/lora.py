@@ -23,6 +23,8 @@ class Lora(LoraStack):
     def __init__(self, settings: SequentialLoraSettings | None = None) -> None:
         super().__init__(settings)
         self.traits = replace(self.traits, grows=self.settings.per_task)
+        if not self.settings.per_task:
+            self.incompatible = {}  # type: ignore[misc]
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         if task.index == 0 or self.settings.per_task:

@@ -89,8 +89,9 @@ def _a_prediction_does_not_depend_on_its_batch(subject: Subject) -> str:
         "in that batch reversed": predict(MIXED[::-1])[::-1],
         "among rows of its own task": predict(MIXED[:7]) + alone[7:],
     }
+    largest = torch.cat(alone).nan_to_num(0, 0, 0).abs().max().item()
     for where, predictions in batches.items():
-        if (gap := _gap(alone, predictions)) > _ROUNDING:
+        if (gap := _gap(alone, predictions)) > _ROUNDING * max(1, largest / 10):  # Rounding grows with size.
             raise Failed(f"A row's prediction alone differs by {gap:.2g} from its prediction {where}.")
     return "a prediction is the same alone, in a mixed batch and in another order"
 
@@ -193,7 +194,7 @@ def _it_learns(subject: Subject) -> str:
         perplexity = matrices["perplexity"]
         ratio = geometric_mean(perplexity[task + 1][task] / perplexity[0][task] for task in tasks)
         learned = ratio <= 0.99
-        seen = f"a task's perplexity is {ratio - 1:+.1%} from the base model's once it is trained"
+        seen = f"a task's perplexity is {ratio - 1:+z.1%} from the base model's once it is trained"
     if not learned:
         raise Failed(f"On average, {seen}.")
     return seen
@@ -243,12 +244,13 @@ def _the_same_seed_gives_the_same_result(subject: Subject) -> str:
 @_check(
     "resume",
     "A plain attribute is lost. Make parameters in `__init__` or `grow`, keep tensors with "
-    "`register_buffer`, and anything else with `get_extra_state` and `set_extra_state`. Within a task, "
-    "draw from `ctx.rng` or torch, not from `random` or `numpy.random`.",
+    "`register_buffer`, and anything else with `get_extra_state` and `set_extra_state`.",
 )
 def _a_resumed_run_equals_an_unbroken_one(subject: Subject) -> str:
     if subject.first.trial.foreign:
         raise Skipped("another library's loop is never resumed")
+    if changed := subject.first.changed_on_class:
+        raise Failed(f"{changed[0]} changes in a run, but belongs to the class, which no checkpoint holds.")
     if difference := _run_difference(subject.first, subject.resumed):
         _need_repeatable(subject)
         raise Failed(f"In a run that was interrupted between tasks and inside one, {difference}.")

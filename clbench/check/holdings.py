@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from .. import Context
+from .. import Context, Strategy
 from .toys import Row, rows_in
 
 
@@ -35,6 +35,16 @@ def training_rows_held(root: object) -> set[Row]:
     return {row for row in rows if row.split == "train"}
 
 
+def class_attributes(cls: type) -> dict[str, Any]:
+    """The data on a strategy's class and its bases, which all of its instances share."""
+    return {
+        f"{owner.__name__}.{name}": value
+        for owner in cls.__mro__[: cls.__mro__.index(Strategy)]
+        for name, value in vars(owner).items()
+        if not name.startswith("__") and not callable(value)
+    }
+
+
 def _contents(value: Any) -> list[Any]:
     # A `ctx` leads to all of the harness, but offers only what the traits declare.
     if isinstance(value, Context | type) or inspect.ismodule(value) or inspect.isroutine(value):
@@ -48,4 +58,5 @@ def _contents(value: Any) -> list[Any]:
         with suppress(Exception):
             return list(value) if isinstance(value, Collection) else [value[i] for i in range(len(value))]
     slots = (getattr(value, name, None) for name in getattr(type(value), "__slots__", ()))
-    return [*getattr(value, "__dict__", {}).values(), *slots]
+    shared = class_attributes(type(value)) if isinstance(value, Strategy) else {}
+    return [*getattr(value, "__dict__", {}).values(), *slots, *shared.values()]

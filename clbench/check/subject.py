@@ -1,7 +1,7 @@
 """A strategy under check on one kind of task, with the runs that the checks share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..strategy.base import Strategy
 from ..strategy.registry import Found, find
+from .holdings import class_attributes
 from .toys import FIXED_SETTINGS, TASKS, TRAIN_ROWS, Toy, scored_texts
 from .trial import Trial
 
@@ -27,6 +28,7 @@ class Ending:
 
     trial: Trial
     predictions: list[Tensor]
+    changed_on_class: Sequence[str] = ()
 
 
 @dataclass
@@ -41,7 +43,14 @@ class Subject:
 
     @cached_property
     def first(self) -> Ending:
-        return _ending(self.trial())
+        def on_classes() -> dict[str, str]:
+            return {
+                name: repr(value) for part in self.found for name, value in class_attributes(part.cls).items()
+            }
+
+        before, ending = on_classes(), _ending(self.trial())
+        changed = [name for name, value in on_classes().items() if value != before.get(name)]
+        return replace(ending, changed_on_class=changed)
 
     @cached_property
     def second(self) -> Ending:

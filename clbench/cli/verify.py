@@ -23,8 +23,14 @@ def verify(
     from ..results.verify import contradictions
     from ..terminal import make_console, plain
 
+    def results_in(run: Path) -> list[Path]:
+        try:
+            return find_results(run)
+        except UserError:
+            return [run]  # It is reported in its turn.
+
     console, errors, status = make_console(), make_console(stderr=True), 0
-    for path in [found for run in runs for found in find_results(run)]:
+    for path in [found for run in runs for found in results_in(run)]:
         try:
             found = contradictions(load_result(path))
         except UserError as error:  # The other results are still worth verifying.

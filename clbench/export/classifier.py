@@ -33,6 +33,8 @@ class Card(BaseModel):
     settings: dict[str, Any]
     strategy_settings: dict[str, dict[str, Any]]
     """Of the strategies that take part in a prediction."""
+    code: dict[str, str]
+    """A hash of the source of each that is not built in."""
     extra_state: dict[str, Any] = {}
 
 
@@ -93,7 +95,9 @@ def load_learner(
         ) from error
     kind = Classification(Classification.load(str(folder.absolute())), plain_settings(card.settings))
     loaded = set(kind.model.backbone.parameters())
-    learner = grown_learner(kind, stored_strategies(card.strategy_settings, own), card.tasks, device)
+    learner = grown_learner(
+        kind, stored_strategies(card.strategy_settings, card.code, own), card.tasks, device
+    )
     in_place = [(name, weight.detach()) for name, weight in learner.named_parameters() if weight in loaded]
     try:
         restore_state(
@@ -105,7 +109,10 @@ def load_learner(
 
 
 def _row(text: str | tuple[str, str], number: int) -> Row:
-    first, second = text if isinstance(text, tuple | list) else (text, "")
+    parts = text if isinstance(text, tuple | list) else (text, "")
+    if len(parts) != 2 or not all(isinstance(part, str) for part in parts):
+        raise UserError(f"Text {number} must be a string, or a pair of strings.")
+    first, second = parts
     if not clean_text(first):
         raise UserError(f"Text {number} is empty.")
     return Row(clean_text(first), pair=clean_text(second))

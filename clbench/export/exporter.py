@@ -50,7 +50,8 @@ def _write(run: Path, folder: Path, own: OwnStrategies) -> tuple[bool, Inputs, T
     """Returns also some inputs, and the logits that the run's model gives them."""
     result, checkpoint = kept_run(run)
     state, kind_type = checkpoint.read(), KINDS[result.kind]
-    parts = stored_strategies(result.strategy_settings, own)
+    code = dict(zip(sorted(result.strategy_settings), state.code, strict=True))
+    parts = stored_strategies(result.strategy_settings, code, own)
     pretrained = from_blueprint(checkpoint.blueprint, kind_type.auto_class, result.model)
     ungrown = pretrained.backbone.state_dict()  # Shares its memory with the weights that are restored next.
     learner = grown_learner(kind_type(pretrained, plain_settings(result.settings)), parts, state.tasks, _CPU)
@@ -73,7 +74,11 @@ def _write(run: Path, folder: Path, own: OwnStrategies) -> tuple[bool, Inputs, T
         learner.strategy = Combination(needed or {"": Strategy()})
         settings = {name: result.strategy_settings[name] for name in needed}
         card = Card(
-            classes=result.classes, tasks=state.tasks, settings=result.settings, strategy_settings=settings
+            classes=result.classes,
+            tasks=state.tasks,
+            settings=result.settings,
+            strategy_settings=settings,
+            code={name: code[name] for name in needed},
         )
         save_classifier(learner, card, plain, folder)
     return is_classifier, inputs, expected

@@ -23,7 +23,9 @@ def plain_settings(stored: Mapping[str, Any]) -> RunSettings:
     return validated(RunSettings, {**stored, "shard": False, "gradient_checkpointing": False})
 
 
-def stored_strategies(settings: Mapping[str, Mapping[str, Any]], own: OwnStrategies) -> dict[str, Strategy]:
+def stored_strategies(
+    settings: Mapping[str, Mapping[str, Any]], code: Mapping[str, str], own: OwnStrategies
+) -> dict[str, Strategy]:
     """A stored name finds only installed code. A strategy from a file has to be given in `own`."""
     listed = own.split("+") if isinstance(own, str) else own
     given = {found.name: found for found in map(find, listed if isinstance(listed, Sequence) else [listed])}
@@ -34,7 +36,11 @@ def stored_strategies(settings: Mapping[str, Mapping[str, Any]], own: OwnStrateg
                 f"The strategy '{name}' is not installed, and clbench runs no code that a stored file names. "
                 "Give it as the strategy: file.py:Class."
             )
-        cls = (given.get(name) or find(name)).cls
+        found = given.get(name) or find(name)
+        # A package's strategy may be upgraded, as clbench's own may.
+        if name in given and code.get(name, "") != found.code_fingerprint():
+            raise UserError(f"The code of '{name}' has changed since it was trained. Give it as it was then.")
+        cls = found.cls
         # Only what was changed, because a setting may refuse to be given where it has no effect.
         defaults = cls.Settings.model_construct().model_dump(mode="json")
         changed = {

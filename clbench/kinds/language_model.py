@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..model import Inputs, Model, Output
+from ..speed.untouched import untouched
 
 
 @dataclass(kw_only=True)
@@ -23,7 +24,9 @@ class DeferredOutput(Output):
 
     @cached_property  # type: ignore[misc]
     def logits(self) -> Tensor:  # type: ignore[override]
-        return self.head(self.features)
+        # As in the pass that they belong to, even if they are first read under `no_grad`.
+        with torch.set_grad_enabled(self.features.requires_grad or self.matrix.requires_grad):
+            return self.head(self.features)
 
     @property
     def unused_head(self) -> nn.Linear | None:
@@ -62,17 +65,14 @@ class LanguageModel(Model):
             output.logits, nn.functional.linear(output.features[None], head.weight, head.bias)[0]
         )
 
-    def deferred(self, inputs: Inputs) -> Output:
+    def deferred(self, inputs: Inputs, sparse: bool) -> Output:
         head, table = self.head, self.backbone.get_input_embeddings()
-        # A strategy may have wrapped the head, or hooked into it.
-        if not self._head_is_linear or type(head) is not nn.Linear or head._forward_hooks:
+        if not (self._head_is_linear and type(head) is nn.Linear and untouched(self)):
             return self(inputs)
         # A tied table's few rows of gradient are added into the head's, with no second full matrix. Autograd
         # adds in place only if the full one arrives last, as it does through a node that was made first.
-        table.sparse, matrix = (
-            table.weight is head.weight and table.weight.is_cpu,
-            _Unchanged.apply(head.weight),
-        )
+        table.sparse = sparse and table.weight is head.weight and table.weight.is_cpu
+        matrix = _Unchanged.apply(head.weight)
         try:
             return DeferredOutput(None, self._run(inputs, with_logits=False)[1], head=head, matrix=matrix)  # type: ignore[arg-type]
         finally:

@@ -61,9 +61,9 @@ class Probe:
             report = evaluate(model, self._loaded, self._rows, bootstrap_iters=_BOOTSTRAP_ROUNDS)
         results, samples = report["results"], report["samples"]
         rows = {task: len({sample["doc_id"] for sample in samples[task]}) for task in self._loaded["tasks"]}
-        if overall := _metrics(results.get(self.name, {}), samples.get(self.name, [])):
+        if overall := _metrics(results.get(self.name, {}), [samples[task] for task in rows]):
             return {self.name: {"rows": sum(rows.values()), "metrics": overall}}
-        by_task = {task: _metrics(results[task], samples[task]) for task in rows}
+        by_task = {task: _metrics(results[task], [samples[task]]) for task in rows}
         if not all(by_task.values()):
             raise UserError(f"The probe '{self.name}' gave no finite score.")
         return {task: {"rows": rows[task], "metrics": metrics} for task, metrics in by_task.items()}
@@ -75,21 +75,20 @@ class Probe:
         return self._loaded["tasks"]
 
 
-def _metrics(result: dict[str, Any], samples: list[dict[str, Any]]) -> dict[str, Any]:
-    """lm-eval names a figure `metric,filter` and its error `metric_stderr,filter`."""
+def _metrics(result: dict[str, Any], samples: list[list[dict[str, Any]]]) -> dict[str, Any]:
+    """lm-eval names a figure `metric,filter` and its error `metric_stderr,filter`. `samples` is by task."""
     metrics = {}
     for key, value in result.items():
         name, comma, applied = key.partition(",")
         if comma and not name.endswith("_stderr") and _finite(value):
             stderr = result.get(f"{name}_stderr,{applied}")
             metric = ProbeMetric(value=value, stderr=stderr if _finite(stderr) else None)
-            rows = [sample.get(name) for sample in samples if sample["filter"] == applied]
-            if (
-                rows
-                and all(map(_finite, rows))
-                and metric.follows_from(numbers := np.array(rows, float).tolist())
-            ):
-                metric.per_row = numbers
+            by_task = [[row.get(name) for row in task if row["filter"] == applied] for task in samples]
+            if all(by_task) and all(_finite(row) for task in by_task for row in task):
+                rows = np.concatenate([np.array(task, float) for task in by_task]).tolist()
+                sizes = list(map(len, by_task)) if len(by_task) > 1 else None
+                whole = metric.model_copy(update={"per_row": rows, "task_rows": sizes})
+                metric = whole if whole.follows_from(rows) else metric
             metrics[key.removesuffix(",none")] = metric.model_dump()
     return metrics
 

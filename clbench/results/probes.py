@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from statistics import fmean, stdev
-from typing import Self
+from itertools import accumulate, pairwise
+from statistics import fmean, variance
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt
 
 from .record import Record
 from .table import Table
@@ -17,18 +17,21 @@ class ProbeMetric(Record):
     value: float
     stderr: float | None
     per_row: list[float] | None = None
-    """For a metric that is a plain mean over the rows of one lm-eval task."""
+    """For a metric that is a plain mean over rows."""
+    task_rows: list[PositiveInt] | None = None
+    """In a group, how many of those each task has. The error is then pooled over the tasks."""
 
     def follows_from(self, rows: Sequence[float]) -> bool:
-        error = stdev(rows) / math.sqrt(len(rows)) if len(rows) > 1 else 0.0
+        ends = [0, *accumulate(self.task_rows or [len(rows)])]
+        if ends[-1] != len(rows):
+            return False
+        tasks = [rows[start:end] for start, end in pairwise(ends)]
+        error = 0.0
+        if min(map(len, tasks)) > 1:
+            squares = sum((len(task) - 1) * variance(task) for task in tasks)
+            error = math.sqrt(squares / (len(rows) - len(tasks)) / len(rows))
         pairs = ((self.value, fmean(rows)), (self.stderr or 0.0, error))
         return all(math.isclose(stated, found, abs_tol=1e-6) for stated, found in pairs)
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.per_row and not self.follows_from(self.per_row):
-            raise ValueError("the value or its error does not follow from the rows")
-        return self
 
     def cell(self) -> str:
         return f"{self.value:.3f}" + ("" if self.stderr is None else f" ± {self.stderr:.3f}")

@@ -123,7 +123,6 @@ def _in_windows(result: LanguageResult) -> Iterator[str]:
 
 
 def _in_probes(result: Result) -> Iterator[str]:
-    """Reading a result has already recomputed each probe's figures from its rows."""
     last = len(result.tasks)
     stages = [stage_name(result.tasks, done) for done in range(last + 1)]
     if stray := result.probes.keys() - stages:
@@ -132,6 +131,9 @@ def _in_probes(result: Result) -> Iterator[str]:
         yield "probes and probe_fingerprints do not both cover the base model and the last task"
     for stage, scores in result.probes.items():
         for name, score in scores.items():
+            for key, metric in score.metrics.items():
+                if metric.per_row and not metric.follows_from(metric.per_row):
+                    yield f"probes.{stage}.{name}.{key} is {metric.cell()}, but its rows give another figure"
             counts = {len(metric.per_row) for metric in score.metrics.values() if metric.per_row is not None}
             if counts - {score.rows} or result.probes[stages[0]].get(name, score).rows != score.rows:
                 yield f"probes.{stage}.{name}.rows is {score.rows}, but it or the base model has other rows"
@@ -169,6 +171,12 @@ def _in_command(result: Result) -> Iterator[str]:
         yield from _differences(
             key, str(getattr(result, key)), dict(options).get(f"--{key}"), "its command has"
         )
+    if model := dict(options).get("--model"):
+        yield from _differences("model.name", result.model.name, model, "its command has")
+    # A strategy from a file, or a class that was passed in, goes by a name that the command does not spell.
+    named = dict(options).get("--strategy", "")
+    if re.fullmatch(r"[a-z0-9_+]+", named):
+        yield from _differences("strategy", result.strategy, named, "its command has")
     assigned = dict(value.partition("=")[::2] for flag, value in options if flag == "--set")
     spelt = {
         key: ",".join(map(str, v)) if isinstance(v, list) else str(v) for key, v in result.overrides.items()

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
 from .products import product
 
@@ -69,6 +70,7 @@ class _WeightedLoss(torch.autograd.Function):
         return total
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
         gradients, unscaled = ctx.gradients, bool(slope == 1)
         del ctx.gradients  # With no other owner, autograd takes them over instead of copying them.

@@ -22,7 +22,6 @@ QUERY_BLOCK = 128
 RUN_TOKENS = 72
 
 _NAME = "clbench_packed"
-_TOKENWISE_PACKAGES = ("torch.", "transformers.", "peft.", "clbench.speed.")
 
 
 def allow_packing(backbone: Any) -> None:
@@ -33,14 +32,7 @@ def allow_packing(backbone: Any) -> None:
 
 
 def can_pack(backbone: Any) -> bool:
-    """Not if a strategy has put a hook or its own layer inside, which may count on a row for each text."""
-    _, *inner = backbone.base_model.modules()
-    return backbone.config._attn_implementation == _NAME and not any(
-        module._forward_hooks
-        or module._forward_pre_hooks
-        or not type(module).__module__.startswith(_TOKENWISE_PACKAGES)
-        for module in inner
-    )
+    return backbone.config._attn_implementation == _NAME
 
 
 def packed(padded: dict[str, Tensor], first_position: int) -> dict[str, Any]:

@@ -66,6 +66,12 @@ class _Product(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         left, right, _ = inputs
         ctx.save_for_backward(left if ctx.needs_input_grad[1] else None, right)
+        ctx.save_for_forward(left, right)
+
+    @staticmethod
+    def jvp(ctx: Any, *changes: Tensor) -> Tensor:
+        (left, right), (of_left, of_right, of_bias) = ctx.saved_tensors, changes
+        return nn.functional.linear(of_left, right.T, of_bias) + left @ of_right
 
     @staticmethod
     def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:

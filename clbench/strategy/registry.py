@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from ..avalanche_bridge import methods as avalanche
 from ..errors import UserError, first_line, unknown
 from .base import Strategy
+from .notebook_code import describe_code
 
 ENTRY_POINT_GROUP = "clbench.strategies"
 _BUILT_IN = "clbench.strategies"
@@ -35,10 +36,7 @@ class Found:
             return ""  # A checkpoint must outlive an upgrade of clbench.
         if files := _own_files(self.cls.__module__):
             return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-        # A class from a notebook has no file.
-        methods = [method.__code__ for method in vars(self.cls).values() if inspect.isfunction(method)]
-        code = [(method.co_code, method.co_consts, method.co_names) for method in methods]
-        return hashlib.sha256(repr(code).encode()).hexdigest()
+        return hashlib.sha256(repr(list(describe_code(self.cls))).encode()).hexdigest()
 
 
 def available() -> list[str]:

@@ -36,7 +36,8 @@ class Context:
 
     def loss(self, batch: Batch) -> Tensor:
         """The batch's mean loss under the whole combination of strategies, without penalties."""
-        output = self._learner.predict(batch.inputs, self.task.index)
+        # The fused loss can be differentiated only once, which another author cannot be held to.
+        output = self._learner.predict(batch.inputs, self.task.index, self._learner.strategy.built_in)
         return self._learner.loss(output, batch, 1 / batch.weights.sum().item())
 
     def trainable(self) -> dict[str, nn.Parameter]:
@@ -46,17 +47,16 @@ class Context:
     def generate(self, model: str, prompts: Iterable[str], max_tokens: int) -> list[str]:
         """The greedy replies of a local instruct model. They are cached, and always counted as cost."""
         meter, team = self._learner.meter, self._learner.team
+        writer = Writer(model, self._learner.device)
+        meter.watch(writer.backbone)
 
-        def replies() -> list[str]:
-            writer = Writer(model, self._learner.device)
-            meter.watch(writer.backbone)
-            found, chats = [], ([prompt] for prompt in prompts)
-            while batch := list(islice(chats, BATCH_SIZE)):
-                key = ("replies", writer.record.fingerprint, batch, max_tokens)
-                found += meter.cached(key, partial(writer.reply, batch, max_tokens))
-            return found
+        def replies(batch: list[list[str]]) -> list[str]:
+            key = ("replies", writer.record.fingerprint, batch, max_tokens)
+            return meter.cached(key, partial(writer.reply, batch, max_tokens))
 
-        return team.first_does(replies)
+        chats = ([prompt] for prompt in prompts)
+        batches = iter(lambda: list(islice(chats, BATCH_SIZE)), [])
+        return [reply for batch in team.map(replies, batches) for reply in batch]
 
     def metadata(self, text: str) -> tuple[int, ...]:
         """`text` as a window's `metadata`: tokenised, and cut to the room that there is for it."""

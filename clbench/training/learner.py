@@ -12,7 +12,7 @@ from ..kinds import Kind
 from ..model import Batch, Inputs, Output
 from ..speed.dropout import use_fast_dropout
 from ..speed.products import use_fast_products
-from ..strategy.combination import Combination
+from ..strategy.combination import Combination, overrides
 from ..team import Team
 from .meter import Meter
 from .seeds import reseed
@@ -35,6 +35,8 @@ class Learner(nn.Module):
         self.team = Team()
         self.meter = Meter(self.team)
         self._tasks_grown = 0
+        # Another author's penalty may take gradients of its own.
+        self._allows_sparse = strategy.built_in or not any(overrides(p, "penalty") for p in strategy.parts)
         if kind.settings.gradient_checkpointing:
             self.model.backbone.activation_checkpointing_enable({"use_reentrant": False})
             # Only the reentrant form needs this, and it would drag gradients through frozen blocks.
@@ -67,7 +69,8 @@ class Learner(nn.Module):
 
     def of_base_model(self, key: object, work: Callable[[], T]) -> T:
         """Scores of the model before any training, which are the same for every strategy."""
-        if self.team.size > 1:  # One process might find the entry while the others wait for it to take part.
+        # One process might find the entry while the others wait for it to take part.
+        if self.team.size > 1 or not self.strategy.built_in:
             return work()
         return self.meter.cached((self._base_model(), self.kind.settings.micro_batch_size, key), work)
 
@@ -99,12 +102,12 @@ class Learner(nn.Module):
         # Not accelerate's own: its precision is fixed for the life of a process, and so of a notebook.
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
-    def predict(self, inputs: Inputs, task_id: int | None) -> Output:
+    def predict(self, inputs: Inputs, task_id: int | None, deferring: bool = True) -> Output:
         with self.autocast():
             # Until the first task a strategy has grown nothing, so the base model answers alone.
             if self._tasks_grown and self.strategy.defines_prediction:
                 return self.strategy(self.model, inputs, task_id)
-            return self.model.deferred(inputs)
+            return self.model.deferred(inputs, self._allows_sparse) if deferring else self.model(inputs)
 
     def loss(self, output: Output, batch: Batch, factor: float) -> Tensor:
         """`factor` times the weighted sum of the targets' losses."""

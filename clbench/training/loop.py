@@ -20,7 +20,7 @@ from .context import Context
 from .learner import Learner
 from .midway import MidwayCheckpoints
 from .optimizer import clip_gradients, lr_factor, new_optimizer
-from .seeds import generator, reseed
+from .seeds import generator, reseed, seeded_aside
 
 
 class Loop:
@@ -87,7 +87,9 @@ class Loop:
             for step, drawn in islice(enumerate(draws), done, None):
                 for group in optimizer.param_groups:
                     group["lr"] = settings.lr * phase.lr_scale * lr_factor(step, steps, settings)
-                rows = [strategy.weigh(row) for row in strategy.batch([examples[i] for i in drawn], ctx)]
+                # Whichever generator a strategy draws from, all processes and a resumed run agree.
+                with seeded_aside(self._learner.device, self._seed, ctx.task.index, ctx.step, "batch"):
+                    rows = [strategy.weigh(row) for row in strategy.batch([examples[i] for i in drawn], ctx)]
                 # A step without targets has no loss. Taking it would still move the weights, by momentum.
                 if rows := [row for row in rows if self._learner.kind.total_weight(row) > 0]:
                     losses.append(self._backward(module, rows, ctx, cost))

@@ -1,8 +1,11 @@
 """Random streams keyed by what they are for, so that one part's draws never shift another's."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
+import torch
 from accelerate.utils import set_seed
 
 
@@ -13,6 +16,14 @@ def generator(*key: object) -> np.random.Generator:
 def reseed(*key: object) -> None:
     """Seeds the global generators, for initialisation and dropout. Resuming then needs no saved state."""
     set_seed(_number(key) % 2**32)
+
+
+@contextmanager
+def seeded_aside(device: torch.device, *key: object) -> Iterator[None]:
+    """Seeds the global generators, and afterwards lets torch's go on with dropout where it was."""
+    with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
+        reseed(*key)
+        yield
 
 
 def _number(key: tuple[object, ...]) -> int:

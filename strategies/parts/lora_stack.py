@@ -13,6 +13,7 @@ class LoraStack(Strategy):
 
     Settings: ClassVar[type[LoraSettings]] = LoraSettings
     traits = Traits(grows=True)
+    incompatible: ClassVar[Mapping[str, str]] = {"ewc": "each task has its own adapter, so none trains twice"}
 
     def __init__(self, settings: LoraSettings | None = None) -> None:
         super().__init__(settings)

@@ -193,6 +193,16 @@ class KeepsAPlainAttribute(Strategy):
         self.finished += 1
 
 
+def sharing():
+    class KeepsRowsOnItsClass(Strategy):
+        kept = {}  # noqa: RUF012
+
+        def end_task(self, model, data, ctx):
+            self.kept[ctx.task.index] = data[0]
+
+    return KeepsRowsOnItsClass
+
+
 class CountsItsOwnSteps(Strategy):
     """Sound between tasks, but not when a long task is taken up in its middle."""
 
@@ -234,6 +244,8 @@ FAULTS = [
     ("penalty", DetachesItsPenalty, LANGUAGE, "never had a gradient"),
     ("seed", DrawsUnseeded, LANGUAGE, "the training loss is different"),
     ("resume", KeepsAPlainAttribute, LANGUAGE, "the training loss is different"),
+    ("stored examples", sharing(), LANGUAGE, "holds 3 training rows"),
+    ("resume", sharing(), LANGUAGE, "KeepsRowsOnItsClass.kept changes in a run"),
     ("resume", CountsItsOwnSteps, LANGUAGE, "the training loss is different"),
 ]
 

@@ -91,3 +91,15 @@ def test_refusals_write_nothing(run_language, tmp_path):
     with pytest.raises(UserError, match="already exists"):
         export(hooked, tmp_path / "runs")
     assert [entry.name for entry in tmp_path.iterdir()] == ["runs"]
+
+
+def test_an_edited_strategy_is_not_taken_for_the_one_that_trained(run_labelled, tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text(
+        "from clbench import Strategy\nclass Mine(Strategy):\n    def grow(self, model, task): pass\n"
+    )
+    run = run_labelled(f"{file}:Mine", tasks="a", keep_checkpoint=True).path.parent
+    export(run, tmp_path / "before", f"{file}:Mine")
+    file.write_text(file.read_text().replace("pass", "model.head.requires_grad_(False)"))
+    with pytest.raises(UserError, match="has changed since it was trained"):
+        export(run, tmp_path / "after", f"{file}:Mine")

@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 
 from clbench import UserError, load_result
 from clbench.probes.loading import PAPER
+from clbench.results.verify import contradictions
 from clbench.training.loop import Loop
 from helpers import SHARED_DATA, needs_real_data, sentences
 
@@ -83,3 +84,6 @@ def test_the_papers_ten_run(run_language, tiny):
     )
     assert [list(stage) for stage in result.probes.values()] == [list(PAPER)] * 2
     assert result.probes["after farm"]["mmlu"].rows == 57 * 2
+    assert contradictions(result) == []
+    result.probes["after farm"]["mmlu"].metrics["acc"].value = 0.9
+    assert "mmlu.acc is 0.900" in contradictions(result)[0]

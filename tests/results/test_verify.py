@@ -76,7 +76,7 @@ def test_an_edit_is_named(file, path, change, complaint, tmp_path, capsys):
     [
         ("notes", [], 0, "ok"),
         ("probes/after sea/quiz/rows", 3, 1, "probes.after sea.quiz.rows is 3"),
-        ("probes/after sea/quiz/metrics/acc/value", 1, 2, "does not follow from the rows"),
+        ("probes/after sea/quiz/metrics/acc/value", 1, 1, "its rows give another figure"),
         ("probes", lambda stages: stages | {"after sky": {}}, 1, "the stage 'after sky'"),
         ("probes/after sea", {}, 1, "do not both cover"),
     ],

@@ -1,14 +1,19 @@
 """Each faster way against its plain counterpart."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from clbench import Example
+from clbench import Example, Strategy
+from clbench.kinds.language_model import LanguageModel
 from clbench.speed import dropout, next_token, packing, products
+from clbench.speed.untouched import untouched
 from clbench.training.optimizer import clip_gradients
 from helpers import CAUSAL, ENCODERS, SMALL, SMALL_LABELLED, Bench
 
@@ -46,9 +51,13 @@ def test_products_by_convolution_are_products(layer, monkeypatch):
         first = (module(inputs).tanh_() * mix).sum()
         return first, torch.autograd.grad(first, inputs, create_graph=True)[0].square().sum()
 
-    plain = losses()
+    def along_mix():
+        return torch.func.jvp(module, (inputs,), (mix,))[1]
+
+    plain, change = losses(), along_mix()
     products.use_fast_products(module)
     assert type(module) is not layer
+    torch.testing.assert_close(along_mix(), change)
     same_gradients(sum(losses()), sum(plain), [inputs, *module.parameters()])
 
 
@@ -88,18 +97,66 @@ def test_a_packed_row_gives_each_text_its_own_features(labelled, tiny, monkeypat
     bench.grow(0)
     for module in bench.model.modules():
         module.training = training and not isinstance(module, nn.Dropout)
-    assert packing.can_pack(bench.model.backbone)
+    assert bench.model._packed({"attention_mask": torch.ones(1, 2)})
     plain = transformers.AutoModel.from_pretrained(tiny(family, **changes))
     alone = [plain(torch.tensor([row.tokens])).last_hidden_state[0].mean(0) for row in rows]
     torch.testing.assert_close(bench.model.embed(bench.kind.collate(rows).inputs), torch.stack(alone))
 
 
-def test_a_hook_inside_the_model_sees_a_row_for_each_text(labelled, tiny):
+@pytest.mark.parametrize("part", ["backbone", "backbone.embeddings"])
+def test_a_strategys_hook_sees_a_row_for_each_text(labelled, tiny, part):
     bench, rows = Bench("finetune", labelled, tiny("bert"), **SMALL_LABELLED), []
     bench.grow(0)
-    bench.model.backbone.embeddings.register_forward_hook(lambda _, __, states: rows.append(len(states)))
+    bench.model.get_submodule(part).register_forward_pre_hook(
+        lambda _, __, named: rows.append(len(named["input_ids"])), with_kwargs=True
+    )
     bench.model(bench.kind.collate(list(bench.tasks[0].train)[:5]).inputs)
     assert rows == [5]
+
+
+class Peeks(Strategy):
+    def penalty(self, model, output, ctx):
+        with torch.no_grad():
+            return 0 * output.logits.sum()
+
+
+class HooksTheLogits(Strategy):
+    def begin_task(self, model, data, ctx):
+        model.backbone.register_forward_hook(lambda _, __, output: replace(output, logits=3 * output.logits))
+
+
+class PatchesTheHead(Strategy):
+    def begin_task(self, model, data, ctx):
+        model.head.forward = lambda states: 3 * states @ model.head.weight.T
+
+
+class PenalisesTheGradient(Strategy):
+    def begin_task(self, model, data, ctx):
+        self.first = next(ctx.batches(data))
+
+    def penalty(self, model, output, ctx):
+        (gradient,) = torch.autograd.grad(ctx.loss(self.first), model.head.weight, create_graph=True)
+        return gradient.square().sum()
+
+
+@pytest.mark.parametrize("strategy", [Peeks, HooksTheLogits, PatchesTheHead, PenalisesTheGradient])
+def test_a_users_strategy_trains_as_it_would_without_shortcuts(corpora, tiny, monkeypatch, strategy):
+    def losses():
+        with sdpa_kernel(SDPBackend.MATH):  # The fused attention has no second derivative.
+            return Bench([strategy], corpora, tiny("gpt2"), **SMALL | {"dropout": False}).train(0)
+
+    fast = losses()
+    monkeypatch.setattr(LanguageModel, "find_shortcuts", lambda _: None)
+    assert fast == pytest.approx(losses(), abs=1e-4)
+
+
+@pytest.mark.parametrize("checkpointing", [False, True])
+@pytest.mark.parametrize("strategy", ["cacpt+llama_pro", "olora"])
+@pytest.mark.parametrize("family", CAUSAL)
+def test_built_in_strategies_keep_the_shortcuts(corpora, tiny, family, strategy, checkpointing):
+    bench = Bench(strategy, corpora, tiny(family), **SMALL | {"gradient_checkpointing": checkpointing})
+    bench.grow(0)
+    assert untouched(bench.model)
 
 
 @pytest.mark.parametrize("probability", [0.1, 0.5])

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from clbench import UserError
 from helpers import CAUSAL, SMALL, Bench
 
 FEW = SMALL | {"train_size": 8}
@@ -39,3 +40,9 @@ def test_a_regulariser_is_its_base_method_at_strength_zero_only(corpora, tiny, n
 def test_ewc_stores_two_numbers_per_trainable_weight_whatever_the_tasks(run_language):
     costs = [run_language("ewc", FEW, tasks=tasks).cost for tasks in ("farm", "farm,sea,sky")]
     assert [cost.stored_bytes for cost in costs] == [2 * 4 * costs[0].trainable_parameters] * 2
+
+
+@pytest.mark.parametrize(("strategy", "settings"), [("ewc+olora", {}), ("ewc+lora", {"lora.per_task": True})])
+def test_ewc_is_refused_where_no_weight_trains_twice(run_language, strategy, settings):
+    with pytest.raises(UserError, match="none trains twice"):
+        run_language(strategy, settings)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from clbench import UserError
+from clbench import Model, UserError
 from clbench.strategies.adapter_fusion import Fusion
 from clbench.strategies.parts.statistics import GroupStatistics
 from helpers import SMALL_LABELLED, Bench
@@ -107,9 +107,13 @@ def test_lda_equals_scikit_learns_on_all_data_at_once(labelled, tiny):
     np.testing.assert_allclose(output.logits.detach(), expected, rtol=1e-3, atol=0.05)
 
 
-def test_lda_embeds_each_row_once(run_labelled):
+def test_lda_embeds_each_row_once(run_labelled, monkeypatch):
+    rows, embed = [], Model.embed
+    monkeypatch.setattr(
+        Model, "embed", lambda model, inputs: rows.extend(inputs.input_ids) or embed(model, inputs)
+    )
     result = run_labelled("lda")
-    assert result.cost.tokens_scored == sum(size.eval_tokens for size in result.data.values())
+    assert len(rows) == sum(size.train_examples + size.eval_examples for size in result.data.values())
     assert result.metrics.fa > 90
 
 

@@ -114,7 +114,7 @@ def test_a_dry_run_counts_tokens_and_writes_nothing(sweep, tiny, tmp_path):
         (["--set=lr=0.1", "--set=lr=-1"], "Bad setting lr"),
         (["--set=lr=0.1,0.2"], "repeat --set"),
         (["--tasks=sea", "--tasks=see"], "Did you mean 'sea'"),
-        (["--strategy=lda"], "'lda' is no strategy for language modelling"),
+        (["--strategy=lda"], "'lda' is a strategy for classification"),
         (["--seed=x"], "valid integer"),
         (["--sbatch=time=5"], "only acts with --slurm"),
         (["--slurm", "--sbatch=array=1-2"], "sets sbatch's --array itself"),

@@ -71,7 +71,7 @@ def test_a_hit_is_charged_the_time_that_the_work_took(monkeypatch):
         assert meter.cost.train_seconds == now[0] == 7
 
 
-@pytest.mark.parametrize("change", ["text", "weights", "max_length", "precision", "damage"])
+@pytest.mark.parametrize("change", ["text", "weights", "tokenizer", "max_length", "precision", "damage"])
 def test_no_change_is_answered_from_the_cache(run_language, corpora, tmp_path, monkeypatch, change):
     stream, model = shutil.copytree(corpora, tmp_path / "data"), save_tiny_model("gpt2", tmp_path / "model")
     arguments = {"stream": stream, "model": model, "tasks": "sea", "overwrite": True}
@@ -80,6 +80,9 @@ def test_no_change_is_answered_from_the_cache(run_language, corpora, tmp_path, m
         write_jsonl(stream / "sea.jsonl", [{"text": text} for text in sentences("town", 60, 25)])
     if change == "weights":
         save_tiny_model("gpt2", model, torch.bfloat16)
+    if change == "tokenizer":
+        config = model / "tokenizer_config.json"
+        config.write_text(config.read_text().replace("<eos>", "<cls>"))
     if change == "damage":
         for entry in Path(os.environ["CLBENCH_CACHE_DIR"]).glob("*/*/*"):
             entry.write_bytes(entry.read_bytes()[:-9])

@@ -1,5 +1,7 @@
 """Going on from a finished run, and from inside a task."""
 
+import random
+
 import pytest
 
 from clbench import Strategy, UserError
@@ -16,7 +18,7 @@ def test_a_continued_language_run_ends_as_an_unbroken_one(run_language, tmp_path
     expected = unbroken.matrices["perplexity"]
     expected[1][2] = None  # The weights after the first task are gone, so the new one has no score there.
     assert continued.matrices["perplexity"] == expected
-    assert contradictions(continued) == []
+    assert contradictions(continued) == [] and "--continue-from" in continued.command
     assert all(file.read_bytes() == content for file, content in files.items())
 
 
@@ -50,7 +52,7 @@ def test_a_long_task_resumes_at_the_very_step(run_language, tmp_path, task, step
             if (here := (ctx.task.index, ctx.step)) in stops:
                 raise KeyboardInterrupt(stops.pop())
             steps.append(here)
-            return rows
+            return random.sample(rows, 3)
 
     arguments = {"strategy": ["ewc", "replay", Stopping], "settings": {"epochs": 2}, "tasks": "farm,sea"}
     with pytest.raises(KeyboardInterrupt):

@@ -15,6 +15,8 @@ import clbench
 from clbench.export.exporter import export
 from helpers import SMALL, SMALL_LABELLED, set_flags
 
+pytestmark = pytest.mark.xdist_group("processes")  # They share one launch.
+
 SHARDED = {"shard": True}
 # Strategy, model, and settings. Batches of 5 in pieces of 2 leave one process without a last turn.
 CASES = {

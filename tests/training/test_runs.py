@@ -24,7 +24,8 @@ def test_a_finished_result_is_only_overwritten_when_asked(run_language):
     again = run_language("cpt", overwrite=True)
     assert (again.path, again.resumed_from_task, again.scores) == (first.path, 0, first.scores)
     assert first.path.read_bytes() != stored
-    assert not (first.path.parent / "checkpoint").exists()
+    assert (first.path.parent / "checkpoint/state.json").exists()  # Kept weights are replaced, not lost.
+    assert not (run_language("cpt", seed=1).path.parent / "checkpoint").exists()
 
 
 def test_a_changed_model_file_or_setting_is_another_run(run_language, corpora, tmp_path):
