@@ -20,6 +20,6 @@ grids:
       lr: [1e-3, 3e-3, 1e-2]
   - strategies: [ewc, olora, ella]
     settings:
-      ewc.strength: [1, 1e2, 1e4]
+      ewc.strength: [1e2, 1e4, 1e6]
       olora.strength: [0.005, 0.05, 0.5]
       ella.strength: [1, 1e2, 1e4]

@@ -25,6 +25,6 @@ grids:
   - strategies: [lda, ewc, olora, ella]
     settings:
       lda.shrinkage: [0.1, 0.3, 0.7]
-      ewc.strength: [1e2, 1e4, 1e6]
+      ewc.strength: [1e2, 1e4, 1e6, 1e8]
       olora.strength: [0.005, 0.05, 0.5]
       ella.strength: [1, 1e2, 1e4]

@@ -68,7 +68,7 @@ class AdapterFusion(Strategy):
         self._task = 0
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
-        quick = {"lr": 1e-3, "micro_batch_size": 8}  # Its batches are padded, and smaller ones waste less.
+        quick = {"lr": 3e-3, "micro_batch_size": 8}  # Its batches are padded, and smaller ones waste less.
         return {"mask_classes": self._per_task} | (quick if preset == "quick" else {})
 
     def grow(self, model: Model, task: TaskInfo) -> None:

@@ -10,7 +10,7 @@ from .parts.lora_stack import LoraStack
 
 
 class EllaSettings(LoraSettings):
-    strength: float = Field(1.0, ge=0, description="λ in λ·Σ‖ΔW ⊙ W_past‖².")
+    strength: float = Field(1e2, ge=0, description="λ in λ·Σ‖ΔW ⊙ W_past‖².")
 
 
 class Ella(LoraStack):

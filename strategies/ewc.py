@@ -10,7 +10,7 @@ from clbench import Context, Examples, Model, Output, Strategy, StrategySettings
 
 
 class EwcSettings(StrategySettings):
-    strength: float = Field(1e4, ge=0, description="λ in (λ/2)·Σ F·(θ − θ*)².")
+    strength: float = Field(1e6, ge=0, description="λ in (λ/2)·Σ F·(θ − θ*)².")
     online: bool = Field(True, description="One running F and anchor; false keeps a pair per task.")
     fisher_examples: int = Field(200, gt=0, description="Examples of each task from which F is estimated.")
 

@@ -1,9 +1,8 @@
 """Experience replay."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -32,9 +31,6 @@ class Replay(Strategy):
         super().__init__(settings)
         self.traits = replace(self.traits, uses_general_data=self.settings.general)
         self.buffer = BalancedBuffer(self.settings.capacity)
-
-    def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
-        return {"lr": 5e-4} if (kind, preset) == ("classification", "quick") else {}
 
     def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:
         if ctx.task.index == 0 and self.settings.general:

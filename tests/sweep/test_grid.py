@@ -124,7 +124,7 @@ def test_the_tuning_file_is_the_documented_search():
     for strategy, key, values in re.findall(r"^\| `(\w+)` \| `(\w+)`.*\| (.*) \|$", table, re.MULTILINE):
         documented |= {(strategy, key, float(value)) for value in re.findall(r"([\d.e-]+)\** \(", values)}
     found = runs_in(ROOT / "benchmarks/tune.yaml")
-    assert len(found) == 34
+    assert len(found) == 35
     for run in found:
         (key,) = run.settings.keys() - {"eval_size", "eval_split"}
         assert (run.strategy, key.rpartition(".")[2], float(run.settings[key])) in documented

@@ -14,6 +14,7 @@ def losses(case, tiny, corpora, labelled):
     strategy, family = case.split()
     stream, small = (labelled, SMALL_LABELLED) if family == "bert" else (corpora, SMALL)
     settings = small | {"dropout": False, "lr": 1e-3, "epochs": 1, "micro_batch_size": 3}
+    settings |= {"ewc.strength": 1e4} if "ewc" in strategy else {}
     return Bench(strategy, stream, tiny(family), **settings).train(0, 1)
 
 
