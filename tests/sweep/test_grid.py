@@ -120,7 +120,7 @@ def test_faulty_files(runs, text, message):
 
 def test_the_tuning_file_is_the_documented_search():
     documented = set()
-    table = (ROOT / "docs/methods.md").read_text().partition("## Defaults")[2]
+    table = (ROOT / "docs/methods.md").read_text().partition("### Classification")[2].partition("###")[0]
     for strategy, key, values in re.findall(r"^\| `(\w+)` \| `(\w+)`.*\| (.*) \|$", table, re.MULTILINE):
         documented |= {(strategy, key, float(value)) for value in re.findall(r"([\d.e-]+)\** \(", values)}
     found = runs_in(ROOT / "benchmarks/tune.yaml")
