@@ -23,7 +23,7 @@ WORKS = {
         "task": "government",
         "settings": {"train_size": 12, "max_length": 512},
     },
-    "cacpt": {"strategy": "cacpt", "stream": "domains", "task": "government", "settings": {"train_size": 8}},
+    "cacpt": {"strategy": "cacpt", "stream": "domains", "task": "government", "settings": {"train_size": 12}},
     "lora-sst2": {"strategy": "lora", "stream": "mixed", "task": "sst2", "settings": {"train_size": 640}},
     "lora-ag-news": {
         "strategy": "lora",
