@@ -12,4 +12,6 @@ tasks:
   - name: general
     embedded: wikipedia
 presets:
-  quick: {lr: 5e-5}  # This text is close to what the model knows; higher rates lose more than they gain.
+  quick:
+    lr: 5e-5  # This text is close to what the model knows; higher rates lose more than they gain.
+    ewc.strength: 1e2
