@@ -46,6 +46,8 @@ class Example:
     """The classes that are right for a labelled text: usually one."""
     pair_start: int = 0
     """Where the second text of a pair begins; 0 for a single text."""
+    soft_targets: tuple[tuple[int, ...], ...] = ()
+    """For each of a window's tokens, equally many to be predicted in its place. Its loss is their mean."""
 
     def weighted(self, weights: Sequence[float]) -> "Example":
         """A copy whose weights are multiplied by `weights`."""
@@ -59,6 +61,7 @@ class Example:
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Example":
         frozen: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
+        frozen["soft_targets"] = tuple(map(tuple, frozen.get("soft_targets", ())))
         return cls(**frozen)
 
 

@@ -28,7 +28,10 @@ class Batch:
     examples: Sequence[Example]
     inputs: Inputs
     targets: Tensor
-    """Language modelling: a token per predicted position. Classification: [rows, classes], True if right."""
+    """Language modelling: a token per predicted position, or a row of them if any window has `soft_targets`.
+
+    Classification: [rows, classes], True if right.
+    """
     weights: Tensor
     """One for each row of `targets`."""
 

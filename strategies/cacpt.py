@@ -57,6 +57,8 @@ class CaCpt(Strategy):
             self._titled = partial(with_titles, model=model, title_model=self.settings.title_model)
 
     def weigh(self, example: Example) -> Example:
+        if example.soft_targets:
+            return example  # It is there to be kept, not learned, and its beginning most of all.
         if self.settings.materialize and example.weights:
             return example  # One of the samples made below.
         spans = self._target_spans(example)

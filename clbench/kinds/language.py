@@ -1,11 +1,12 @@
 """Language modelling: next-token loss on windows, scored on every domain and on a general probe."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import torch
 import transformers
-from torch import Tensor, nn
+from torch import Tensor
 from transformers.models.auto import modeling_auto
 
 from ..data.selection import Rows, Selection
@@ -120,12 +121,15 @@ class LanguageModelling(Kind):
         weights = self.padded([_target_weights(example) for example in examples]).float()
         wanted = weights != 0
         inputs = Inputs(tokens[:, :-1], real, predict_at=wanted)
-        return Batch(examples, inputs, tokens[:, 1:][wanted], weights[wanted])
+        soft = any(example.soft_targets for example in examples)
+        targets = _soft_targets(examples).to(tokens.device) if soft else tokens[:, 1:][wanted]
+        return Batch(examples, inputs, targets, weights[wanted])
 
     def losses(self, output: Output, batch: Batch) -> Tensor:
         if isinstance(output, DeferredOutput) and (head := output.unused_head):
             return next_token.token_losses(output.features, head, batch.targets)
-        return nn.functional.cross_entropy(output.logits.float(), batch.targets, reduction="none")
+        targets = batch.targets.view(len(batch.targets), -1)
+        return -output.logits.float().log_softmax(1).gather(1, targets).mean(1)
 
     def weighted_loss(self, output: Output, batch: Batch, weights: Tensor) -> Tensor:
         if isinstance(output, DeferredOutput) and (head := output.unused_head) and torch.is_grad_enabled():
@@ -167,6 +171,14 @@ class LanguageModelling(Kind):
             text_bytes=list(text_bytes),
             loss_by_position=by_position,
         )
+
+
+def _soft_targets(windows: Sequence[Example]) -> Tensor:
+    """[predicted positions, tokens]. Repeating a position's tokens evens out the rows, and keeps its mean."""
+    tables = [torch.tensor(w.soft_targets or w.tokens).view(len(w.tokens), -1) for w in windows]
+    width = math.lcm(*(table.shape[1] for table in tables))
+    wanted = torch.tensor([weight != 0 for w in windows for weight in _target_weights(w)[len(w.context) :]])
+    return torch.cat([table.repeat(1, width // table.shape[1]) for table in tables])[wanted]
 
 
 def _target_weights(window: Example) -> list[float]:

@@ -15,7 +15,7 @@ CPU_TILE_WIDTH = 2048
 
 
 def token_losses(features: Tensor, head: nn.Linear, targets: Tensor) -> Tensor:
-    """Each target's loss, without gradient."""
+    """Each target's loss, without gradient. A target is a token, or a row of tokens that weigh the same."""
     losses = []
     for rows in _chunks(len(features)):
         masses, right_logits = [], []
@@ -60,7 +60,7 @@ class _WeightedLoss(torch.autograd.Function):
             for tile, top, slopes in zip(tiles, tops, odds, strict=True):
                 slopes.mul_(weight * (top - log_mass).exp())
                 columns, inside = _places(right, tile)
-                slopes.scatter_add_(1, columns, -weight * inside)
+                slopes.scatter_add_(1, columns, -weight / inside.shape[1] * inside)
                 to_features[rows] += product(slopes, matrix[tile])
                 if to_matrix is not None:
                     (to_matrix[tile].add_ if rows.start else to_matrix[tile].copy_)(product(slopes.T, inputs))
@@ -93,10 +93,11 @@ def _logits(inputs: Tensor, matrix: Tensor, bias: Tensor | None, tile: slice) ->
 
 def _places(targets: Tensor, tile: slice) -> tuple[Tensor, Tensor]:
     """Each target's column in the tile (0 if it is in another), and whether it is in this one."""
-    inside = ((targets >= tile.start) & (targets < tile.stop))[:, None]
-    return (targets[:, None] - tile.start) * inside, inside
+    targets = targets.view(len(targets), -1)
+    inside = (targets >= tile.start) & (targets < tile.stop)
+    return (targets - tile.start) * inside, inside
 
 
 def _right_logits(logits: Tensor, targets: Tensor, tile: slice) -> Tensor:
     columns, inside = _places(targets, tile)
-    return logits.gather(1, columns) * inside
+    return (logits.gather(1, columns) * inside).mean(1, keepdim=True)

@@ -40,6 +40,10 @@ class Context:
         output = self._learner.predict(batch.inputs, self.task.index, self._learner.strategy.built_in)
         return self._learner.loss(output, batch, 1 / batch.weights.sum().item())
 
+    def weight(self, rows: Iterable[Example]) -> float:
+        """What the targets of these rows will weigh in a step, after every strategy's `weigh`."""
+        return sum(self._learner.kind.total_weight(self._learner.strategy.weigh(row)) for row in rows)
+
     def trainable(self) -> dict[str, nn.Parameter]:
         """The weights of the current or latest phase, under names that stay the same from task to task."""
         return {name: weight for name, weight in self._learner.named_parameters() if weight.requires_grad}

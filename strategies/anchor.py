@@ -1,0 +1,125 @@
+"""Anchor: holds a language model to what it used to predict, on text that it wrote itself."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from clbench import Context, Example, Examples, Model, Strategy, StrategySettings, TaskInfo, Traits
+
+from .parts.sampling import write
+
+_DRAWS = 128
+"""Tokens that stand for the teacher's distribution at each position."""
+
+
+class AnchorSettings(StrategySettings):
+    strength: float = Field(4.0, ge=0, description="Weight of the divergence, beside 1 for the task's loss.")
+    extra: float = Field(0.25, gt=0, le=4, description="Sampled tokens per new token, in whole samples.")
+    general: float = Field(0.75, gt=0, le=1, description="The base model's share of those, after task one.")
+    length: int = Field(0, ge=0, description="Tokens in a sample; 0 for three eighths of `max_length`.")
+    capacity: int = Field(
+        500_000, gt=0, description="Most sampled tokens of the base model, and of all tasks."
+    )
+
+
+class Stage(nn.Module):
+    """What the model wrote and expected at one point of the stream."""
+
+    texts: Tensor
+    expected: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("texts", torch.zeros(0, dtype=torch.int32))
+        self.register_buffer("expected", torch.zeros(0, dtype=torch.int32))
+
+    def fill(self, model: Model, rows: int, length: int, counts: Tensor | None) -> None:
+        """Has `model` write as many samples as there are fewer than `rows`."""
+        if rows > len(self.texts):
+            texts, expected = write(model, rows - len(self.texts), length, _DRAWS, counts)
+            self.texts, self.expected = torch.cat([self.texts, texts]), torch.cat([self.expected, expected])
+
+    def trim(self, rows: int) -> None:
+        self.texts, self.expected = self.texts[:rows].clone(), self.expected[:rows].clone()
+
+    def example(self, number: int, weight: float) -> Example:
+        opening, *tokens = self.texts[number % len(self.texts)].tolist()
+        targets = tuple(map(tuple, self.expected[number % len(self.texts)].tolist()))
+        return Example(tuple(tokens), -1, (weight,) * len(tokens), context=(opening,), soft_targets=targets)
+
+
+class Anchor(Strategy):
+    """Keeps the predictions of the base model, and of the model after each task, on their own samples."""
+
+    Settings = AnchorSettings
+    settings: AnchorSettings
+    traits = Traits(kinds=("language_modelling",))
+    counts: Tensor | None
+    """How often the latest task used each token: all that is kept of its text."""
+    turns: Tensor
+    """Samples used in earlier tasks, so that the next task goes on to others."""
+
+    def __init__(self, settings: AnchorSettings | None = None) -> None:
+        super().__init__(settings)
+        self.stages: Any = nn.ModuleList()
+        self.register_buffer("counts", None)
+        self.register_buffer("turns", torch.tensor(0))
+        self._rows_per_step = 0
+
+    def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
+        quick = {"lr": 1e-4, "micro_batch_size": 16}  # Room for the samples in the same pass.
+        # The targets were made without dropout. With it, even the unchanged model would be pulled away.
+        return {"dropout": False} | (quick if preset == "quick" else {})
+
+    def grow(self, model: Model, task: TaskInfo) -> None:
+        self.stages.append(Stage())
+
+    def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:
+        settings, shared = self.settings, ctx.settings
+        used = Counter(token for window in data for token in window.tokens)
+        length = min(settings.length or shared.max_length * 3 // 8, shared.max_length - 2)
+        new_tokens = min(shared.batch_size, len(data)) * used.total() / len(data)
+        self._rows_per_step = max(1, round(settings.extra * new_tokens / length))
+        steps = shared.epochs * math.ceil(len(data) / shared.batch_size)
+        self._write_samples(model, self._rows_per_step * steps, length)
+
+        self.counts = torch.zeros(len(model.head.get_parameter("weight")), device=model.backbone.device)
+        self.counts[list(used)] = self.counts.new_tensor(list(used.values()))
+
+    def _write_samples(self, model: Model, needed: int, length: int) -> None:
+        """A domain is sampled only when the next task begins, which saves sampling the last one."""
+        base, *domains = self.stages
+        room = max(1, self.settings.capacity // length)
+        general = math.ceil(needed * self.settings.general) if domains else needed
+        # A task longer than the first needs more. The model, anchored so far, stands in for the base.
+        base.fill(model, min(general, room), length, counts=None)
+        if domains:
+            share = max(1, room // len(domains))
+            domains[-1].fill(model, min(max(1, needed - general), share), length, self.counts)
+            for domain in domains:
+                domain.trim(share)
+
+    def batch(self, rows: list[Example], ctx: Context) -> list[Example]:
+        count, length = self._rows_per_step, self.stages[0].expected.shape[1]
+        weight = self.settings.strength * ctx.weight(rows) / (count * length)
+        first = int(self.turns) + ctx.step * count
+        turns = map(self._whose_turn, range(first, first + count))
+        return rows + [self.stages[stage].example(number, weight) for stage, number in turns]
+
+    def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
+        self.turns += ctx.step * self._rows_per_step
+
+    def _whose_turn(self, turn: int) -> tuple[int, int]:
+        """The stage and number of the `turn`th sample. The earlier tasks take turns in their share."""
+        tasks = len(self.stages) - 1
+        share = self.settings.general if tasks else 1
+        general = math.ceil(turn * share)
+        if math.ceil((turn + 1) * share) > general:
+            return 0, general
+        number, task = divmod(turn - general, tasks)
+        return 1 + task, number

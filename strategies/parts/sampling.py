@@ -1,0 +1,50 @@
+"""Text that a language model writes by itself, with a record of what it expected at each token."""
+
+import torch
+from torch import Tensor
+
+from clbench import Model
+
+_TOKENS_AT_ONCE = 8192
+
+
+def evenly_drawn(odds: Tensor, count: int) -> Tensor:
+    """[rows, count] columns of `odds`, by systematic sampling.
+
+    A column of probability p comes count·p times on average, and never a whole draw more or less. So the
+    draws stand for the whole distribution, whereas its top k would say nothing about the tail.
+    """
+    bounds = odds.cumsum(1)
+    steps = torch.arange(count, device=odds.device) + torch.rand_like(bounds[:, :1])
+    return torch.searchsorted(bounds, steps / count * bounds[:, -1:], right=True).clamp_max(odds.shape[1] - 1)
+
+
+@torch.no_grad()
+def write(model: Model, rows: int, length: int, draws: int, counts: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Texts ([rows, 1 + length]), and `draws` for each token but the first ([rows, length, draws]).
+
+    `counts` ([vocabulary]) steers the texts to a domain: it gives their first token, and they use no token
+    that it lacks. The draws are the model's own, unsteered.
+    """
+    most = max(1, _TOKENS_AT_ONCE // length)
+    sizes = (min(most, rows - done) for done in range(0, rows, most))
+    texts, expected = zip(*(_write_batch(model, size, length, draws, counts) for size in sizes), strict=True)
+    return torch.cat(texts), torch.cat(expected)
+
+
+def _write_batch(
+    model: Model, rows: int, length: int, draws: int, counts: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    tokenizer = model.tokenizer
+    start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+    tokens, expected, cache = [torch.full((rows, 1), start, device=model.backbone.device)], [], None
+    for position in range(1 + length):
+        mask = tokens[0].new_ones(rows, 1 + position)
+        output = model.backbone(input_ids=tokens[-1], attention_mask=mask, cache=cache, use_cache=True)
+        odds, cache = output.logits[:, -1].float().softmax(-1), output.cache
+        if position:
+            expected.append(evenly_drawn(odds, draws).int())
+        if counts is not None:
+            odds = odds * (counts > 0) if position else counts.expand_as(odds)
+        tokens.append(evenly_drawn(odds, 1))
+    return torch.cat(tokens[1:], 1).int(), torch.stack(expected, 1)
