@@ -13,7 +13,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from clbench import Context, Examples, Inputs, Model, Output, Phase, TaskInfo, Traits
+from clbench import Context, Examples, Inputs, Model, Output, Phase, TaskInfo, Traits, UserError
 
 from .parts.lora_bank import LoraSettings
 from .parts.lora_stack import LoraStack
@@ -65,6 +65,14 @@ class Dlepm(LoraStack):
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         return {"mask_classes": self._calibrated} | ({"lr": 3e-3} if preset == "quick" else {})
+
+    def accept(self, model: Model, settings: Any) -> None:
+        super().accept(model, settings)
+        if getattr(model.backbone.config, "share_att_key", False):
+            raise UserError(
+                "dlepm mixes adapters for each text, but this model also passes its position table, "
+                "which all texts share, through them. Use experts, lora or another model."
+            )
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         if task.index == 0:

@@ -66,7 +66,7 @@ def save_tiny_model(family, folder, dtype=torch.float32, **changes):
         special_tokens=["<eos>", "<pad>", "<cls>"], initial_alphabet=pre_tokenizers.ByteLevel.alphabet()
     )
     raw.train_from_iterator([f"{word} {word}" for words in WORDS.values() for word in words.split()], trainer)
-    causal = family not in ENCODERS
+    causal = family not in [*ENCODERS, "deberta-v2"]
     if not causal:
         raw.post_processor = processors.TemplateProcessing(
             single="<cls> $A <eos>",

@@ -10,6 +10,8 @@ from clbench.strategy.registry import available
 FASTER = {"dlepm": {"dlepm.calibration_steps": 20}}
 CASES = [
     *((name, FASTER.get(name, {})) for name in available()),
+    ("anchor+cacpt+lora", {}),
+    ("anchor+llama_pro", {}),
     ("cacpt+replay", {}),
     ("cacpt+llama_pro+replay", {}),
     ("cacpt+ewc+lora", {}),

@@ -36,7 +36,9 @@ def test_plain_transformers_gives_the_runs_perplexity(
     assert perplexity < result.matrices["perplexity"][0][1]
 
 
-@pytest.mark.parametrize("strategy", ["dlepm", "l2p", "adapter_fusion", "lda", "lora+replay", "finetune"])
+@pytest.mark.parametrize(
+    "strategy", ["dlepm", "experts", "l2p", "adapter_fusion", "lda", "lora+replay", "finetune"]
+)
 def test_a_classifier_predicts_as_its_run_did(run_labelled, labelled, tiny, tmp_path, strategy):
     settings = {"dlepm.calibration_steps": 20} if strategy == "dlepm" else {}
     result = run_labelled(strategy, settings, tasks="a,b", keep_checkpoint=True)

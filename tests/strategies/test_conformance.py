@@ -21,6 +21,7 @@ CLASSIFICATION = [
     ("l2p", {}),
     ("adapter_fusion", {}),
     ("adapter_fusion", {"adapter_fusion.fusion": "per_task"}),
+    ("experts", {}),
     ("dlepm", {"dlepm.calibration_steps": 20}),
     ("dlepm", {"dlepm.literal": True}),
     ("dlepm", {"dlepm.routing": False, "dlepm.calibration_steps": 20}),

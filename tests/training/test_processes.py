@@ -22,7 +22,9 @@ SHARDED = {"shard": True}
 CASES = {
     "growing": ("llama_pro", "llama", {"llama_pro.growth": "add", "batch_size": 5, "micro_batch_size": 2}),
     "ewc": ("ewc", "gpt2", {"ewc.strength": 100}),
-    "experts": ("dlepm", "bert", {"dlepm.calibration_steps": 10}),
+    "refitted": ("dlepm", "bert", {"dlepm.calibration_steps": 10}),
+    "routed": ("experts", "bert", {}),
+    "sampled": ("anchor", "gpt2", {}),
     "two phases": ("adapter_fusion", "bert", {}),
     "adapters": ("olora+replay", "bert", {}),
     "prompts": ("l2p", "bert", {}),

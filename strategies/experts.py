@@ -1,0 +1,108 @@
+"""Experts: a LoRA adapter and a head for each task, behind a router that takes no gradient step."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from clbench import Context, Examples, Inputs, Model, Output, Phase, TaskInfo, Traits
+
+from .parts.gaussian_router import TaskDensity, fit_covariances
+from .parts.lora_bank import LoraSettings
+from .parts.lora_stack import LoraStack
+from .parts.statistics import membership
+
+
+class ExpertsSettings(LoraSettings):
+    shrinkage: float = Field(0.1, gt=0, le=1, description="How far each covariance is shrunk to a sphere.")
+    pooled_rows: float = Field(3000, ge=0, description="Weight, in rows, of all tasks' covariance in each.")
+    router_weight: float = Field(0.1, ge=0, description="Weight of the router's class scores in the logits.")
+    word_features: bool = Field(True, description="The router also reads the mean word embedding.")
+
+
+class Experts(LoraStack):
+    """Each task's expert trains alone and is then frozen. Frozen features choose one for each text."""
+
+    Settings = ExpertsSettings
+    settings: ExpertsSettings
+    traits = Traits(kinds=("classification",), task_id="optional", grows=True)
+    incompatible: ClassVar = {
+        **LoraStack.incompatible,
+        **dict.fromkeys(("joint", "replay"), "each of its experts learns one task"),
+    }
+
+    def __init__(self, settings: ExpertsSettings | None = None) -> None:
+        super().__init__(settings)
+        self.heads: Any = nn.ModuleList()
+        self.densities: Any = nn.ModuleList()
+        self._tasks: list[TaskInfo] = []
+
+    def grow(self, model: Model, task: TaskInfo) -> None:
+        words = model.backbone.get_input_embeddings().embedding_dim if self.settings.word_features else 0
+        self.bank.add(model)
+        self.heads.append(nn.Linear(model.width, len(task.classes)))
+        self.densities.append(TaskDensity(model.width + words))
+        self._tasks.append(task)
+
+    def phases(self, model: Model, task: TaskInfo) -> Iterable[Phase]:
+        return [Phase([*self.bank.newest_parameters(), *self.heads[-1].parameters()])]
+
+    def forward(self, model: Model, inputs: Inputs, task_id: int | None) -> Output:
+        if self.training:
+            self.bank.use([len(self._tasks) - 1])
+            features = model.embed(inputs)
+            return Output(self._among_all_classes(self.heads[-1](features), self._tasks[-1]), features)
+
+        frozen = self._frozen_features(model, inputs)
+        if task_id is None:
+            routes = torch.stack([density(frozen).logsumexp(1) for density in self.densities], 1).argmax(1)
+        else:
+            routes = torch.full((len(frozen),), task_id, device=frozen.device)
+        features = frozen.new_empty(len(frozen), model.width)
+        logits = frozen.new_empty(len(frozen), self._tasks[-1].classes_seen)
+        for expert in routes.unique().tolist():
+            rows = routes == expert
+            self.bank.use([expert])
+            features[rows] = model.embed(_rows_of(inputs, rows))
+            logits[rows] = self._logits(expert, features[rows], frozen[rows])
+        return Output(logits, features, routing=nn.functional.one_hot(routes, len(self._tasks)).float())
+
+    def _logits(self, expert: int, features: Tensor, frozen: Tensor) -> Tensor:
+        """The expert's head, and a little of the router's view, which errs on other texts."""
+        task, density = self._tasks[expert], self.densities[expert]
+        # A label may allow several classes, so a class gets the odds of all the labels that allow it.
+        members = membership(density.statistics.keys, task.classes_seen, features.device)[
+            :, list(task.classes)
+        ]
+        by_class = (density.label_odds(frozen)[:, :, None] + members.log()).logsumexp(1)
+        logits = self.heads[expert](features) + self.settings.router_weight * by_class
+        return self._among_all_classes(logits, task)
+
+    def _among_all_classes(self, own: Tensor, task: TaskInfo) -> Tensor:
+        logits = own.new_full((len(own), self._tasks[-1].classes_seen), -torch.inf)
+        logits[:, list(task.classes)] = own
+        return logits
+
+    @torch.no_grad()
+    def _frozen_features(self, model: Model, inputs: Inputs) -> Tensor:
+        """The last layer tells what a text is about. Its words keep the style that tells tasks apart."""
+        self.bank.use([])
+        views = [model.embed_frozen(inputs)]
+        if self.settings.word_features:
+            words = model.backbone.get_input_embeddings()(inputs.input_ids)
+            views.append((words * inputs.attention_mask[..., None]).sum(1))
+        return torch.cat([nn.functional.normalize(view.float()) for view in views], 1)
+
+    def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
+        for batch in ctx.batches(data):
+            labels = [example.classes for example in batch.examples]
+            self.densities[-1].statistics.update(self._frozen_features(model, batch.inputs), labels)
+        fit_covariances(self.densities, self.settings.shrinkage, self.settings.pooled_rows)
+        self.densities[-1].fix_label_odds()
+
+
+def _rows_of(inputs: Inputs, rows: Tensor) -> Inputs:
+    types = None if inputs.token_type_ids is None else inputs.token_type_ids[rows]
+    return Inputs(inputs.input_ids[rows], inputs.attention_mask[rows], types)
