@@ -1,0 +1,34 @@
+"""The training time of `anchor`, sampling included, over that of `cpt`, taking turns in one run.
+
+python benchmarks/anchor_overhead.py [--stream STREAM] [--tasks A,B] [--rounds N]
+"""
+
+import argparse
+import tempfile
+
+import clbench
+from clbench.cli.run import reuse_freed_memory
+
+
+def training_seconds(strategy: str, stream: str, tasks: str | None) -> float:
+    with tempfile.TemporaryDirectory() as out:
+        result = clbench.run(strategy, stream, tasks=tasks, settings={"eval_size": 1}, out=out, quiet=True)
+    return result.cost.train_seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--stream", default="domains")
+    parser.add_argument("--tasks")
+    parser.add_argument("--rounds", type=int, default=1)
+    arguments = parser.parse_args()
+    reuse_freed_memory()
+    for _ in range(arguments.rounds):
+        cpt, anchor = (
+            training_seconds(name, arguments.stream, arguments.tasks) for name in ("cpt", "anchor")
+        )
+        print(f"cpt {cpt:.0f} s, anchor {anchor:.0f} s: {anchor / cpt:.2f} times")
+
+
+if __name__ == "__main__":
+    main()
