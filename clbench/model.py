@@ -66,6 +66,12 @@ class Model(nn.Module):
         return int(self.backbone.config.hidden_size)
 
     @property
+    def start_token(self) -> Any:
+        """Not public: the token before a language model's every text; None if the tokenizer has none."""
+        tokenizer = self.tokenizer
+        return tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+
+    @property
     def max_positions(self) -> int:
         """The longest input that the backbone takes."""
         return int(getattr(self.backbone.config, "max_position_embeddings", 2**31)) - self._first_position

@@ -73,10 +73,9 @@ class Experts(LoraStack):
         """The expert's head, and a little of the router's view, which errs on other texts."""
         task, density = self._tasks[expert], self.densities[expert]
         # A label may allow several classes, so a class gets the odds of all the labels that allow it.
-        members = membership(density.statistics.keys, task.classes_seen, features.device)[
-            :, list(task.classes)
-        ]
-        by_class = (density.label_odds(frozen)[:, :, None] + members.log()).logsumexp(1)
+        members = membership(density.statistics.keys, task.classes_seen, features.device)
+        log_members = members[:, list(task.classes)].log()
+        by_class = (density.label_odds(frozen)[:, :, None] + log_members).logsumexp(1)
         logits = self.heads[expert](features) + self.settings.router_weight * by_class
         return self._among_all_classes(logits, task)
 

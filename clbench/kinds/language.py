@@ -82,7 +82,7 @@ class LanguageModelling(Kind):
         settings, tokenizer = self.settings, self.model.tokenizer
         if settings.mask_classes:
             raise UserError("mask_classes is a setting of classification; this stream has no classes.")
-        self._bos = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+        self._bos = self.model.start_token
         # The last target is never an input, which leaves one more position.
         room = self.model.max_positions - settings.max_length + 1
         if room < settings.max_length // 4:

@@ -35,11 +35,10 @@ def write(model: Model, rows: int, length: int, draws: int, counts: Tensor | Non
 def _write_batch(
     model: Model, rows: int, length: int, draws: int, counts: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    tokenizer = model.tokenizer
-    start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
-    tokens, expected, cache = [torch.full((rows, 1), start, device=model.backbone.device)], [], None
+    start = torch.full((rows, 1), model.start_token, device=model.backbone.device)
+    tokens, expected, cache = [start], [], None
     for position in range(1 + length):
-        mask = tokens[0].new_ones(rows, 1 + position)
+        mask = start.new_ones(rows, 1 + position)
         output = model.backbone(input_ids=tokens[-1], attention_mask=mask, cache=cache, use_cache=True)
         odds, cache = output.logits[:, -1].float().softmax(-1), output.cache
         if position:
