@@ -37,21 +37,23 @@ def print_table(console: Console, table: Table) -> None:
     """Columns that do not fit the terminal continue in a further table, so that no figure is cut short."""
     console.print(plain(f"\n{table.title}", "bold"), soft_wrap=True)
     unlimited = console.options.update(width=_UNLIMITED_WIDTH)
-    columns = [0]
-    for column in range(1, len(table.header)):
+    columns = labels = list(range(table.label_columns))
+    for column in range(len(labels), len(table.header)):
         wider = console.measure(_grid(table, [*columns, column]), options=unlimited)
-        if len(columns) > 1 and wider.minimum > console.width:
+        if columns != labels and wider.minimum > console.width:
             console.print(_grid(table, columns))
-            columns = [0]
-        columns.append(column)
+            columns = labels
+        columns = [*columns, column]
     console.print(_grid(table, columns))
 
 
 def _grid(table: Table, columns: list[int]) -> rich.table.Table:
     grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, show_header=any(table.header))
     for column in columns:
-        numeric = all(re.fullmatch(r"[-+\d.,%]*", row[column]) for row in table.rows)
+        numeric = table.is_numeric(column)
         grid.add_column(plain(table.header[column]), justify="right" if numeric else "left", overflow="fold")
     for number, row in enumerate(table.rows):
+        if number == table.rule_before:
+            grid.add_section()
         grid.add_row(*(plain(row[c], "bold" if (number, c) in table.highlighted else "") for c in columns))
     return grid

@@ -18,3 +18,6 @@ tasks:
     test: test
     columns: {label: coarse_label}
     labels: {0: abbreviation, 1: entity, 2: description, 3: human, 4: location, 5: number}
+presets:
+  paper:
+    experts.pooled_rows: 1e9  # With its own covariance, bert-base's SST-2 rejects long sentences.

@@ -19,7 +19,7 @@ def verify(
 
     The exit status is 1 if a result contradicts itself, and 2 if one cannot be read.
     """
-    from ..results.store import find_results, load_result
+    from ..results.store import RESULT_FILE, find_results, load_result
     from ..results.verify import contradictions
     from ..terminal import make_console, plain
 
@@ -38,7 +38,11 @@ def verify(
             status = 2
             continue
         more = [f"... and {len(found) - _MOST_SHOWN} more"] if len(found) > _MOST_SHOWN else []
-        lines = [f"{'FAILED' if found else 'ok'} {path}", *found[:_MOST_SHOWN], *more]
+        lines = [
+            f"{'FAILED' if found else 'ok'} {path.parent if path.name == RESULT_FILE else path}",
+            *found[:_MOST_SHOWN],
+            *more,
+        ]
         console.print(plain("\n  ".join(lines)), soft_wrap=True)
         status = max(status, bool(found))
     raise Exit(int(status))

@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.resources import files
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -16,7 +18,8 @@ from .language import LanguageResult
 from .schema import RESULT_SCHEMA, Result
 
 RESULT_FILE = "result.json"
-MAX_RESULT_BYTES = 2**30
+MAX_RESULT_MEGABYTES = 1000
+MAX_DEPTH = 4
 _RESULT_TYPES: dict[str, type[Result]] = {
     "language_modelling": LanguageResult,
     "classification": ClassificationResult,
@@ -76,15 +79,22 @@ def save_result(result: Result, folder: Path) -> None:
         draft.write_text(to_json(result), encoding="utf-8")
 
 
+def read_result_file(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> bytes:
+    try:
+        if (found := file.stat()).st_size > most_megabytes * 10**6:
+            raise UserError(f"{file} is over the limit of {most_megabytes:,} MB.")
+        if not stat.S_ISREG(found.st_mode):  # Reading a pipe or a device might never end.
+            raise UserError(f"{file} is not a file.")
+        return file.read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {file}: {error.strerror}.") from error
+
+
 def load_result(path: str | Path) -> Result:
     """Reads a run folder, or its `result.json`."""
     file = Path(path) / RESULT_FILE if Path(path).is_dir() else Path(path)
     try:
-        if file.stat().st_size > MAX_RESULT_BYTES:
-            raise UserError(f"{file} is over the limit of 1 GB for a result.")
-        content = json.loads(file.read_bytes())
-    except OSError as error:
-        raise UserError(f"Cannot read {file}: {error.strerror}.") from error
+        content = json.loads(read_result_file(file))
     except (ValueError, RecursionError) as error:
         raise UserError(f"{file} is not whole, valid JSON: {error}.") from error
     if not isinstance(content, dict) or "schema" not in content:
@@ -102,9 +112,26 @@ def load_result(path: str | Path) -> Result:
 
 
 def find_results(path: Path) -> list[Path]:
-    """The run at `path`, or else the finished runs directly inside it."""
-    if not path.is_dir() or (path / RESULT_FILE).exists():
-        return [path]
-    if runs := sorted(file.parent for file in path.glob(f"*/{RESULT_FILE}")):
-        return runs
+    """The result file that `path` is, or those inside it."""
+    if found := results_in(path) if path.is_dir() else [path]:
+        return found
     raise UserError(f"{path} holds no finished run.")
+
+
+def shipped_results() -> list[Path]:
+    """The files that come with clbench."""
+    return results_in(Path(str(files("clbench.leaderboard"))) / "results")
+
+
+def results_in(folder: Path) -> list[Path]:
+    """The result files down to `MAX_DEPTH` folders below. Hidden folders are passed over."""
+
+    def walk(place: str, depth: int) -> Iterator[str]:  # On strings, for speed with thousands of runs.
+        if os.path.lexists(file := f"{place}/{RESULT_FILE}"):
+            yield file
+        elif depth:
+            with suppress(OSError), os.scandir(place) as listing:
+                for inner in sorted(e.path for e in listing if e.is_dir() and not e.name.startswith(".")):
+                    yield from walk(inner, depth - 1)
+
+    return [Path(file) for file in walk(str(folder), MAX_DEPTH)]

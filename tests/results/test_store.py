@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from clbench import UserError, load_result
-from clbench.results.compare import compare, share_worse
+from clbench.results.side_by_side import share_worse
 from helpers import ROOT
 
 
@@ -45,16 +45,6 @@ def test_a_damaged_result_is_refused(run_language, edit, cause):
 
 def test_a_tie_counts_for_neither_side():
     assert (share_worse([1, 2, 3, 4], [0, 0, 3, 5]), share_worse([0, 0, 3, 5], [1, 2, 3, 4])) == (50, 25)
-
-
-def test_only_runs_on_the_same_rows_are_compared_by_sample(run_language, run_labelled):
-    runs = [run_language("cpt"), run_language("replay"), run_language("cpt", {"eval_size": 5})]
-    tables, warnings = compare(runs)
-    assert [row[0] for row in tables[-1].rows] == ["#1 worse than #2", "#2 worse than #1"]
-    assert [row[-1] for row in tables[-1].rows] == ["100.0%", "0.0%"]
-    assert warnings == ["#3 is not comparable with #1: they differ in data, eval_size."]
-    with pytest.raises(UserError, match="cannot be compared"):
-        compare([runs[0], run_labelled("lda")])
 
 
 def test_reading_results_and_showing_help_need_no_heavy_import(run_language):

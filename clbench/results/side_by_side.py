@@ -1,30 +1,20 @@
-"""Runs side by side."""
+"""A few single runs side by side."""
 
 from collections.abc import Sequence
 from itertools import permutations
 from statistics import fmean
 from typing import Any
 
-from ..errors import UserError
 from .schema import Result
 from .table import Table
 
 _ALL_PAIRS_UP_TO = 4
-_PROTOCOL_SETTINGS = ("train_size", "eval_size", "eval_split", "epochs", "max_length")
 
 
-def protocol(result: Result) -> dict[str, Any]:
-    """What runs must share for their scores to be comparable."""
-    shared = {"tasks": result.tasks, "data": result.data_fingerprint, "model": result.model.fingerprint}
-    return shared | {name: result.settings.get(name) for name in _PROTOCOL_SETTINGS}
-
-
-def compare(results: Sequence[Result]) -> tuple[list[Table], list[str]]:
-    """The tables, and a warning for each run that is not comparable with the first."""
-    if len({result.kind for result in results}) > 1:
-        raise UserError(
-            "Language-modelling and classification runs cannot be compared. Name runs of one kind."
-        )
+def side_by_side(
+    results: Sequence[Result], protocols: Sequence[dict[str, Any]]
+) -> tuple[list[Table], list[str]]:
+    """For runs of one kind: the tables, and a warning for each run that is not comparable with the first."""
     names = [f"#{position}" for position in range(1, len(results) + 1)]
     runs = [
         [name, result.strategy, result.stream, str(result.seed), _overrides(result)]
@@ -32,18 +22,14 @@ def compare(results: Sequence[Result]) -> tuple[list[Table], list[str]]:
     ]
     tables = [
         Table("Runs", ["", "strategy", "stream", "seed", "changed settings"], runs),
-        _side_by_side("After the last task", names, [result.headline() for result in results]),
-        _side_by_side("Cost", names, [result.cost.lines() for result in results]),
-        _worse_samples(names, results),
+        _in_columns("After the last task", names, [result.headline() for result in results]),
+        _in_columns("Cost", names, [result.cost.lines() for result in results]),
+        _worse_samples(names, results, protocols),
     ]
     warnings = [
         f"{name} is not comparable with #1: they differ in {', '.join(differing)}."
-        for name, result in zip(names, results, strict=True)
-        if (
-            differing := [
-                key for key, value in protocol(result).items() if value != protocol(results[0])[key]
-            ]
-        )
+        for name, protocol in zip(names, protocols, strict=True)
+        if (differing := [key for key, value in protocol.items() if value != protocols[0][key]])
     ]
     return [table for table in tables if table.rows], warnings
 
@@ -57,20 +43,20 @@ def _overrides(result: Result) -> str:
     return " ".join(f"{key}={value}" for key, value in result.overrides.items())
 
 
-def _side_by_side(title: str, names: list[str], columns: list[dict[str, str]]) -> Table:
+def _in_columns(title: str, names: list[str], columns: list[dict[str, str]]) -> Table:
     lines = dict.fromkeys(line for column in columns for line in column)
     return Table(
         title, ["", *names], [[line, *(column.get(line, "-") for column in columns)] for line in lines]
     )
 
 
-def _worse_samples(names: list[str], results: Sequence[Result]) -> Table:
+def _worse_samples(names: list[str], results: Sequence[Result], protocols: Sequence[dict[str, Any]]) -> Table:
     errors = [result.final_errors() for result in results]
     sets = list(dict.fromkeys(name for by_set in errors for name in by_set))
     rows = []
     for a, b in permutations(range(len(results)), 2):
         shown = len(results) <= _ALL_PAIRS_UP_TO or 0 in (a, b)
-        if shown and errors[a] and errors[b] and protocol(results[a]) == protocol(results[b]):
+        if shown and errors[a] and errors[b] and protocols[a] == protocols[b]:
             shares = [
                 f"{share_worse(errors[a][s], errors[b][s]):.1f}%" if s in errors[a] else "-" for s in sets
             ]

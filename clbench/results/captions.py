@@ -1,0 +1,80 @@
+"""A board in plain words."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from .boards import Board
+from .entry import Facts
+from .rows import numbered
+from .views import View
+
+_MOST_TASKS_NAMED = 8
+_ORIGINS = {
+    "embedded": "The text comes with clbench.",
+    "hub": "The data comes from the hub.",
+    "data-dir": "Measured on local samples, not on the hub's full data.",
+    "files": "Measured on local files, not on the hub's full data.",
+}
+
+
+def titles(boards: Sequence[Board]) -> dict[str, str]:
+    """By key. Boards of one stream and model also name what tells them apart."""
+    names = [_title(board) for board in boards]
+    details: list[Callable[[Facts], str]] = [
+        lambda facts: " → ".join(facts.tasks),
+        lambda facts: f"train_size {facts.settings.get('train_size') or 'all'}",
+        lambda facts: f"eval_size {facts.settings.get('eval_size') or 'all'}",
+        lambda facts: f"epochs {facts.settings.get('epochs')}",
+        lambda facts: f"max_length {facts.settings.get('max_length')}",
+        lambda facts: f"data {facts.data_fingerprint[:6]}",
+    ]
+    for detail in details:
+        told = [f"{name} · {detail(board.facts)}" for name, board in zip(names, boards, strict=True)]
+        variants = Counter(name for name, _ in set(zip(names, told, strict=True)))
+        names = [longer if variants[name] > 1 else name for name, longer in zip(names, told, strict=True)]
+        if len(set(names)) == len(names):
+            break
+    return dict(zip((board.key for board in boards), numbered(names), strict=True))
+
+
+def _title(board: Board) -> str:
+    facts = board.facts
+    words = [facts.stream, facts.model.name.rstrip("/").rpartition("/")[2]]
+    words += ["local sample"] * ("data-dir" in facts.data_origins.values())
+    return " · ".join(words + ["validation"] * (not board.is_ranked))
+
+
+def heading(title: str, board: Board, view: View) -> str:
+    return title + f" · {view.name}" * (len(board.views) > 1)
+
+
+def description(board: Board) -> str:
+    facts = board.facts
+    tasks, settings = facts.tasks, facts.settings
+    named = tasks if len(tasks) <= _MOST_TASKS_NAMED else [*tasks[:2], f"{len(tasks) - 3} more", tasks[-1]]
+    trained = [size for name, size in facts.data.items() if name in tasks]
+    epochs = settings.get("epochs")
+    origins = [said for origin, said in _ORIGINS.items() if origin in map(facts.data_origins.get, tasks)]
+    return (
+        f"{facts.model.name} ({facts.model.parameters / 1e6:,.3g}M parameters) learns {' → '.join(named)}. "
+        f"Each task has {_span([size.train_examples for size in trained])} training {facts.unit} "
+        f"of up to {settings.get('max_length')} tokens, seen {'once' if epochs == 1 else f'{epochs} times'} "
+        f"({sum(size.train_tokens for size in trained):,} tokens in all), and is scored on "
+        f"{_span([size.eval_examples for size in trained])} {settings.get('eval_split')} {facts.unit}. "
+    ) + " ".join(origins)
+
+
+def cautions(board: Board, view: View) -> list[str]:
+    """What a reader must know before trusting this board's ranks."""
+    if not board.is_ranked:
+        return ["These runs are scored on validation data, which is for tuning. They are not ranked."]
+    said = []
+    if not board.seed_noise(view, board.shares(view)):
+        said.append("No row has two seeds, so ranks and differences allow only for the choice of test rows.")
+    if superseded := sum(row.superseded for row in board.rows):
+        said.append(f"Runs left out because a later one has the same settings and seed: {superseded}.")
+    return said
+
+
+def _span(counts: Sequence[int]) -> str:
+    return f"{min(counts):,}" + f" to {max(counts):,}" * (min(counts) != max(counts))

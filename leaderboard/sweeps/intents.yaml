@@ -1,0 +1,4 @@
+schema: 1
+streams: [banking77, clinc150]
+data_dir: samples/hub
+strategies: [lda, dlepm, experts]

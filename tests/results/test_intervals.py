@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from clbench.results.intervals import Samples, Variance, difference, over_seeds
+
+NUMBERS = st.lists(st.integers(0, 100), min_size=2, max_size=12).filter(lambda values: len(set(values)) > 1)
+ALONE = (None, None)
+
+
+def trial(values, sizes=None):
+    values = np.array(values, float)
+    sizes = np.ones(len(values)) if sizes is None else sizes
+    return {"set": Samples(values, sizes, values.sum() / sizes.sum())}
+
+
+def half_width(interval):
+    return (interval.high - interval.low) / 2
+
+
+def test_three_seeds_give_students_interval_and_one_gives_none():
+    found = over_seeds([80, 82, 84])
+    assert (found.mean, found.margin) == pytest.approx((82, 4.302653 * 2 / 3**0.5))
+    assert (over_seeds([80]).margin, over_seeds([80, 80]).margin) == (None, 0)
+
+
+@given(NUMBERS)
+def test_with_one_seed_each_it_is_the_paired_t_interval(gaps):
+    second = np.arange(len(gaps)) * 50
+    found = difference([trial(second + gaps)], [trial(second)], {"set": 1}, ALONE)
+    peer = stats.ttest_rel(second + gaps, second).confidence_interval()
+    assert (found.mean, found.margin) == pytest.approx((np.mean(gaps), half_width(peer)))
+
+
+@given(NUMBERS, NUMBERS)
+def test_with_seeds_that_move_all_rows_alike_it_is_welchs_interval(first, second):
+    sides = [[trial([value] * 4) for value in side] for side in (first, second)]
+    peer = stats.ttest_ind(first, second, equal_var=False).confidence_interval()
+    assert difference(*sides, {"set": 1}, ALONE).margin == pytest.approx(half_width(peer))
+
+
+def test_one_seed_is_given_the_borrowed_variance():
+    sides = [trial([3, 3, 3])], [trial([2, 2, 2])]
+    assert difference(*sides, {"set": 1}, ALONE).excludes_zero
+    found = difference(*sides, {"set": 1}, [Variance(4, 10), None])
+    assert found.margin == pytest.approx(2 * 2.228139) and not found.excludes_zero
+
+
+def test_a_set_of_one_row_gives_no_interval():
+    found = difference([trial([9])], [trial([1])], {"set": 1}, ALONE)
+    assert (found.mean, found.margin, found.excludes_zero) == (8, None, False)
+
+
+def test_the_interval_covers_the_true_difference_about_95_times_in_100():
+    """Windows of unequal size, with noise from the rows, from the seeds and from both together."""
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(1000):
+        sizes, hardness = rng.integers(20, 500, 30).astype(float), rng.normal(0, 1, 30)
+        sides = []
+        for level in (2.1, 2.0):
+            own = level + hardness + rng.normal(0, 0.2, 30)
+            rates = [own + rng.normal(0, 0.04) + rng.normal(0, 0.05, 30) for _ in range(3)]
+            sides.append([trial(rate * sizes, sizes) for rate in rates])
+        found = difference(*sides, {"set": 1}, ALONE)
+        covered += abs(found.mean - 0.1) <= found.margin
+    assert 930 <= covered <= 975
