@@ -1,1 +1,1 @@
-"""The place of the leaderboard. It may import `clbench.results`, and never torch."""
+"""The Streamlit app, and the results that it comes with. Nothing here imports torch."""

@@ -8,6 +8,7 @@ from ..errors import UserError
 from .check import check
 from .compare import compare
 from .export import export
+from .leaderboard import leaderboard
 from .listing import list_all
 from .mcqa import mcqa
 from .run import run
@@ -24,6 +25,7 @@ app = typer.Typer(
 app.command()(run)
 app.command()(sweep)
 app.command()(compare)
+app.command()(leaderboard)
 app.command()(export)
 app.command()(mcqa)
 app.command()(check)

@@ -1,0 +1,66 @@
+"""How long the leaderboard takes to show its first board with many runs, in Chromium.
+
+python benchmarks/many_runs.py [RUNS]
+
+The runs are copies of shipped results under other seeds and rates, three seeds to a row.
+"""
+
+import json
+import sys
+import tempfile
+import time
+from itertools import cycle
+from pathlib import Path
+from statistics import median
+
+from browsing import chromium, serving
+from playwright.sync_api import Browser
+
+from clbench.results.store import RESULT_FILE, shipped_results
+
+ROUNDS = 3
+
+
+def write_runs(folder: Path, originals: list[Path], count: int) -> None:
+    contents = [json.loads(run.read_bytes()) for run in originals]
+    for row, content in zip(range(-(-count // 3)), cycle(contents)):
+        content["settings"]["lr"] = content["overrides"]["lr"] = (row + 1) / 1e6
+        for number in range(3 * row, min(3 * row + 3, count)):
+            (folder / str(number)).mkdir()
+            text = json.dumps(content | {"seed": number % 3}, separators=(",", ":"))
+            (folder / str(number) / RESULT_FILE).write_text(text)
+
+
+def first_board(browser: Browser, folder: Path) -> tuple[float, float, float]:
+    """Seconds until the server answers, from then until the table shows, and for a second visitor."""
+    pages, times = [browser.new_page(), browser.new_page()], [time.perf_counter()]
+    with serving(folder) as url:
+        times.append(time.perf_counter())
+        for page in pages:
+            page.goto(url, wait_until="commit")
+            page.wait_for_function("document.querySelector('[data-testid=stDataFrame] canvas')")
+            times.append(time.perf_counter())
+            page.close()
+    return times[1] - times[0], times[2] - times[1], times[3] - times[2]
+
+
+def main(count: int) -> None:
+    layouts = {
+        "none": (shipped_results(), 0),
+        f"{count:,} over all boards": (shipped_results(), count),
+        f"{count:,} on one board": (
+            [run for run in shipped_results() if run.parent.name.startswith("mixed-lda")],
+            count,
+        ),
+    }
+    print(f"Own runs | server starts | first board | second visitor (seconds, medians of {ROUNDS})")
+    with chromium() as browser:
+        for name, (originals, runs) in layouts.items():
+            with tempfile.TemporaryDirectory() as folder:
+                write_runs(Path(folder), originals, runs)
+                rounds = [first_board(browser, Path(folder)) for _ in range(ROUNDS)]
+            print(name, *(f"{median(column):.1f}" for column in zip(*rounds, strict=True)), sep=" | ")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 5000)

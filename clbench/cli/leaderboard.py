@@ -1,0 +1,30 @@
+"""`clbench leaderboard`."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ..errors import UserError
+
+
+def leaderboard(
+    folders: Annotated[
+        list[Path] | None, Argument(metavar="[DIR]...", help="Your runs. By default, `runs`.")
+    ] = None,
+    host: Annotated[str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    port: Annotated[
+        int | None, Option(min=1, max=65535, metavar="N", help="By default, the first free one from 8501.")
+    ] = None,
+    browser: Annotated[bool, Option(help="Open it in a browser, if there is a screen.")] = True,
+    shipped: Annotated[bool, Option(help="Show the results that come with clbench beside yours.")] = True,
+    usage_stats: Annotated[bool, Option("--usage-stats", help="Let Streamlit send its statistics.")] = False,
+) -> None:
+    """Browse your runs and the shipped results: boards, trade-offs, single runs and the papers' claims."""
+    folders = [folder.expanduser() for folder in folders or []]
+    for folder in folders:
+        if not folder.exists():
+            raise UserError(f"{folder} does not exist.")
+    launch = import_module("clbench.leaderboard.launch")
+    launch.serve(folders or [Path("runs")], shipped, host, port, browser, usage_stats)

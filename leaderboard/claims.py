@@ -1,0 +1,145 @@
+"""The papers' claims, from `claims.yaml`, with the figures that the shipped results give for each."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict
+
+from clbench.results.boards import Board, boards_of
+from clbench.results.entry import read_entries
+from clbench.results.intervals import Estimate
+from clbench.results.rows import Row
+from clbench.results.store import load_result, shipped_results
+from clbench.results.table import number
+
+Boards = Mapping[str, Board]
+Finding = Literal["better", "worse", "no different"]
+Verdict = Literal["Holds", "Holds in part", "Does not hold", "Cannot tell", "Not measured"]
+
+_POSITIONS = (1, 11, 61)
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Contest(_Part):
+    """A row against the best of some others."""
+
+    board: str
+    row: str
+    against: list[str]
+    measure: Literal["score", "general", "domains"] = "score"
+    expect: Finding
+    """What the verdict rests on. A test holds it to the results, so that it cannot go stale."""
+
+    def _played(self, boards: Boards) -> tuple[Row, Row, Estimate]:
+        board = boards[self.board]
+        view, tasks = board.views[0], board.facts.tasks
+        rows = {row.name: row for row in board.rows}
+        row = rows[self.row]
+        rival = min(
+            map(rows.__getitem__, self.against), key=[place.row for place in board.places(view)].index
+        )
+        shares = {
+            "score": board.shares(view),
+            "general": {[*board.facts.data][-1]: 1.0},
+            "domains": dict.fromkeys(tasks, 1 / len(tasks)),
+        }
+        return row, rival, board.difference(row, rival, view, shares[self.measure])
+
+    def finding(self, boards: Boards) -> Finding:
+        *_, gap = self._played(boards)
+        if not gap.excludes_zero:
+            return "no different"
+        return "better" if gap.mean * boards[self.board].views[0].score.sign > 0 else "worse"
+
+    def told(self, boards: Boards) -> str:
+        row, rival, gap = self._played(boards)
+        view = boards[self.board].views[0]
+        shown = {"score": view.score, "general": view.forgetting, "domains": view.learning}[self.measure]
+        ours, theirs = (shown.spelt(side.estimate(shown, view), with_margin=False) for side in (row, rival))
+        finding = self.finding(boards).replace("no different", "cannot be told apart")
+        unit = "points" if view.score.higher_is_better else "bits/byte"
+        return (
+            f"**{self.board}**, {shown.title}: `{row.name}` {ours}, `{rival.name}` {theirs}. "
+            f"{finding.capitalize()} ({view.score.spelt(gap)} {unit}; {_seeds(row, rival)})."
+        )
+
+
+class Figures(_Part):
+    """A row's AvgAcc / FA / FM on several boards."""
+
+    boards: list[str]
+    row: str
+
+    def told(self, boards: Boards) -> str:
+        lines = []
+        for name in self.boards:
+            view, row = boards[name].views[0], {row.name: row for row in boards[name].rows}[self.row]
+            fa, fm, avg_acc = (m.spelt(row.estimate(m, view), with_margin=False) for m in view.measures)
+            lines.append(f"{avg_acc} / {fa} / {fm} on **{name}**")
+        return f"`{self.row}`: {', '.join(lines)}."
+
+
+class Positions(_Part):
+    """The base model's loss along a window of general text."""
+
+    positions_on: str
+
+    def told(self, boards: Boards) -> str:
+        *_, general = load_result(boards[self.positions_on].entries[0].path).scores[0].values()
+        losses = (f"{number(general.loss_by_position[at - 1])} at token {at}" for at in _POSITIONS)
+        return f"**{self.positions_on}**: the base model's loss on general text is {', '.join(losses)}."
+
+
+class Claim(_Part):
+    claim: str
+    reported: str
+    evidence: list[Contest | Figures | Positions] = []
+    measured: str = ""
+    """What no shipped result holds, with where it comes from."""
+    differs: str = ""
+    verdict: Verdict
+    because: str = ""
+
+    def findings(self, boards: Boards) -> list[str]:
+        lines = []
+        for evidence in self.evidence:
+            try:
+                lines.append(evidence.told(boards))
+            except KeyError as missing:
+                lines.append(f"The shipped results for {missing} are missing or cannot be read.")
+        return lines + [self.measured] * bool(self.measured)
+
+
+class Paper(_Part):
+    method: str
+    source: str
+    differs: str
+    claims: list[Claim]
+
+
+class Claims(_Part):
+    boards: dict[str, list[str]]
+    """A name for the board with the most shipped runs on these tasks."""
+    papers: list[Paper]
+
+
+@cache
+def papers() -> tuple[list[Paper], Boards]:
+    """Only shipped results count here, so that the verdicts are the same for everyone."""
+    claims = Claims.model_validate(yaml.safe_load(Path(__file__).with_name("claims.yaml").read_text("utf-8")))
+    shipped = boards_of(read_entries(shipped_results(), shipped=True)[0])
+    by_tasks = {tuple(board.facts.tasks): board for board in reversed(shipped)}
+    return claims.papers, {
+        name: by_tasks[tuple(tasks)] for name, tasks in claims.boards.items() if tuple(tasks) in by_tasks
+    }
+
+
+def _seeds(*rows: Row) -> str:
+    counts = sorted({len(row.entries) for row in rows})
+    return "1 seed" if counts == [1] else f"{' and '.join(map(str, counts))} seeds"

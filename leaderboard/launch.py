@@ -1,0 +1,50 @@
+"""Starts the app's server in this process."""
+
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+from threading import Thread
+
+from clbench.errors import UserError
+
+from .shelf import shelf_for
+
+_OPTIONS = {
+    "server.showEmailPrompt": False,
+    "server.fileWatcherType": "none",
+    "runner.magicEnabled": False,
+    "client.toolbarMode": "viewer",
+    "client.showErrorLinks": "false",
+    # Streamlit's own CSV export would hand a name such as =1+1 to a spreadsheet as a formula.
+    "client.disableDataExport": True,
+    "theme.light.primaryColor": "#1f63c4",
+    "theme.dark.primaryColor": "#5b9bf0",
+}
+
+
+def serve(
+    folders: Sequence[Path], shipped: bool, host: str, port: int | None, browser: bool, usage_stats: bool
+) -> None:
+    _check_address(host, port)
+    arguments = ["shipped" if shipped else "own", *map(str, folders)]
+    Thread(target=shelf_for(*arguments).contents, daemon=True).start()  # Reads while the browser starts.
+
+    from streamlit.web.cli import main
+
+    options = _OPTIONS | {"server.address": host, "browser.gatherUsageStats": usage_stats}
+    options |= {"server.port": port} if port else {}
+    options |= {} if browser else {"server.headless": True}
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    script = Path(__file__).with_name("script.py")
+    main(["run", str(script), *flags, "--", *arguments], prog_name="streamlit")
+
+
+def _check_address(host: str, port: int | None) -> None:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port or 0), family=family).close()
+    except OSError as error:
+        where = f"{host}:{port}" if port else host
+        raise UserError(
+            f"Cannot listen on {where}: {error.strerror}. Try another --port or --host."
+        ) from error

@@ -1,0 +1,1 @@
+"""The pages. Streamlit would take a folder named `pages` for scripts of its own."""

@@ -1,0 +1,76 @@
+"""Boards: the strategies of one protocol, ranked."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from clbench.results import captions
+from clbench.results.board_tables import standings
+from clbench.results.boards import Board, Place
+from clbench.results.rows import MARKS
+from clbench.results.views import COSTS, View
+
+from .. import widgets
+from ..shelf import Contents
+
+_RANKS = (
+    "**±** is half the 95% interval of the mean over seeds; one seed has none. "
+    "**Ranks:** a row shares the rank of the best row of its group unless the 95% interval of their "
+    "difference excludes zero. That interval allows for the seeds and for the choice of test rows. "
+    "A row with one seed is taken to vary as the board's other rows do. Filters do not change ranks."
+)
+
+
+def show(contents: Contents) -> None:
+    st.header("clbench leaderboard", anchor=False)
+    board, view, heading = widgets.choose_board(contents)
+    widgets.describe(board, view)
+    places = _filtered(board, view)
+    if competing := [place for place in places if not place.row.for_reference]:
+        _table(board, competing, view, ranked=board.is_ranked)
+    else:
+        st.info("No strategy on this board passes the filters.")
+    if references := [place for place in places if place.row.for_reference]:
+        st.caption("**For reference**, and not ranked: no training at all, or training on all data so far.")
+        _table(board, references, view, ranked=False)
+    note = " ".join([captions.description(board), *captions.cautions(board, view)])
+    widgets.take_away(standings(heading, places, view), note, board.key)
+    with st.expander("How to read this board"):
+        st.markdown(_RANKS)
+        st.markdown("\n".join(f"- **{m.title}.** {m.meaning}" for m in (*view.measures, *COSTS)))
+        st.markdown("Marks: " + "; ".join(f"**{mark}** {meaning}" for mark, meaning in MARKS.items()) + ".")
+
+
+def _filtered(board: Board, view: View) -> list[Place]:
+    places = board.places(view)
+    with st.expander("Filters", any(key in st.query_params for key in ("name", "without"))):
+        left, right = st.columns([2, 3])
+        with left:
+            words = widgets.search("Strategy", "name", "part of a name, or several with commas")
+        with right:
+            without = widgets.several("Hide rows marked", "without", [*MARKS, "yours", "shipped"], "")
+    wanted = [word.strip().casefold() for word in words.split(",") if word.strip()]
+
+    def passes(place: Place) -> bool:
+        row = place.row
+        source = ["shipped" if entry.shipped else "yours" for entry in row.entries[:1]]
+        named = not wanted or any(word in row.name.casefold() for word in wanted)
+        return named and not set(without) & {*row.marks(view), *source}
+
+    return [place for place in places if passes(place)]
+
+
+def _table(board: Board, places: Sequence[Place], view: View, ranked: bool) -> None:
+    sheet = standings("", places, view)
+    if not ranked:
+        sheet = replace(sheet, columns=sheet.columns[1:], rows=[row[1:] for row in sheet.rows])
+    home = (st.context.url or "").removesuffix("boards").rstrip("/")
+    links = [
+        f"{home}/run?{urlencode({'board': board.key, 'view': view.name, 'row': place.row.name})}"
+        if place.row.entries
+        else None
+        for place in places
+    ]
+    widgets.table(sheet, [place.row.yours for place in places], links)

@@ -1,0 +1,50 @@
+"""Compare: two rows of a board, task by task."""
+
+from dataclasses import replace
+
+import streamlit as st
+
+from clbench.results import captions
+from clbench.results.board_tables import head_to_head
+
+from .. import charts, widgets
+from ..shelf import Contents
+
+
+def show(contents: Contents) -> None:
+    st.header("Compare", anchor=False)
+    board, view, heading = widgets.choose_board(contents)
+    rows = {place.row.name: place.row for place in board.places(view) if place.row.trials(view)}
+    if len(rows) < 2:
+        st.info("This board has fewer than two rows with such scores. Run another strategy on its stream.")
+        return
+    names = {name: name for name in rows}
+    own_first = sorted(rows, key=lambda name: not rows[name].yours)
+    left, right = st.columns(2)
+    with left:
+        first = rows[widgets.select("A", "a", names, own_first[0])]
+    with right:
+        second = rows[widgets.select("B", "b", names, next(name for name in rows if name != first.name))]
+    if first is second:
+        st.info("Choose two different rows.")
+        return
+
+    sheet, gap = head_to_head(heading, board, first, second, view), board.difference(first, second, view)
+    better, worse = (first, second) if gap.mean * view.score.sign > 0 else (second, first)
+    size = view.score.spelt(replace(gap, mean=abs(gap.mean)))
+    verdict = f"{better.name} is better than {worse.name}"
+    if not gap.excludes_zero:
+        verdict = f"{first.name} and {second.name} cannot be told apart"
+    with st.container(border=True):
+        st.text(f"{verdict}: their {view.score.title} differs by {size}.")
+    for caution in captions.cautions(board, view):
+        st.info(caution)
+    st.caption(
+        f"{view.per_task} Seeds: {len(first.entries) or 'none'} of A, {len(second.entries) or 'none'} of B. "
+        "The 95% intervals are paired over test rows and allow for the seeds. They are not corrected "
+        "for the number of tasks."
+    )
+    widgets.table(sheet)
+    side = "right" if view.score.higher_is_better else "left"
+    widgets.chart(charts.differences(sheet, f"A − B (A is better to the {side})"))
+    widgets.take_away(sheet, captions.description(board), f"{board.key}-pair")
