@@ -51,12 +51,13 @@ def compare(
     from ..results import captions
     from ..results.boards import boards_of
     from ..results.entry import read_entries
-    from ..results.store import find_results, shipped_results
+    from ..results.store import shipped_results
 
     if not runs and not shipped:
         raise UserError("Name some runs, as in `clbench compare runs`, or give --shipped.")
-    paths = {found.resolve(): found for run in runs or [] for found in find_results(run)}
-    own, problems = read_entries(paths.values())
+    if pair and pair[0] == pair[1]:
+        raise UserError("--pair takes two different rows.")
+    own, problems = _read(runs or [])
     if problems and not own:
         raise UserError("\n".join(problems))
     others, unreadable = read_entries(shipped_results() if shipped else [], shipped=True)
@@ -67,13 +68,32 @@ def compare(
     for board in _holding(boards, pair):
         chosen = next((each for each in board.views if each.name == view), board.views[0])
         sheet = _sheet(board, captions.heading(titles[board.key], board, chosen), chosen, pair)
-        sections.append((sheet, [captions.description(board), *captions.cautions(board, chosen)]))
+        cautions = captions.cautions(board, chosen, list(filter(None, map(board.row, pair or ()))))
+        sections.append((sheet, [captions.description(board), *cautions]))
     _print(sections, form)
     if form == Format.TERMINAL and not pair:
-        _print_side_by_side(own)
+        try:
+            _print_side_by_side(own)
+        except UserError as error:  # It reads the whole of each file, which a board does not.
+            problems.append(str(error))
     for problem in problems + unreadable:
         Reporter().say(f"Error: {problem}")
     raise Exit(2 if problems or unreadable else 0)
+
+
+def _read(runs: list[Path]) -> tuple[list["Entry"], list[str]]:
+    from ..results.entry import read_entries
+    from ..results.store import find_results
+
+    files: dict[Path, Path] = {}
+    empty = []
+    for run in runs:
+        try:
+            files |= {found.resolve(): found for found in find_results(run)}
+        except UserError as error:
+            empty.append(str(error))
+    entries, problems = read_entries(files.values())
+    return entries, empty + problems
 
 
 def _holding(boards: list["Board"], pair: tuple[str, str] | None) -> list["Board"]:

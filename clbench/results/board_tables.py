@@ -56,7 +56,7 @@ class Sheet:
 def standings(title: str, places: Sequence[Place], view: View) -> Sheet:
     first, *others = (_column(measure, True) for measure in view.measures)
     columns = [
-        Column("Rank", "Rows that cannot be told apart share a rank."),
+        Column("Rank", "Shared with the best row of a group, unless the two can be told apart."),
         Column("Strategy", "With the settings that differ from its defaults."),
         first,
         Column("Runs", "One for each seed."),

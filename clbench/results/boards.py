@@ -42,7 +42,7 @@ class Board:
         self.views = self.facts.views()
         self._mark_yours = mark_yours
         self._places: dict[str, list[Place]] = {}
-        self._noise: dict[tuple[str, ...], Variance | None] = {}
+        self._noise: dict[tuple[object, ...], Variance | None] = {}
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -84,17 +84,38 @@ class Board:
     def difference(self, first: Row, second: Row, view: View, shares: Shares | None = None) -> Estimate:
         """First less second, in the view's score or in another weighting of the scored sets."""
         shares = shares or self.shares(view)
-        sides = [row.trials(view) for row in (first, second)]
-        seeded = bool(first.entries), bool(second.entries)
-        noise = self.seed_noise(view, shares)
-        return difference(sides[0], sides[1], shares, [noise if has_seed else None for has_seed in seeded])
+        borrowed = [self.borrowed_noise(row, view, shares) for row in (first, second)]
+        return difference(first.trials(view), second.trials(view), shares, borrowed)
 
-    def seed_noise(self, view: View, shares: Shares) -> Variance | None:
-        """How much a score varies with the seed on this board, which a row of one seed cannot show itself."""
-        if (key := (view.name, repr(shares))) not in self._noise:
-            scores = ([score(trial, shares) for trial in row.trials(view)] for row in self.rows)
+    def borrowed_noise(self, row: Row, view: View, shares: Shares) -> Variance | None:
+        """How much a row of one seed is taken to vary: as its strategy's other rows do, or else as all do.
+
+        A shipped row borrows from shipped rows alone, so that a user's runs do not change what is said of it.
+        """
+        if len(row.entries) != 1:
+            return None
+        (entry,) = row.entries
+        of_its_strategy = self._pooled_noise(entry.facts.strategy, entry.shipped, view, shares)
+        return of_its_strategy or self._pooled_noise(None, entry.shipped, view, shares)
+
+    def _pooled_noise(
+        self, strategy: str | None, shipped: bool, view: View, shares: Shares
+    ) -> Variance | None:
+        if (key := (strategy, shipped, view.name, *shares.items())) not in self._noise:
+            rows = [row for row in self._repeated.get(strategy, []) if row.entries[0].shipped or not shipped]
+            scores = ([score(trial, shares) for trial in row.trials(view)] for row in rows)
             self._noise[key] = pooled_variance(filter(None, scores))
         return self._noise[key]
+
+    @cached_property
+    def _repeated(self) -> dict[str | None, list[Row]]:
+        """The rows of several seeds by strategy, and all of them under None."""
+        found: dict[str | None, list[Row]] = {}
+        for row in self.rows:
+            if len(row.entries) > 1:
+                for key in (row.entries[0].facts.strategy, None):
+                    found.setdefault(key, []).append(row)
+        return found
 
 
 def boards_of(entries: Iterable[Entry], mark_yours: bool = False) -> list[Board]:

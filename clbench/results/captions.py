@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from .boards import Board
 from .entry import Facts
-from .rows import numbered
+from .rows import Row, numbered
 from .views import View
 
 _MOST_TASKS_NAMED = 8
@@ -64,16 +64,26 @@ def description(board: Board) -> str:
     ) + " ".join(origins)
 
 
-def cautions(board: Board, view: View) -> list[str]:
-    """What a reader must know before trusting this board's ranks."""
+def cautions(board: Board, view: View, rows: Sequence[Row] = ()) -> list[str]:
+    """What a reader must know before trusting this board's ranks, or a difference between some `rows`."""
     if not board.is_ranked:
         return ["These runs are scored on validation data, which is for tuning. They are not ranked."]
-    said = []
-    if not board.seed_noise(view, board.shares(view)):
-        said.append("No row has two seeds, so ranks and differences allow only for the choice of test rows.")
-    if superseded := sum(row.superseded for row in board.rows):
+    rows, shares, said = rows or board.rows, board.shares(view), []
+    lone = [row for row in rows if len(row.entries) == 1 and row.trials(view)]
+    borrowing = sum(board.borrowed_noise(row, view, shares) is not None for row in lone)
+    if borrowing:
+        said.append(f"{_have_one_seed(borrowing)}, taken to vary as other rows do. That may be far off.")
+    if unknown := len(lone) - borrowing:
+        said.append(
+            f"{_have_one_seed(unknown)}, so differences allow only for the choice of test rows there."
+        )
+    if superseded := sum(row.superseded for row in rows):
         said.append(f"Runs left out because a later one has the same settings and seed: {superseded}.")
     return said
+
+
+def _have_one_seed(rows: int) -> str:
+    return "1 row has one seed" if rows == 1 else f"{rows:,} rows have one seed"
 
 
 def _span(counts: Sequence[int]) -> str:

@@ -15,7 +15,7 @@ from msgspec.structs import asdict
 from ..errors import UserError, first_line
 from .intervals import Samples, Shares, Trial, score
 from .store import load_result, read_result_file, to_json
-from .views import LANGUAGE, TASK_AGNOSTIC, TASK_AWARE, View
+from .views import LANGUAGE, TASK_AGNOSTIC, TASK_AWARE, Measure, View
 
 MAX_BOARD_MEGABYTES = 100
 
@@ -91,7 +91,11 @@ class Facts(Struct, tag_field="kind"):
 
 class _Windows(Struct):
     loss: list[_Figure]
+    tokens: list[_Count]
     text_bytes: list[_Count]
+
+    def loss_per_token(self) -> float:
+        return sum(self.loss) / sum(self.tokens)
 
     def bits(self) -> Samples:
         per_byte = sum(self.loss) / math.log(2) / sum(self.text_bytes)
@@ -103,8 +107,6 @@ class _LanguageMetrics(Struct):
     domain_ppl: _Figure
     general_ppl: _Figure
     fm_bpb: _Figure | None
-    base_domain_ppl: _Figure
-    base_general_ppl: _Figure
 
 
 class _LanguageFacts(Facts, tag="language_modelling"):
@@ -115,21 +117,25 @@ class _LanguageFacts(Facts, tag="language_modelling"):
         return (LANGUAGE,)
 
     def outcomes(self) -> dict[str, Outcome]:
-        return {LANGUAGE.name: Outcome(asdict(self.metrics), *self._stage(-1))}
+        final, stated = self._stage(-1), asdict(self.metrics)
+        for measure in (LANGUAGE.learning, LANGUAGE.forgetting):
+            _must_follow(measure, stated[measure.key], final.figures[measure.key])
+        return {LANGUAGE.name: Outcome(stated, final.trial, final.shares)}
 
     def base(self) -> Outcome:
-        trial, shares = self._stage(0)
-        figures: dict[str, float | None] = {
-            "rank_bpb": score(trial, shares),
-            "domain_ppl": self.metrics.base_domain_ppl,
-            "general_ppl": self.metrics.base_general_ppl,
-        }
-        return Outcome(figures, trial, shares)
+        return self._stage(0)
 
-    def _stage(self, index: int) -> tuple[Trial, Shares]:
+    def _stage(self, index: int) -> Outcome:
         stage = _decoder(dict[str, _Windows])(self.scores[index])
         trial = {name: windows.bits() for name, windows in stage.items()}
-        return trial, dict.fromkeys(self.tasks, 0.5 / len(self.tasks)) | {[*stage][-1]: 0.5}
+        shares = dict.fromkeys(self.tasks, 0.5 / len(self.tasks)) | {[*stage][-1]: 0.5}
+        *domains, general = (windows.loss_per_token() for windows in stage.values())
+        figures: dict[str, float | None] = {
+            "rank_bpb": score(trial, shares),
+            "domain_ppl": math.exp(sum(domains) / len(domains)),
+            "general_ppl": math.exp(general),
+        }
+        return Outcome(figures, trial, shares)
 
 
 class _Predictions(Struct):
@@ -219,6 +225,8 @@ def read_entries(files: Iterable[Path], shipped: bool = False) -> tuple[list[Ent
 
 
 def _check(entry: Entry) -> None:
+    if not entry.outcomes or len(entry.facts.scores) != len(entry.facts.tasks) + bool(entry.base):
+        raise ValueError("its scores do not cover its tasks")
     counts = {name: size.eval_examples for name, size in entry.facts.data.items()}
     views = {view.name: view for view in entry.facts.views()}
     for outcome in filter(None, [*entry.outcomes.values(), entry.base]):
@@ -228,8 +236,12 @@ def _check(entry: Entry) -> None:
             raise ValueError("its scores do not cover its data")
     for name, outcome in entry.outcomes.items():
         measure = views[name].score
-        if not math.isclose(outcome.figures[measure.key] or 0, score(outcome.trial, outcome.shares)):
-            raise ValueError(f"its {measure.title} does not follow from its scores")
+        _must_follow(measure, outcome.figures[measure.key], score(outcome.trial, outcome.shares))
+
+
+def _must_follow(measure: Measure, stated: float | None, computed: float | None) -> None:
+    if not math.isclose(stated or 0, computed or 0):
+        raise ValueError(f"its {measure.title} does not follow from its scores")
 
 
 @lru_cache

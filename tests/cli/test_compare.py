@@ -55,6 +55,13 @@ def test_a_pair_goes_task_by_task(compare):
     ]
     status, _, err = compare("--pair", "good", "por")
     assert status == 2 and "Did you mean 'poor'?" in err
+    assert "two different rows" in compare("--pair", "good", "good")[2]
+
+
+def test_an_empty_folder_is_named_and_the_rest_is_printed(compare, tmp_path):
+    (tmp_path / "empty").mkdir()
+    status, out, err = compare(tmp_path / "empty", "--format", "csv")
+    assert (status, len(records(out))) == (2, 2) and "empty holds no finished run" in err
 
 
 def test_only_runs_on_the_same_rows_are_compared_by_sample(compare, tmp_path):

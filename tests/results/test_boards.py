@@ -70,11 +70,29 @@ def test_one_lucky_seed_does_not_outrank_a_row_that_varies_as_much(tmp_path):
     classified(tmp_path, "lucky", right(90))
     classified(tmp_path, "varied", right(70))
     assert ranks(*boards(tmp_path)) == [(1, "lucky"), (2, "varied")]
-    assert "No row has two seeds" in captions.cautions(*boards(tmp_path), TASK_AGNOSTIC)[0]
+    assert (
+        "2 rows have one seed, so differences allow only"
+        in captions.cautions(*boards(tmp_path), TASK_AGNOSTIC)[0]
+    )
     classified(tmp_path, "varied", right(50), seed=2)
     classified(tmp_path, "varied", right(90), seed=3)
     assert ranks(*boards(tmp_path)) == [(1, "lucky"), (1, "varied")]
-    assert captions.cautions(*boards(tmp_path), TASK_AGNOSTIC) == []
+    (board,) = boards(tmp_path)
+    assert "1 row has one seed, taken to vary" in captions.cautions(board, TASK_AGNOSTIC)[0]
+    assert captions.cautions(board, TASK_AGNOSTIC, [board.row("varied")]) == []
+
+
+def test_one_seed_borrows_from_its_own_strategy_first_and_a_shipped_one_never_from_a_users(tmp_path):
+    def borrowed(name):
+        return board.borrowed_noise(board.row(name), TASK_AGNOSTIC, board.shares(TASK_AGNOSTIC))
+
+    rows = {"steady": (60, 62, 64), "wild": (20, 60, 100), "lone": (50,)}  # FA varies by 1 and by 400.
+    runs = [classified(tmp_path, name, right(n), n) for name, counts in rows.items() for n in counts]
+    runs.append(classified(tmp_path, "steady", right(50), settings={"lr": 0.5}))
+    (board,) = boards(tmp_path)
+    assert (borrowed("steady lr=0.5").value, borrowed("lone").value, borrowed("wild")) == (1, 200.5, None)
+    (board,) = boards_of(read_entry(run, shipped="wild" not in run.read_text()) for run in runs)
+    assert borrowed("lone").value == 1
 
 
 def test_a_missing_score_and_a_reference_are_unranked_and_last(tmp_path):
@@ -160,6 +178,8 @@ def _edited(change):
         (_edited(lambda content: content["metrics"].update(fa=99.0)), "FA does not follow from its scores"),
         (_edited(lambda content: content["metrics"].update(fm=float("nan"))), "finite number"),
         (_edited(lambda content: content["scores"][-1]["a"]["task_aware"].pop()), "do not cover"),
+        (_edited(lambda content: content["scores"].pop(0)), "do not cover its tasks"),
+        (_edited(lambda content: content["metrics"].update(fa=None, task_aware=None)), "do not cover"),
         (_edited(lambda content: content["truth"].pop("a")), "not a sound result"),
     ],
 )
@@ -168,6 +188,14 @@ def test_a_broken_file_is_named_and_the_rest_is_read(tmp_path, damage, cause):
     damage(bad)
     entries, (problem,) = read_entries(results_in(tmp_path))
     assert [entry.path for entry in entries] == [good] and str(bad) in problem and cause in problem
+
+
+@pytest.mark.parametrize("key", ["domain_ppl", "general_ppl"])
+def test_a_perplexity_that_the_losses_do_not_give_is_refused(tmp_path, key):
+    file = modelled(tmp_path, "one", {"a": [1.0, 2.0], "b": [3.0, 4.0], "general": [5.0, 7.0]})
+    _edited(lambda content: content["metrics"].update({key: 2.0}))(file)
+    with pytest.raises(UserError, match="PPL does not follow"):
+        read_entry(file)
 
 
 def test_a_file_that_an_editor_saved_again_reads_the_same(tmp_path):
