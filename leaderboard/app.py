@@ -1,11 +1,14 @@
 """The frame around every page."""
 
+import shlex
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 
 import streamlit as st
 
+from . import address
 from .shelf import Contents, shelf_for
 
 _PAGES = {
@@ -21,7 +24,6 @@ _ICON = (
     '<path fill="#2f7ed8" d="M1 7h4v8H1zM6 1h4v14H6zM11 10h4v5h-4z"/></svg>'
 )
 _MOST_PROBLEMS_LISTED = 200
-_FIRST_RUN = "clbench run --strategy cacpt --stream domains"
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -43,9 +45,19 @@ def _show(page: str, contents: Contents) -> None:
             st.text("\n".join(problems[:_MOST_PROBLEMS_LISTED] + more))
     if contents.boards or page == "papers":
         # Only now, because the first board need not wait for the charting library.
-        import_module(f".screens.{page}", __package__).show(contents)
+        screen = import_module(f".screens.{page}", __package__)
+        with address.kept_in_step():
+            screen.show(contents)
     if not contents.has_own_runs and page != "papers" and (page == "boards" or not contents.boards):
         with st.container(border=True):
             folders = ", ".join(map(str, contents.folders))
             st.text(f"You have no runs in {folders} yet. Make one, then reload this page:")
-            st.code(_FIRST_RUN, language=None, wrap_lines=True)
+            st.code(_first_run(contents.folders), language=None, wrap_lines=True)
+
+
+def _first_run(folders: Sequence[Path]) -> str:
+    """A command whose result this app will find."""
+    watched = [folder for folder in folders if not folder.is_file()]
+    elsewhere = watched and Path("runs") not in watched
+    out = ["--out", str(watched[0])] if elsewhere else []
+    return shlex.join(["clbench", "run", "--strategy", "cacpt", "--stream", "domains", *out])

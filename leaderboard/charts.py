@@ -15,7 +15,7 @@ from .pareto import Point
 
 _ROLES = {"on the front": "#2f7ed8", "behind it": "#8b95a1", "yours": "#e69500", "reference": "#2a9d78"}
 _SHAPES = dict(zip(_ROLES, ("circle", "circle", "triangle-up", "diamond"), strict=True))
-_LEGEND = alt.Legend(title=None, orient="bottom", columns=4, labelLimit=120)
+_LEGEND = alt.Legend(title=None, orient="bottom", columns=3, labelLimit=120)
 
 
 def _ink() -> str:
@@ -52,7 +52,7 @@ def trade_off(
     x_scale, x_axis = alt.Scale(zero=False, padding=24, nice=False), alt.Axis(tickCount=6)
     if spread_out:
         x_scale = alt.Scale(type="symlog", constant=0.1, padding=24, nice=False)
-        x_axis = alt.Axis(values=[0, *(10.0**power for power in range(-1, 7))], format="~g")
+        x_axis = alt.Axis(values=[0, *(10.0**power for power in range(-1, 7))], format=",~f")
     base = alt.Chart(frame).encode(
         x=alt.X("x:Q", title=_axis_title(across), scale=x_scale, axis=x_axis),
         y=alt.Y("y:Q", title=_axis_title(up), scale=alt.Scale(zero=False, padding=24, nice=False)),
@@ -73,12 +73,12 @@ def trade_off(
     )
     line = base.transform_filter("datum.front").mark_line(color=_ROLES["on the front"], strokeDash=[4, 3])
     spread = frame["x"].abs().div(0.1).map(math.log1p) if spread_out else frame["x"]
-    first_served = frame.assign(x=spread).sort_values(
-        "role", key=lambda roles: roles == "behind it", kind="stable"
-    )
+    first_served = frame.assign(
+        x=spread, behind=frame["role"] == "behind it", shortfall=-up.sign * frame["y"]
+    ).sort_values(["behind", "shortfall"])
     labels = [
         alt.Chart(frame.loc[indices])
-        .mark_text(align=side, dx=7 if side == "left" else -7, dy=dy, color=_ink(), fontSize=12, limit=160)
+        .mark_text(align=side, dx=8 if side == "left" else -8, dy=dy, color=_ink(), fontSize=12, limit=160)
         .encode(x="x:Q", y="y:Q", text="name:N")
         for (side, dy), indices in label_places(first_served).items()
     ]
@@ -110,7 +110,9 @@ def heat_map(matrix: pd.DataFrame, style: str, shades: pd.DataFrame, scale: alt.
         for column, value, shade in zip(matrix.columns, values, row_shades, strict=True)
         if pd.notna(value)
     )
-    names = alt.Axis(orient="top", labelAngle=0 if len(matrix.columns) <= 4 else -40, labelOverlap=False)
+    names = alt.Axis(
+        orient="top", labelAngle=0 if len(matrix.columns) <= 4 else -40, labelOverlap=False, labelFlush=False
+    )
     base = alt.Chart(frame).encode(
         x=alt.X("column:N", title=None, sort=list(map(str, matrix.columns)), axis=names),
         y=alt.Y("row:N", title=None, sort=list(map(str, matrix.index))),

@@ -1,4 +1,4 @@
-"""What the pages share. Every choice is kept in the address, so that a link restores the view.
+"""What the pages share. Every choice is recorded in the address.
 
 Streamlit reads most strings as Markdown. A user's names go only where it does not: into `st.text`, `st.code`,
 a select box's options, a data frame's cells and a chart's data.
@@ -6,7 +6,6 @@ a select box's options, a data frame's cells and a chart's data.
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
-from urllib.parse import urlencode
 
 import pandas as pd
 import streamlit as st
@@ -16,6 +15,7 @@ from clbench.results.board_tables import Sheet
 from clbench.results.boards import Board
 from clbench.results.views import View
 
+from . import address
 from .shelf import Contents
 
 if TYPE_CHECKING:
@@ -26,51 +26,49 @@ _YOURS = "background-color: rgba(255, 190, 40, 0.22)"
 _MOST_ROWS_COLOURED = 200  # Styles are slow, and the rows' names say the same.
 
 
-def _restore(key: str, options: Sequence[str], default: str | None) -> None:
-    """A choice that was made stands; otherwise the address decides, or else the default."""
-    asked = (st.session_state.get(key), st.query_params.get(key), default)
-    st.session_state[key] = next((value for value in asked if value in options), options[0])
+def _restore(label: str, key: str, state: str, options: Sequence[str], default: str | None) -> None:
+    """A new address decides; otherwise a choice that was made stands, or else the default."""
+    asked = address.asked(key) or []
+    if not set(asked) <= set(options):
+        st.warning(f"The link's choice of “{label}” is not among these results, so another is shown.")
+    candidates = (*asked, st.session_state.get(state), default)
+    st.session_state[state] = next((value for value in candidates if value in options), options[0])
 
 
 def select(label: str, key: str, options: Mapping[str, str], default: str | None = None) -> str:
     """`options` maps what stands in the address to what is shown."""
-    _restore(key, list(options), default)
+    _restore(label, key, key, list(options), default)
     chosen = st.selectbox(label, options, format_func=options.__getitem__, key=key, persist_state="session")
-    st.query_params[key] = chosen
+    address.record(key, [chosen])
     return chosen
 
 
 def switch(label: str, key: str, options: Sequence[str], state: str = "") -> str:
     """One of a few fixed words. `state` keeps it apart from other switches under the same key."""
-    state = key + state
-    if state not in st.session_state:
-        st.session_state[state] = asked if (asked := st.query_params.get(key)) in options else options[0]
-    chosen = st.segmented_control(label, options, key=state, required=True, persist_state="session")
-    st.query_params[key] = chosen or options[0]
+    _restore(label, key, key + state, options, None)
+    chosen = st.segmented_control(label, options, key=key + state, required=True, persist_state="session")
+    address.record(key, [chosen or options[0]])
     return chosen or options[0]
 
 
-def several(label: str, key: str, options: Sequence[str], explained: str) -> list[str]:
-    if key not in st.session_state:
-        st.session_state[key] = [option for option in options if option in st.query_params.get_all(key)]
-    chosen = st.pills(
-        label, options, selection_mode="multi", key=key, help=explained, persist_state="session"
-    )
-    st.query_params[key] = chosen
+def several(label: str, key: str, options: Sequence[str]) -> list[str]:
+    if (asked := address.asked(key)) is not None:
+        st.session_state[key] = [option for option in options if option in asked]
+    chosen = st.pills(label, options, selection_mode="multi", key=key, persist_state="session")
+    address.record(key, chosen)
     return chosen
 
 
 def search(label: str, key: str, placeholder: str) -> str:
-    st.session_state.setdefault(key, st.query_params.get(key, ""))
+    if (asked := address.asked(key)) is not None:
+        st.session_state[key] = ",".join(asked)
     text = st.text_input(label, key=key, placeholder=placeholder, persist_state="session")
-    st.query_params[key] = [text] if text else []
+    address.record(key, [text] if text else [])
     return text
 
 
 def choose_board(contents: Contents) -> tuple[Board, View, str]:
     """With the heading that its tables get."""
-    if (asked := st.query_params.get("board")) and asked not in contents.boards:
-        st.warning("The link names a board that is not among these results, so another is shown.")
     left, right = st.columns([3, 2], vertical_alignment="bottom")
     with left:
         board = contents.boards[select("Board", "board", contents.titles)]
@@ -79,8 +77,6 @@ def choose_board(contents: Contents) -> tuple[Board, View, str]:
     if len(views) > 1:
         with right:
             view = views[switch("View", "view", list(views), state=view.name)]
-    else:
-        st.query_params.pop("view", None)
     return board, view, captions.heading(contents.titles[board.key], board, view)
 
 
@@ -142,6 +138,5 @@ def take_away(sheet: Sheet, note: str, name: str) -> None:
 
 
 def link_here() -> None:
-    query = urlencode({key: st.query_params.get_all(key) for key in st.query_params}, doseq=True)
     with st.popover("Link", icon=":material/link:"):
-        st.code(f"{st.context.url or ''}?{query}", language=None, wrap_lines=True)
+        st.code(address.link(), language=None, wrap_lines=True)

@@ -19,7 +19,8 @@ _RANKS = (
     "**±** is half the 95% interval of the mean over seeds; one seed has none. "
     "**Ranks:** a row shares the rank of the best row of its group unless the 95% interval of their "
     "difference excludes zero. That interval allows for the seeds and for the choice of test rows. "
-    "A row with one seed is taken to vary as the board's other rows do. Filters do not change ranks."
+    "Neighbours in two groups may still be too close to call, which the Compare page shows. "
+    "Filters do not change ranks."
 )
 
 
@@ -50,7 +51,7 @@ def _filtered(board: Board, view: View) -> list[Place]:
         with left:
             words = widgets.search("Strategy", "name", "part of a name, or several with commas")
         with right:
-            without = widgets.several("Hide rows marked", "without", [*MARKS, "yours", "shipped"], "")
+            without = widgets.several("Hide rows marked", "without", [*MARKS, "yours", "shipped"])
     wanted = [word.strip().casefold() for word in words.split(",") if word.strip()]
 
     def passes(place: Place) -> bool:

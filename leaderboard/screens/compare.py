@@ -18,16 +18,12 @@ def show(contents: Contents) -> None:
     if len(rows) < 2:
         st.info("This board has fewer than two rows with such scores. Run another strategy on its stream.")
         return
-    names = {name: name for name in rows}
     own_first = sorted(rows, key=lambda name: not rows[name].yours)
     left, right = st.columns(2)
     with left:
-        first = rows[widgets.select("A", "a", names, own_first[0])]
+        first = rows[widgets.select("A", "a", {name: name for name in rows}, own_first[0])]
     with right:
-        second = rows[widgets.select("B", "b", names, next(name for name in rows if name != first.name))]
-    if first is second:
-        st.info("Choose two different rows.")
-        return
+        second = rows[widgets.select("B", "b", {name: name for name in rows if name != first.name})]
 
     sheet, gap = head_to_head(heading, board, first, second, view), board.difference(first, second, view)
     better, worse = (first, second) if gap.mean * view.score.sign > 0 else (second, first)
@@ -37,14 +33,14 @@ def show(contents: Contents) -> None:
         verdict = f"{first.name} and {second.name} cannot be told apart"
     with st.container(border=True):
         st.text(f"{verdict}: their {view.score.title} differs by {size}.")
-    for caution in captions.cautions(board, view):
+    cautions = captions.cautions(board, view, [first, second])
+    for caution in cautions:
         st.info(caution)
     st.caption(
         f"{view.per_task} Seeds: {len(first.entries) or 'none'} of A, {len(second.entries) or 'none'} of B. "
-        "The 95% intervals are paired over test rows and allow for the seeds. They are not corrected "
-        "for the number of tasks."
+        "The 95% intervals are paired over test rows, and not corrected for the number of tasks."
     )
     widgets.table(sheet)
     side = "right" if view.score.higher_is_better else "left"
     widgets.chart(charts.differences(sheet, f"A − B (A is better to the {side})"))
-    widgets.take_away(sheet, captions.description(board), f"{board.key}-pair")
+    widgets.take_away(sheet, " ".join([captions.description(board), *cautions]), f"{board.key}-pair")

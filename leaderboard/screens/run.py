@@ -48,7 +48,7 @@ def show(contents: Contents) -> None:
         st.info("This strategy needs the task's identity, so its task-aware scores are shown.")
         view = TASK_AWARE
     figures = entry.outcomes[view.name].figures | result.cost.model_dump()
-    with st.container(horizontal=True, gap="large"):
+    with st.container(horizontal=True, gap="medium"):
         for measure in (*view.measures, *COSTS):
             value = figures[measure.key]
             shown = number(None if value is None else value / measure.unit, measure.decimals)

@@ -135,6 +135,18 @@ def test_a_link_restores_the_view_and_the_filters(page, own_only):
     expect(page.get_by_test_id("stMetricValue").first).to_have_text("100.0")
 
 
+def test_back_restores_the_view_and_a_stale_link_says_so(page, own_only):
+    page.goto(own_only.url)
+    page.wait_for_url(lambda url: "view=task-agnostic" in url)
+    page.get_by_text("task-aware", exact=True).click()
+    page.wait_for_url(lambda url: "view=task-aware" in url)
+    expect(column(page, 2)).to_have_text([FORMULA, HOSTILE])
+    page.go_back()
+    expect(column(page, 2)).to_have_text([HOSTILE, FORMULA])
+    page.goto(f"{own_only.url}/compare?a=gone")
+    expect(page.get_by_text("choice of “A” is not among these results")).to_be_visible()
+
+
 def test_trade_offs_name_the_front(page, own_only):
     page.goto(f"{own_only.url}/tradeoffs")
     expect(drawn(page, 3).first).to_contain_text(FORMULA)
@@ -164,13 +176,15 @@ def test_compare_goes_task_by_task(page, own_only):
     ).to_be_visible()
     expect(column(page, 6)).to_have_text([HOSTILE, "cannot tell", HOSTILE])
     drawn(page, 1)
+    assert "1 row has one seed" in download(page, "Markdown")
     choose(page, "B", "all-data")
     expect(page.get_by_text("all-data cannot be told apart")).to_be_visible()
 
 
 def test_with_no_runs_it_says_how_to_make_one_and_then_shows_it(page, serve, tmp_path):
-    page.goto(serve(tmp_path, "--no-shipped").url)
-    expect(page.get_by_test_id("stCode")).to_contain_text("clbench run --strategy")
-    classified(tmp_path / "runs", "first", {"a": "10"})
+    (tmp_path / "my runs").mkdir()
+    page.goto(serve(tmp_path, "my runs", "--no-shipped").url)
+    expect(page.get_by_test_id("stCode")).to_contain_text("--stream domains --out 'my runs'")
+    classified(tmp_path / "my runs", "first", {"a": "10"})
     page.reload()
     expect(column(page, 2)).to_have_text(["first"])

@@ -1,9 +1,11 @@
 import socket
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clbench.leaderboard.labels import label_places
 from clbench.leaderboard.pareto import Point, front
 from clbench.leaderboard.shelf import Shelf
 from clbench.results.intervals import Estimate
@@ -23,6 +25,11 @@ def test_the_front_is_the_points_that_none_dominates(places, x_sign, y_sign):
     ]
     points = [Point(index, Estimate(x), Estimate(y)) for index, (x, y) in enumerate(places)]
     assert sorted(point.row for point in front(points, x_sign, y_sign)) == unbeaten
+
+
+def test_a_name_does_not_cover_a_neighbouring_point():
+    points = pd.DataFrame({"name": ["first", "next", "a", "last"], "x": [0.5, 0.55, 0, 1], "y": [1, 1, 0, 0]})
+    assert label_places(points) == {("right", 0): [0, 3], ("left", 0): [1, 2]}
 
 
 def test_the_shelf_follows_its_folders_and_reads_a_file_once(tmp_path):
