@@ -124,12 +124,12 @@ papers:
       - claim: Experts and prototypes are small.
         reported: An expert is 0.5% of the model's parameters, and all prototypes take under 1 MB.
         measured: >-
-          0.33% and 18 kB. Our addition stores 3.5 MB of covariances (`python benchmarks/dlepm_overhead.py --data-dir HUB`).
+          0.33% and 18 kB. Our addition stores 3.5 MB of covariances (`python benchmarks/dlepm_overhead.py --data-dir samples/hub`).
         verdict: Holds
 
       - claim: Routing and prototypes barely slow inference down.
         reported: 8% more time.
-        measured: 126% more, on a 2-core AMD EPYC (`python benchmarks/dlepm_overhead.py --data-dir HUB`).
+        measured: 126% more, on a 2-core AMD EPYC (`python benchmarks/dlepm_overhead.py --data-dir samples/hub`).
         differs: The paper's GPU is an A100.
         verdict: Does not hold
         because: The router needs a whole pass of the frozen model before the experts' pass.
