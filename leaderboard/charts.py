@@ -52,7 +52,7 @@ def trade_off(
     x_scale, x_axis = alt.Scale(zero=False, padding=24, nice=False), alt.Axis(tickCount=6)
     if spread_out:
         x_scale = alt.Scale(type="symlog", constant=0.1, padding=24, nice=False)
-        x_axis = alt.Axis(values=[0, *(10.0**power for power in range(-1, 7))], format=",~f")
+        x_axis = alt.Axis(values=[0, *(10.0**power for power in range(-1, 7))], format=",.1~f")
     base = alt.Chart(frame).encode(
         x=alt.X("x:Q", title=_axis_title(across), scale=x_scale, axis=x_axis),
         y=alt.Y("y:Q", title=_axis_title(up), scale=alt.Scale(zero=False, padding=24, nice=False)),
@@ -71,7 +71,7 @@ def trade_off(
             alt.Tooltip("y_text:N", title=up.title),
         ],
     )
-    line = base.transform_filter("datum.front").mark_line(color=_ROLES["on the front"], strokeDash=[4, 3])
+    line = base.transform_filter("datum.front").mark_line(color=_ROLES["on the front"], opacity=0.3)
     spread = frame["x"].abs().div(0.1).map(math.log1p) if spread_out else frame["x"]
     first_served = frame.assign(
         x=spread, behind=frame["role"] == "behind it", shortfall=-up.sign * frame["y"]
@@ -138,7 +138,12 @@ def over_stages(matrix: pd.DataFrame, title: str, log: bool) -> alt.Chart:
         alt.Chart(frame, height=380)
         .mark_line(point=True)
         .encode(
-            x=alt.X("stage:O", title=None, sort=list(matrix.index), axis=alt.Axis(labelAngle=-30)),
+            x=alt.X(
+                "stage:O",
+                title=None,
+                sort=list(matrix.index),
+                axis=alt.Axis(labelAngle=-30, labelOverlap=False),
+            ),
             y=alt.Y("value:Q", title=title, scale=scale),
             color=_by_name("set", list(matrix.columns)),
             tooltip=["set:N", "stage:N", alt.Tooltip("value:Q", format=".2f")],
