@@ -2,12 +2,13 @@
 
 import socket
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from threading import Thread
 
 from clbench.errors import UserError
 
-from .shelf import shelf_for
+from .shelf import Shelf, shelf_for
 
 _OPTIONS = {
     "server.showEmailPrompt": False,
@@ -27,7 +28,7 @@ def serve(
 ) -> None:
     _check_address(host, port)
     arguments = ["shipped" if shipped else "own", *map(str, folders)]
-    Thread(target=shelf_for(*arguments).contents, daemon=True).start()  # Reads while the browser starts.
+    Thread(target=_warm_up, args=[shelf_for(*arguments)], daemon=True).start()
 
     from streamlit.web.cli import main
 
@@ -37,6 +38,12 @@ def serve(
     flags = [f"--{name}={value}" for name, value in options.items()]
     script = Path(__file__).with_name("script.py")
     main(["run", str(script), *flags, "--", *arguments], prog_name="streamlit")
+
+
+def _warm_up(shelf: Shelf) -> None:
+    """What the first page would wait for, done while the browser starts."""
+    shelf.contents()
+    import_module("pandas")
 
 
 def _check_address(host: str, port: int | None) -> None:
