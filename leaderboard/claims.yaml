@@ -100,11 +100,11 @@ papers:
         evidence:
           - {board: mixed, row: dlepm literal=true, against: &baselines [ewc, replay, adapter_fusion, l2p, ella], expect: worse}
           - {board: mixed, row: dlepm, against: *baselines, expect: better}
-          - {board: sentiment, row: dlepm, against: *baselines, expect: no different}
+          - {board: sentiment, row: dlepm, against: *baselines, expect: worse}
           - {board: nli, row: dlepm, against: *baselines, expect: no different}
         differs: Each line is against the best of the five. The ELLA that the paper cites could not be found, so ours may differ.
         verdict: Does not hold
-        because: As printed, it loses to replay. With our addition it leads on `mixed`.
+        because: As printed, it loses to replay on `mixed`. With our addition it leads there, ties on `nli` and loses on `sentiment`.
 
       - claim: Routing among the experts adds accuracy.
         reported: 2.3 points of FA.
