@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
+import io
 import sys
 
 import typer
@@ -34,6 +35,8 @@ app.command("list")(list_all)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Tables hold ± and →, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         app(prog_name="clbench")
     except UserError as error:

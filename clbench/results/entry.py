@@ -127,6 +127,8 @@ class _LanguageFacts(Facts, tag="language_modelling"):
 
     def _stage(self, index: int) -> Outcome:
         stage = _decoder(dict[str, _Windows])(self.scores[index])
+        if [*stage][:-1] != self.tasks:
+            raise ValueError("its scores are not of its tasks in their order, then of the probe")
         trial = {name: windows.bits() for name, windows in stage.items()}
         shares = dict.fromkeys(self.tasks, 0.5 / len(self.tasks)) | {[*stage][-1]: 0.5}
         *domains, general = (windows.loss_per_token() for windows in stage.values())

@@ -101,7 +101,7 @@ def load_result(path: str | Path) -> Result:
         raise UserError(f"{file} is not a clbench result.")
     if content["schema"] != RESULT_SCHEMA:
         raise UserError(
-            f"{file} has schema {content['schema']}; this clbench reads {RESULT_SCHEMA}. Upgrade it."
+            f"{file} has schema {content['schema']!r}; this clbench reads {RESULT_SCHEMA}. Upgrade it."
         )
     if (result_type := _RESULT_TYPES.get(str(content.get("kind")))) is None:
         raise UserError(f"{file} is of an unknown kind of task.")

@@ -1,6 +1,9 @@
 import csv
 import io
+import os
 import re
+import subprocess
+import sys
 from functools import partial
 
 import pytest
@@ -39,6 +42,12 @@ def test_every_format_has_the_same_ranks_and_scores(compare):
         status, out, _ = compare("--format", form)
         assert status == 0 and re.search(gap.join(["2", "poor", "57.5", "1", "80.0"]), out)
         assert "Measured on local files" in out
+
+
+def test_a_table_is_utf8_in_any_locale(compare, tmp_path):
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "clbench", "compare", tmp_path, "--format", "csv"]
+    assert "FA ±95%" in subprocess.check_output(command, env=ascii_only, encoding="utf-8")
 
 
 def test_the_other_view(compare):
