@@ -37,9 +37,9 @@ papers:
         evidence:
           - {board: corpora, row: cacpt, against: [cpt], measure: domains, expect: no different}
           - {board: Basque alone, row: cacpt dropout=false, against: [cpt dropout=false], measure: domains, expect: worse}
-          - {board: domains, row: cacpt, against: [cpt], measure: domains, expect: worse}
+          - {board: domains, row: cacpt, against: [cpt], measure: domains, expect: no different}
         verdict: Holds in part
-        because: It learns a little less, as it does in the paper's own table.
+        because: On Basque it learns a little less, as it does in the paper's own table.
 
       - claim: It improves the trade-off between learning and forgetting.
         reported: The paper's conclusion from Tables 1 and 2. It does not try CPT at a lower learning rate.
@@ -48,11 +48,13 @@ papers:
             row: cacpt lr=0.0001 dropout=false
             against: [cpt lr=0.0001 dropout=false]
             expect: worse
-          - {board: domains, row: cacpt, against: [cpt], expect: worse}
+          - {board: domains, row: cacpt, against: [cpt], expect: no different}
           - {board: corpora, row: cacpt, against: [cpt], expect: no different}
         differs: On Basque alone each has the best of three rates, in runs of 12 steps. Elsewhere they share one rate.
         verdict: Does not hold
-        because: Plain training at a lower rate does at least as well.
+        because: >-
+          On Basque, plain training at a lower rate does better. Over three corpora its mean is ahead of CPT's at one rate,
+          but within the noise of the seeds.
 
       - claim: With block expansion, it often learns the domain better than CPT.
         reported: Domain perplexity of 59.5, 96.0 and 65.1, against 57.1, 110.8 and 97.1 for CPT (Table 3).

@@ -1,0 +1,66 @@
+"""Writes the README's table and screenshot from the shipped results.
+
+python benchmarks/readme.py
+"""
+
+import re
+import tempfile
+from pathlib import Path
+
+from browsing import chromium, serving
+
+from clbench.results.boards import Board, Place, boards_of
+from clbench.results.entry import read_entries
+from clbench.results.store import shipped_results
+from clbench.results.views import View
+
+ROOT = Path(__file__).parents[1]
+STREAMS = ("domains", "corpora", "mixed", "glue", "sentiment", "nli")
+TABLE = re.compile(r"(?<=<!-- benchmarks/readme.py -->\n)(\|.*\n)*")
+
+
+def headline_boards() -> dict[str, Board]:
+    """For each stream, its board with the most tasks, and then the most runs."""
+    boards = boards_of(read_entries(shipped_results(), shipped=True)[0])
+    boards.sort(key=lambda board: -len(board.facts.tasks))
+    return {name: next(board for board in boards if board.facts.stream == name) for name in STREAMS}
+
+
+def named(places: list[Place], view: View) -> str:
+    return ", ".join(f"`{p.row.name}` {view.score.spelt(p.row.estimate(view.score, view))}" for p in places)
+
+
+def headline_table() -> str:
+    lines = [
+        "| Stream | Score | Ranked first | Ranked last | Strategies | Seeds |",
+        "|---|---|---|---|--:|--:|",
+    ]
+    for stream, board in headline_boards().items():
+        view = board.views[0]
+        ranked = [place for place in board.places(view) if place.rank]
+        score = f"{view.name} FA ↑" if view.score.higher_is_better else "bits per byte ↓"
+        seeds = sorted({len(place.row.entries) for place in ranked})
+        first = [place for place in ranked if place.rank == 1]
+        cells = [
+            f"`{stream}`",
+            score,
+            named(first[:3], view) + f" and {len(first) - 3} more" * (len(first) > 3),
+        ]
+        cells += [named(ranked[-1:], view), str(len(ranked)), " or ".join(map(str, seeds))]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines) + "\n"
+
+
+def screenshot(file: Path) -> None:
+    with tempfile.TemporaryDirectory() as empty, serving(Path(empty)) as url, chromium() as browser:
+        page = browser.new_page(viewport={"width": 1280, "height": 960})
+        page.goto(f"{url}/?board={headline_boards()['domains'].key}")
+        page.get_by_text("How to read this board").wait_for()
+        page.wait_for_timeout(3000)  # The tables are drawn on a canvas, which says nothing when it is done.
+        page.screenshot(path=file)
+
+
+if __name__ == "__main__":
+    readme = ROOT / "README.md"
+    readme.write_text(TABLE.sub(lambda _: headline_table(), readme.read_text("utf-8"), count=1), "utf-8")
+    screenshot(ROOT / "docs" / "leaderboard.png")

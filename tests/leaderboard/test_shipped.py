@@ -1,0 +1,79 @@
+"""The shipped results, and all that is said of them."""
+
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from clbench import UserError, load_result
+from clbench.leaderboard.claims import Contest, papers
+from clbench.results.entry import read_entry
+from clbench.results.store import shipped_results
+from clbench.results.verify import contradictions
+from clbench.sweep.grid import expand
+from clbench.sweep.spec import read_sweep
+from helpers import ROOT
+from made_up import classified
+
+
+@pytest.fixture(scope="module")
+def results():
+    return [load_result(file) for file in shipped_results()]
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return __import__
+
+
+def test_each_is_sound_and_a_board_reads_the_same_figures(results):
+    assert len(results) > 50
+    for result in results:
+        assert contradictions(result) == [], result.path
+        entry, metrics = read_entry(result.path), result.metrics.model_dump()
+        for view, outcome in entry.outcomes.items():
+            stored = metrics["task_aware"] if view == "task-aware" else metrics
+            shared = stored.keys() & outcome.figures.keys()
+            assert len(shared) >= 3 and all(stored[key] == outcome.figures[key] for key in shared)
+
+
+def test_they_are_small_and_name_no_machines_paths(results):
+    assert sum(result.path.stat().st_size for result in results) < 15e6
+    for result in results:
+        assert " /" not in result.command
+        assert result.seed == 42 or not any(getattr(s, "tsne", None) for s in result.scores[-1].values())
+
+
+def test_each_comes_from_a_sweep_file(results):
+    planned = Counter(
+        (run.strategy, Path(run.stream).name, run.seed)
+        for file in (ROOT / "leaderboard" / "sweeps").glob("*.yaml")
+        for run in expand(read_sweep(file), lambda name: name.split("+"))
+    )
+    assert Counter((result.strategy, result.stream, result.seed) for result in results) - planned == {}
+
+
+def test_the_verdicts_rest_on_what_the_results_show():
+    all_papers, boards = papers()
+    evidence = [each for paper in all_papers for claim in paper.claims for each in claim.evidence]
+    contests = [each for each in evidence if isinstance(each, Contest)]
+    assert [(c, c.finding(boards)) for c in contests] == [(c, c.expect) for c in contests] != []
+    assert all("**" in each.told(boards) for each in evidence)
+
+
+def test_the_readmes_table_is_the_generated_one(script):
+    readme = script("readme")
+    assert readme.TABLE.search((ROOT / "README.md").read_text("utf-8"))[0] == readme.headline_table()
+
+
+def test_shipping_drops_the_map_of_other_seeds_and_refuses_a_machines_path(script, monkeypatch, tmp_path):
+    ship = script("ship")
+    monkeypatch.setattr(ship, "SHIPPED", tmp_path / "shipped")
+    for seed in (42, 1):
+        run = classified(tmp_path / "runs", "mine", {"a": "10"}, seed)
+        copy = load_result(ship.ship(run))
+        assert copy.metrics == load_result(run).metrics and bool(copy.scores[-1]["a"].tsne) == (seed == 42)
+    run.write_text(run.read_text().replace("clbench run", "clbench run --data-dir /home/me"))
+    with pytest.raises(UserError, match="names /home/me"):
+        ship.ship(run)
