@@ -53,7 +53,7 @@ def headline_table() -> str:
 
 def screenshot(file: Path) -> None:
     with tempfile.TemporaryDirectory() as empty, serving(Path(empty)) as url, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1280, "height": 960})
+        page = browser.new_page(viewport={"width": 1366, "height": 1000})
         page.goto(f"{url}/?board={headline_boards()['domains'].key}")
         page.get_by_text("How to read this board").wait_for()
         page.wait_for_timeout(3000)  # The tables are drawn on a canvas, which says nothing when it is done.

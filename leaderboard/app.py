@@ -23,12 +23,13 @@ _ICON = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">'
     '<path fill="#2f7ed8" d="M1 7h4v8H1zM6 1h4v14H6zM11 10h4v5h-4z"/></svg>'
 )
+_MARGINS = "padding: 4rem min(2rem, 4vw); max-width: 90rem"
 _MOST_PROBLEMS_LISTED = 200
 
 
 def main(arguments: Sequence[str]) -> None:
     st.set_page_config(page_title="clbench", page_icon=_ICON, layout="wide")
-    st.html("<style>[data-testid='stMainBlockContainer'] {padding-top: 4rem; max-width: 90rem}</style>")
+    st.html(f"<style>[data-testid='stMainBlockContainer'] {{{_MARGINS}}}</style>")
     with st.spinner("Reading results"):
         contents = shelf_for(*arguments).contents()
     pages = [

@@ -37,9 +37,9 @@ papers:
         evidence:
           - {board: corpora, row: cacpt, against: [cpt], measure: domains, expect: no different}
           - {board: Basque alone, row: cacpt dropout=false, against: [cpt dropout=false], measure: domains, expect: worse}
-          - {board: domains, row: cacpt, against: [cpt], measure: domains, expect: no different}
+          - {board: domains, row: cacpt, against: [cpt], measure: domains, expect: worse}
         verdict: Holds in part
-        because: On Basque it learns a little less, as it does in the paper's own table.
+        because: On Basque and `domains` it learns a little less, as it does in the paper's own table.
 
       - claim: It improves the trade-off between learning and forgetting.
         reported: The paper's conclusion from Tables 1 and 2. It does not try CPT at a lower learning rate.
@@ -59,8 +59,8 @@ papers:
       - claim: With block expansion, it often learns the domain better than CPT.
         reported: Domain perplexity of 59.5, 96.0 and 65.1, against 57.1, 110.8 and 97.1 for CPT (Table 3).
         evidence:
-          - {board: domains, row: cacpt+llama_pro, against: [llama_pro], measure: domains, expect: worse}
-        measured: SmolLM2-135M-Instruct on Basque also learns less with it (`docs/results.md`).
+          - {board: domains, row: cacpt+llama_pro, against: [llama_pro], measure: domains, expect: no different}
+        measured: SmolLM2-135M-Instruct on Basque learns less with it (`docs/results.md`).
         verdict: Does not hold
 
       - claim: It keeps more of the model's scores on knowledge benchmarks.

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from altair import Chart, LayerChart
 
 _ROW_PIXELS, _MOST_ROWS_UNSCROLLED = 35, 24
+_LETTER_PIXELS, _MOST_LETTERS = 7, 40
 _YOURS = "background-color: rgba(255, 190, 40, 0.22)"
 _MOST_ROWS_COLOURED = 200  # Styles are slow, and the rows' names say the same.
 
@@ -91,7 +92,10 @@ def table(sheet: Sheet, yours: Sequence[bool] = (), links: Sequence[str | None] 
     frame, config = pd.DataFrame(values), {}
     for column in sheet.columns:
         if all(isinstance(value, str) for value in values[column.title]):
-            config[column.title] = st.column_config.TextColumn(help=column.meaning or None)
+            # Left to itself, the grid cuts off the few cells that are much longer than the rest.
+            letters = min(max(map(len, [column.title, *map(str, values[column.title])])), _MOST_LETTERS)
+            pixels = 20 + _LETTER_PIXELS * letters
+            config[column.title] = st.column_config.TextColumn(help=column.meaning or None, width=pixels)
             continue
         style = f"%,.{column.decimals}f"
         config[column.title] = st.column_config.NumberColumn(help=column.meaning, format=style)
