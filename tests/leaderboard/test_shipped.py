@@ -45,13 +45,13 @@ def test_they_are_small_and_name_no_machines_paths(results):
         assert result.seed == 42 or not any(getattr(s, "tsne", None) for s in result.scores[-1].values())
 
 
-def test_each_comes_from_a_sweep_file(results):
+def test_they_are_the_runs_of_the_sweep_files(results):
     planned = Counter(
         (run.strategy, Path(run.stream).name, run.seed)
         for file in (ROOT / "leaderboard" / "sweeps").glob("*.yaml")
         for run in expand(read_sweep(file), lambda name: name.split("+"))
     )
-    assert Counter((result.strategy, result.stream, result.seed) for result in results) - planned == {}
+    assert Counter((result.strategy, result.stream, result.seed) for result in results) == planned
 
 
 def test_the_verdicts_rest_on_what_the_results_show():
