@@ -44,10 +44,21 @@ class Experts(LoraStack):
         self.bank.add(model)
         self.heads.append(nn.Linear(model.width, len(task.classes)))
         self.densities.append(TaskDensity(model.width + words))
+        if alike := [earlier for earlier in self._tasks if earlier.classes == task.classes]:
+            self._start_from(alike[-1].index)
         self._tasks.append(task)
 
+    @torch.no_grad()
+    def _start_from(self, expert: int) -> None:
+        """A task with the same classes asks the same question, so the newest expert begins as its copy."""
+        for new, old in zip(self._parameters_of(-1), self._parameters_of(expert), strict=True):
+            new.copy_(old)
+
+    def _parameters_of(self, expert: int) -> list[nn.Parameter]:
+        return [*self.bank.parameters_of(expert), *self.heads[expert].parameters()]
+
     def phases(self, model: Model, task: TaskInfo) -> Iterable[Phase]:
-        return [Phase([*self.bank.newest_parameters(), *self.heads[-1].parameters()])]
+        return [Phase(self._parameters_of(-1))]
 
     def forward(self, model: Model, inputs: Inputs, task_id: int | None) -> Output:
         if self.training:

@@ -49,7 +49,10 @@ class LoraBank:
         self.use(range(len(self.names)))
 
     def newest_parameters(self) -> list[nn.Parameter]:
-        name = self.names[-1]
+        return self.parameters_of(-1)
+
+    def parameters_of(self, adapter: int) -> list[nn.Parameter]:
+        name = self.names[adapter]
         return [half[name].weight for layer in self.layers for half in (layer.lora_A, layer.lora_B)]
 
     def use(self, adapters: Sequence[int], shares: Tensor | None = None) -> None:

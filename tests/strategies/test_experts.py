@@ -9,12 +9,28 @@ from sklearn.covariance import shrunk_covariance
 
 from clbench import Model, UserError
 from clbench.strategies.parts.gaussian_router import TaskDensity, fit_covariances
-from helpers import SMALL_LABELLED, Bench
+from helpers import SMALL_LABELLED, Bench, sentences, write_jsonl
 
 
 @pytest.fixture
 def bench(labelled, tiny):
     return Bench("experts", labelled, tiny("bert"), **SMALL_LABELLED)
+
+
+@pytest.fixture
+def repeating(tmp_path):
+    """Tasks a, b and d have the same two classes, and c has only one of them."""
+    same = ("farm", "sea")
+    for words, (task, topics) in enumerate({"a": same, "b": same, "c": ("sea", "sky"), "d": same}.items(), 8):
+        rows = [{"text": text, "label": topic} for topic in topics for text in sentences(topic, 60, words)]
+        write_jsonl(tmp_path / "repeating" / f"{task}.jsonl", rows)
+    return tmp_path / "repeating"
+
+
+def answers(bench, expert):
+    bench.learner.eval()
+    bench.strategy.bank.use([expert])
+    return bench.strategy.heads[expert](bench.model.embed(rows_of_both_tasks(bench)))
 
 
 def rows_of_both_tasks(bench):
@@ -49,6 +65,36 @@ def test_a_later_task_changes_no_answer_of_an_earlier_expert(bench):
     before = bench.learner.predict(inputs, 0).logits
     bench.train(1)
     torch.testing.assert_close(bench.learner.predict(inputs, 0).logits[:, :2], before)
+
+
+def test_an_expert_starts_as_a_copy_of_the_latest_with_its_classes(repeating, tiny):
+    bench = Bench("experts", repeating, tiny("bert"), **SMALL_LABELLED)
+    bench.train(0)
+    first = answers(bench, 0)
+    bench.train(1, 2)
+    bench.grow(3)
+    torch.testing.assert_close(answers(bench, 3), answers(bench, 1))
+    assert not torch.allclose(answers(bench, 3), first, atol=0.01)
+    torch.testing.assert_close(answers(bench, 0), first)
+
+
+def test_an_expert_with_other_classes_starts_from_the_base_model(repeating, tiny):
+    bench = Bench("experts", repeating, tiny("bert"), **SMALL_LABELLED)
+    bench.train(0, 1)
+    bench.grow(2)
+    inputs = rows_of_both_tasks(bench)
+    bench.strategy.bank.use([])
+    base = bench.model.embed(inputs)
+    bench.strategy.bank.use([2])
+    torch.testing.assert_close(bench.model.embed(inputs), base)
+
+
+def test_a_continued_run_copies_the_trained_expert(run_labelled, repeating, tmp_path):
+    whole = run_labelled("experts", stream=repeating, tasks=["a", "b"], out=tmp_path / "whole")
+    first = run_labelled("experts", stream=repeating, tasks=["a"], keep_checkpoint=True)
+    continued = run_labelled("experts", stream=repeating, tasks=["a", "b"], continue_from=first.path.parent)
+    assert continued.resumed_from_task == 1
+    assert continued.training_loss == whole.training_loss
 
 
 def test_each_row_of_a_batch_is_answered_by_its_own_expert_in_two_passes(bench, monkeypatch):
