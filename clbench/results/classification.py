@@ -1,5 +1,6 @@
 """Results of classification."""
 
+from collections import Counter
 from collections.abc import Callable
 from statistics import fmean
 from typing import Any, Literal, Self
@@ -29,14 +30,15 @@ class Truth(Record):
 
     def macro_f1(self, predictions: list[int]) -> float:
         """Over the labels that the rows have. Another task's class is a miss, but no false alarm."""
-        from sklearn.metrics import f1_score  # Slow to import, and reading a result does not need it.
-
         label_of = {number: label for label, right in enumerate(self.labels.values()) for number in right}
         predicted = [
             label if hit else label_of.get(number, -1)
             for number, label, hit in zip(predictions, self.rows, self.hits(predictions), strict=True)
         ]
-        return 100 * float(f1_score(self.rows, predicted, labels=sorted(set(self.rows)), average="macro"))
+        # Not sklearn's, whose checks of its input would take most of the time of `clbench verify`.
+        true, said = Counter(self.rows), Counter(predicted)
+        agreed = Counter(label for label, guess in zip(self.rows, predicted, strict=True) if label == guess)
+        return 100 * fmean(2 * agreed[label] / (true[label] + said[label]) for label in true)
 
 
 class Predictions(Record):

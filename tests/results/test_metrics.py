@@ -3,6 +3,7 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import f1_score
 
 from clbench.results import metrics
 from clbench.results.classification import Truth
@@ -33,6 +34,14 @@ def test_means_are_over_tasks_not_examples():
     small, large = (Truth(labels={"a": [0], "b": [1]}, rows=[0] * size) for size in (10, 90))
     final = [small.accuracy([0] * 9 + [1]), large.accuracy([0, 1] * 45)]
     assert metrics.final_accuracy([final]) == 70
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 5)), min_size=1))
+def test_macro_f1_is_sklearns_over_the_labels_that_the_rows_have(pairs):
+    rows, predictions = map(list, zip(*pairs, strict=True))
+    truth = Truth(labels={str(number): [number] for number in range(4)}, rows=rows)
+    expected = f1_score(rows, predictions, labels=sorted(set(rows)), average="macro")
+    assert truth.macro_f1(predictions) == pytest.approx(100 * expected)
 
 
 def test_macro_f1_with_a_label_that_two_classes_meet():
