@@ -13,6 +13,7 @@ lint: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # The tests use Avalanche as an oracle; `make run` does without it.
 .venv/.avalanche: .venv/.installed

@@ -7,7 +7,7 @@ import argparse
 import tempfile
 
 import clbench
-from clbench.cli.run import reuse_freed_memory
+from clbench.workflows.run.allocator import reuse_freed_memory
 
 
 def training_seconds(strategy: str, stream: str, tasks: str | None) -> float:

@@ -12,17 +12,17 @@ from pathlib import Path
 
 import torch
 
-from clbench.cli.run import reuse_freed_memory
+from clbench.workflows.run.allocator import reuse_freed_memory
 
 
 def time_clbench(job: dict) -> dict:
-    from clbench.configuration import Request
-    from clbench.plan import make_plan
-    from clbench.progress import Reporter
+    from clbench.console.progress import Reporter
+    from clbench.models.shortcuts.products import product
+    from clbench.protocol.request import Request
     from clbench.results.schema import Cost
-    from clbench.speed.products import product
     from clbench.training.learner import Learner
     from clbench.training.loop import Loop
+    from clbench.workflows.plan.planner import make_plan
 
     reuse_freed_memory()
     request = Request(
@@ -33,6 +33,7 @@ def time_clbench(job: dict) -> dict:
         settings=job["settings"],
     )
     plan = make_plan(request)
+    plan.load_weights()
     (task,), cost = plan.kind.tasks, Cost()
     learner = Learner(plan.kind, plan.strategy, torch.device("cpu"), "fp32")
     learner.grow(task.info)
@@ -41,7 +42,7 @@ def time_clbench(job: dict) -> dict:
     measured = {"seconds": time.perf_counter() - start, "memory_mb": peak_memory_mb()}
 
     shared = {
-        "model": plan.model.name,
+        "model": plan.kind.record.name,
         "settings": plan.kind.settings.model_dump(),
         "rows": trainer_rows(plan),
     }
@@ -57,7 +58,7 @@ def trainer_rows(plan) -> list[dict]:
     from clbench.strategies.cacpt import CaCpt, CaCptSettings
 
     examples = plan.kind.tasks[0].train
-    if plan.kind.labelled:
+    if plan.kind.description.name == "classification":
         return [{"input_ids": example.tokens, "labels": example.classes[0]} for example in examples]
     if plan.strategy_name == "cacpt":
         examples = CaCpt(CaCptSettings(materialize=True)).examples(examples, None)

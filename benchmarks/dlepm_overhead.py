@@ -9,13 +9,13 @@ from collections import Counter
 
 import torch
 
-from clbench.cli.run import reuse_freed_memory
-from clbench.configuration import Request
-from clbench.plan import make_plan
-from clbench.progress import Reporter
+from clbench.console.progress import Reporter
+from clbench.protocol.request import Request
 from clbench.results.schema import Cost
 from clbench.training.learner import Learner
 from clbench.training.loop import Loop
+from clbench.workflows.plan.planner import make_plan
+from clbench.workflows.run.allocator import reuse_freed_memory
 
 # Neither size nor speed depends on how well the experts are trained.
 SETTINGS = {"train_size": 16, "eval_size": 96, "micro_batch_size": 16, "dlepm.calibration_steps": 1}
@@ -50,8 +50,9 @@ def main() -> None:
                 forms[name](batch.inputs)
                 seconds[name] += time.perf_counter() - start
 
+    record = plan.kind.record
     expert = sum(weight.numel() for weight in dlepm.bank.newest_parameters())
-    print(f"one expert: {expert:,} parameters, {expert / plan.model.parameters:.2%} of {plan.model.name}")
+    print(f"one expert: {expert:,} parameters, {expert / record.parameters:.2%} of {record.name}")
     print(f"prototypes: {sum(task.means.nbytes for task in dlepm.frozen):,} bytes")
     print(f"covariances: {sum(task.scatter.nbytes for task in (*dlepm.frozen, *dlepm.adapted)):,} bytes")
     print(f"inference overhead: {seconds['dlepm'] / seconds['plain'] - 1:+.0%}")

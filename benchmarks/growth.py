@@ -16,7 +16,8 @@ import time
 from pathlib import Path
 
 import clbench
-from clbench.check.toys import Toy
+from clbench.kinds import kind_class
+from clbench.workflows.check.toys import Toy
 
 CAPPED = {"train_size": 48, "eval_size": 20}
 # Strategy, kind, tasks, documents in each, settings, and which of the two numbers grows.
@@ -30,12 +31,13 @@ CASES = {
 
 def write_stream(folder: Path, toy: Toy, tasks: int, documents: int) -> Path:
     folder.mkdir()
+    labelled = "label" in toy.kind.description.columns
     rng, words = random.Random(0), [f"w{number}" for number in range(150)]
-    sizes = {f"task{task}": documents for task in range(tasks)} | ({} if toy.labelled else {"general": 100})
+    sizes = {f"task{task}": documents for task in range(tasks)} | ({} if labelled else {"general": 100})
     for name, size in sizes.items():
         with (folder / f"{name}.jsonl").open("w") as file:
             for number in range(size):
-                label = {"label": number % 2} if toy.labelled else {}
+                label = {"label": number % 2} if labelled else {}
                 print(json.dumps({"text": " ".join(rng.choices(words, k=15)), **label}), file=file)
     return folder
 
@@ -54,7 +56,7 @@ def measure(strategy: str, kind: str, tasks: int, documents: int, settings: dict
         return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
     with tempfile.TemporaryDirectory() as folder:
-        toy = Toy(kind, Path(folder))
+        toy = Toy(kind_class(kind), Path(folder))
         _, memory_before = run(write_stream(toy.folder / "first", toy, 2, 50))
         seconds, memory = run(write_stream(toy.folder / "measured", toy, tasks, documents))
     return seconds, memory - memory_before

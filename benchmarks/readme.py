@@ -9,10 +9,11 @@ from pathlib import Path
 
 from browsing import chromium, serving
 
-from clbench.results.boards import Board, Place, boards_of
-from clbench.results.entry import read_entries
+from clbench.boards.board import Board, Standing, boards_of
+from clbench.boards.entry import read_entries
+from clbench.boards.intervals import formatted
+from clbench.protocol.views import View
 from clbench.results.store import shipped_results
-from clbench.results.views import View
 
 ROOT = Path(__file__).parents[1]
 STREAMS = ("domains", "corpora", "mixed", "glue", "sentiment", "nli")
@@ -22,12 +23,14 @@ TABLE = re.compile(r"(?<=<!-- benchmarks/readme.py -->\n)(\|.*\n)*")
 def headline_boards() -> dict[str, Board]:
     """For each stream, its board with the most tasks, and then the most runs."""
     boards = boards_of(read_entries(shipped_results(), shipped=True)[0])
-    boards.sort(key=lambda board: -len(board.facts.tasks))
-    return {name: next(board for board in boards if board.facts.stream == name) for name in STREAMS}
+    boards.sort(key=lambda board: -len(board.run.tasks))
+    return {name: next(board for board in boards if board.run.stream == name) for name in STREAMS}
 
 
-def named(places: list[Place], view: View) -> str:
-    return ", ".join(f"`{p.row.name}` {view.score.spelt(p.row.estimate(view.score, view))}" for p in places)
+def named(places: list[Standing], view: View) -> str:
+    return ", ".join(
+        f"`{p.row.name}` {formatted(view.score, p.row.estimate(view.score, view))}" for p in places
+    )
 
 
 def headline_table() -> str:
@@ -37,7 +40,7 @@ def headline_table() -> str:
     ]
     for stream, board in headline_boards().items():
         view = board.views[0]
-        ranked = [place for place in board.places(view) if place.rank]
+        ranked = [place for place in board.standings(view) if place.rank]
         score = f"{view.name} FA ↑" if view.score.higher_is_better else "bits per byte ↓"
         seeds = sorted({len(place.row.entries) for place in ranked})
         first = [place for place in ranked if place.rank == 1]

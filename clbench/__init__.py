@@ -7,16 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .avalanche_bridge.bridge import avalanche_benchmark
-    from .errors import UserError
-    from .examples import Example, Examples, TaskInfo
-    from .export.classifier import load_classifier
-    from .model import Batch, Inputs, Model, Output
+    from .data.examples import Example, Examples, TaskInfo
+    from .models.model import Batch, Inputs, Model, Output
+    from .protocol.errors import UserError
     from .results.schema import Result
     from .results.store import load_result
-    from .runner import run
     from .strategy.base import Phase, Strategy, StrategySettings, Traits
-    from .training.context import Context
+    from .strategy.context import Context
+    from .workflows.export.classifier import load_classifier
+    from .workflows.run.api import run
+    from .workflows.run.avalanche_benchmark import avalanche_benchmark
 
 __all__ = [
     "Batch",
@@ -39,23 +39,23 @@ __all__ = [
     "run",
 ]
 
-_HOMES = {
-    "avalanche_bridge.bridge": ("avalanche_benchmark",),
-    "errors": ("UserError",),
-    "examples": ("Example", "Examples", "TaskInfo"),
-    "export.classifier": ("load_classifier",),
-    "model": ("Batch", "Inputs", "Model", "Output"),
+_MODULES = {
+    "workflows.run.avalanche_benchmark": ("avalanche_benchmark",),
+    "protocol.errors": ("UserError",),
+    "data.examples": ("Example", "Examples", "TaskInfo"),
+    "workflows.export.classifier": ("load_classifier",),
+    "models.model": ("Batch", "Inputs", "Model", "Output"),
     "results.schema": ("Result",),
     "results.store": ("load_result",),
-    "runner": ("run",),
+    "workflows.run.api": ("run",),
     "strategy.base": ("Phase", "Strategy", "StrategySettings", "Traits"),
-    "training.context": ("Context",),
+    "strategy.context": ("Context",),
 }
 
 if not TYPE_CHECKING:  # Type checkers should still catch a misspelt name.
 
     def __getattr__(name: str) -> Any:
-        for module, names in _HOMES.items():
+        for module, names in _MODULES.items():
             if name in names:
                 return getattr(import_module(f".{module}", __name__), name)
         raise AttributeError(f"module 'clbench' has no attribute '{name}'")

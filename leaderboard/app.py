@@ -9,7 +9,7 @@ from pathlib import Path
 import streamlit as st
 
 from . import address
-from .shelf import Contents, shelf_for
+from .index import Contents, index_for
 
 _PAGES = {
     "boards": "Boards",
@@ -31,7 +31,7 @@ def main(arguments: Sequence[str]) -> None:
     st.set_page_config(page_title="clbench", page_icon=_ICON, layout="wide")
     st.html(f"<style>[data-testid='stMainBlockContainer'] {{{_MARGINS}}}</style>")
     with st.spinner("Reading results"):
-        contents = shelf_for(*arguments).contents()
+        contents = index_for(*arguments).contents()
     pages = [
         st.Page(partial(_show, name, contents), title=title, url_path=name, default=name == "boards")
         for name, title in _PAGES.items()

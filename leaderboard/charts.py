@@ -7,8 +7,9 @@ import altair as alt
 import pandas as pd
 import streamlit as st
 
-from clbench.results.board_tables import Sheet
-from clbench.results.views import Measure
+from clbench.boards.intervals import formatted
+from clbench.boards.tables import Sheet
+from clbench.protocol.views import Measure
 
 from .labels import label_places
 from .pareto import Point
@@ -42,8 +43,8 @@ def trade_off(
             "name": point.row.name,
             "x": point.x.mean,
             "y": point.y.mean,
-            "x_text": across.spelt(point.x),
-            "y_text": up.spelt(point.y),
+            "x_text": formatted(across, point.x),
+            "y_text": formatted(up, point.y),
             "role": role(point),
             "front": point.row in on_front,
         }

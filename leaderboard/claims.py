@@ -8,10 +8,10 @@ from typing import Literal
 import yaml
 from pydantic import BaseModel, ConfigDict
 
-from clbench.results.boards import Board, boards_of
-from clbench.results.entry import read_entries
-from clbench.results.intervals import Estimate
-from clbench.results.rows import Row
+from clbench.boards.board import Board, boards_of
+from clbench.boards.entry import read_entries
+from clbench.boards.intervals import Estimate, formatted
+from clbench.boards.rows import BoardRow
 from clbench.results.store import load_result, shipped_results
 from clbench.results.table import number
 
@@ -36,17 +36,17 @@ class Contest(_Part):
     expect: Finding
     """What the verdict rests on. A test holds it to the results, so that it cannot go stale."""
 
-    def _played(self, boards: Boards) -> tuple[Row, Row, Estimate]:
+    def _played(self, boards: Boards) -> tuple[BoardRow, BoardRow, Estimate]:
         board = boards[self.board]
-        view, tasks = board.views[0], board.facts.tasks
+        view, tasks, general = board.views[0], board.run.tasks, board.run.general
         rows = {row.name: row for row in board.rows}
         row = rows[self.row]
         rival = min(
-            map(rows.__getitem__, self.against), key=[place.row for place in board.places(view)].index
+            map(rows.__getitem__, self.against), key=[place.row for place in board.standings(view)].index
         )
         shares = {
             "score": board.shares(view),
-            "general": {[*board.facts.data][-1]: 1.0},
+            "general": dict.fromkeys(general, 1 / max(len(general), 1)),
             "domains": dict.fromkeys(tasks, 1 / len(tasks)),
         }
         return row, rival, board.difference(row, rival, view, shares[self.measure])
@@ -61,12 +61,14 @@ class Contest(_Part):
         row, rival, gap = self._played(boards)
         view = boards[self.board].views[0]
         shown = {"score": view.score, "general": view.forgetting, "domains": view.learning}[self.measure]
-        ours, theirs = (shown.spelt(side.estimate(shown, view), with_margin=False) for side in (row, rival))
+        ours, theirs = (
+            formatted(shown, side.estimate(shown, view), with_margin=False) for side in (row, rival)
+        )
         finding = self.finding(boards).replace("no different", "cannot be told apart")
         unit = "points" if view.score.higher_is_better else "bits/byte"
         return (
             f"**{self.board}**, {shown.title}: `{row.name}` {ours}, `{rival.name}` {theirs}. "
-            f"{finding.capitalize()} ({view.score.spelt(gap)} {unit}; {_seeds(row, rival)})."
+            f"{finding.capitalize()} ({formatted(view.score, gap)} {unit}; {_seeds(row, rival)})."
         )
 
 
@@ -80,7 +82,7 @@ class Figures(_Part):
         lines = []
         for name in self.boards:
             view, row = boards[name].views[0], {row.name: row for row in boards[name].rows}[self.row]
-            fa, fm, avg_acc = (m.spelt(row.estimate(m, view), with_margin=False) for m in view.measures)
+            fa, fm, avg_acc = (formatted(m, row.estimate(m, view), with_margin=False) for m in view.measures)
             lines.append(f"{avg_acc} / {fa} / {fm} on **{name}**")
         return f"`{self.row}`: {', '.join(lines)}."
 
@@ -134,12 +136,12 @@ def papers() -> tuple[list[Paper], Boards]:
     """Only shipped results count here, so that the verdicts are the same for everyone."""
     claims = Claims.model_validate(yaml.safe_load(Path(__file__).with_name("claims.yaml").read_text("utf-8")))
     shipped = boards_of(read_entries(shipped_results(), shipped=True)[0])
-    by_tasks = {tuple(board.facts.tasks): board for board in reversed(shipped)}
+    by_tasks = {tuple(board.run.tasks): board for board in reversed(shipped)}
     return claims.papers, {
         name: by_tasks[tuple(tasks)] for name, tasks in claims.boards.items() if tuple(tasks) in by_tasks
     }
 
 
-def _seeds(*rows: Row) -> str:
+def _seeds(*rows: BoardRow) -> str:
     counts = sorted({len(row.entries) for row in rows})
     return "1 seed" if counts == [1] else f"{' and '.join(map(str, counts))} seeds"

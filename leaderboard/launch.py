@@ -6,9 +6,9 @@ from importlib import import_module
 from pathlib import Path
 from threading import Thread
 
-from clbench.errors import UserError
+from clbench.protocol.errors import UserError
 
-from .shelf import Shelf, shelf_for
+from .index import ResultIndex, index_for
 
 _OPTIONS = {
     "server.showEmailPrompt": False,
@@ -28,7 +28,7 @@ def serve(
 ) -> None:
     _check_address(host, port)
     arguments = ["shipped" if shipped else "own", *map(str, folders)]
-    Thread(target=_warm_up, args=[shelf_for(*arguments)], daemon=True).start()
+    Thread(target=_warm_up, args=[index_for(*arguments)], daemon=True).start()
 
     from streamlit.web.cli import main
 
@@ -40,9 +40,9 @@ def serve(
     main(["run", str(script), *flags, "--", *arguments], prog_name="streamlit")
 
 
-def _warm_up(shelf: Shelf) -> None:
+def _warm_up(index: ResultIndex) -> None:
     """What the first page would wait for, done while the browser starts."""
-    shelf.contents()
+    index.contents()
     import_module("pandas")
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from clbench.results.intervals import Estimate
-from clbench.results.rows import Row
+from clbench.boards.intervals import Estimate
+from clbench.boards.rows import BoardRow
 
 
 @dataclass(frozen=True)
 class Point:
-    row: Row
+    row: BoardRow
     x: Estimate
     y: Estimate
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Literal
 import pandas as pd
 import streamlit as st
 
-from clbench.results import captions, typeset
-from clbench.results.board_tables import Sheet
-from clbench.results.boards import Board
-from clbench.results.views import View
+from clbench.boards import captions, typeset
+from clbench.boards.board import Board
+from clbench.boards.tables import Sheet
+from clbench.protocol.views import View
 
 from . import address
-from .shelf import Contents
+from .index import Contents
 
 if TYPE_CHECKING:
     from altair import Chart, LayerChart

@@ -54,6 +54,7 @@ class Fusion(nn.Module):
 class AdapterFusion(Strategy):
     """Trains an adapter per task, freezes it, then trains attention over all adapters in each layer."""
 
+    version = 1
     Settings = AdapterFusionSettings
     settings: AdapterFusionSettings
     traits = Traits(kinds=("classification",), grows=True)

@@ -56,6 +56,7 @@ class Stage(nn.Module):
 class Anchor(Strategy):
     """Keeps the predictions of the base model, and of the model after each task, on their own samples."""
 
+    version = 1
     Settings = AnchorSettings
     settings: AnchorSettings
     traits = Traits(kinds=("language_modelling",))

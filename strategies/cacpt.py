@@ -48,6 +48,7 @@ class CaCptSettings(StrategySettings):
 class CaCpt(Strategy):
     """Masks the beginning of each window, and shows its title and abstract as context."""
 
+    version = 1
     Settings = CaCptSettings
     settings: CaCptSettings
     traits = Traits(kinds=("language_modelling",), shardable=True)

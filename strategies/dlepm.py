@@ -49,6 +49,7 @@ class Router(nn.Module):
 class Dlepm(LoraStack):
     """A LoRA expert per task, mixed for each example by a router, with class prototypes in the prediction."""
 
+    version = 1
     Settings = DlepmSettings
     settings: DlepmSettings
     traits = Traits(kinds=("classification",), grows=True)

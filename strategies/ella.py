@@ -16,6 +16,7 @@ class EllaSettings(LoraSettings):
 class Ella(LoraStack):
     """A new LoRA adapter per task, kept away from the weights that earlier ones changed most."""
 
+    version = 1
     Settings = EllaSettings
     settings: EllaSettings
 

@@ -38,6 +38,7 @@ class Anchor(nn.Module):
 class Ewc(Strategy):
     """Pulls each trainable weight back to where earlier tasks left it, as hard as it mattered to them."""
 
+    version = 1
     Settings = EwcSettings
     settings: EwcSettings
 

@@ -25,6 +25,7 @@ class ExpertsSettings(LoraSettings):
 class Experts(LoraStack):
     """Each task's expert trains alone and is then frozen. Frozen features choose one for each text."""
 
+    version = 1
     Settings = ExpertsSettings
     settings: ExpertsSettings
     traits = Traits(kinds=("classification",), task_id="optional", grows=True)
@@ -83,10 +84,10 @@ class Experts(LoraStack):
     def _logits(self, expert: int, features: Tensor, frozen: Tensor) -> Tensor:
         """The expert's head, and a little of the router's view, which errs on other texts."""
         task, density = self._tasks[expert], self.densities[expert]
-        # A label may allow several classes, so a class gets the odds of all the labels that allow it.
+        # A label may allow several classes, so a class sums the probabilities of the labels that allow it.
         members = membership(density.statistics.keys, task.classes_seen, features.device)
         log_members = members[:, list(task.classes)].log()
-        by_class = (density.label_odds(frozen)[:, :, None] + log_members).logsumexp(1)
+        by_class = (density.label_log_probs(frozen)[:, :, None] + log_members).logsumexp(1)
         logits = self.heads[expert](features) + self.settings.router_weight * by_class
         return self._among_all_classes(logits, task)
 
@@ -110,7 +111,7 @@ class Experts(LoraStack):
             labels = [example.classes for example in batch.examples]
             self.densities[-1].statistics.update(self._frozen_features(model, batch.inputs), labels)
         fit_covariances(self.densities, self.settings.shrinkage, self.settings.pooled_rows)
-        self.densities[-1].fix_label_odds()
+        self.densities[-1].freeze_label_scores()
 
 
 def _rows_of(inputs: Inputs, rows: Tensor) -> Inputs:

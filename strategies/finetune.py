@@ -5,3 +5,5 @@ from clbench import Strategy
 
 class Finetune(Strategy):
     """Trains all weights on one task after another, with nothing against forgetting."""
+
+    version = 1

@@ -37,6 +37,7 @@ class L2pSettings(StrategySettings):
 class L2p(Strategy):
     """Each example picks learned prompts from a pool, by how near their keys are to its frozen embedding."""
 
+    version = 1
     Settings = L2pSettings
     settings: L2pSettings
     traits = Traits(kinds=("classification",))

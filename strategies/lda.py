@@ -29,6 +29,7 @@ class LdaSettings(StrategySettings):
 class Lda(Strategy):
     """Takes no gradient step: class means and one covariance of the frozen model's features."""
 
+    version = 1
     Settings = LdaSettings
     settings: LdaSettings
     traits = Traits(kinds=("classification",))

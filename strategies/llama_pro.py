@@ -44,6 +44,7 @@ class LlamaProSettings(StrategySettings):
 class LlamaPro(Strategy):
     """Inserts copies of some blocks that start as the identity, and trains only those."""
 
+    version = 1
     Settings = LlamaProSettings
     settings: LlamaProSettings
     traits = Traits(kinds=("language_modelling",), grows=True)

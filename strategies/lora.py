@@ -17,6 +17,7 @@ class SequentialLoraSettings(LoraSettings):
 class Lora(LoraStack):
     """Trains one LoRA adapter on one task after another, over a frozen backbone."""
 
+    version = 1
     Settings = SequentialLoraSettings
     settings: SequentialLoraSettings
 

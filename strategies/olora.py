@@ -16,6 +16,7 @@ class OLoraSettings(LoraSettings):
 class OLora(LoraStack):
     """A new LoRA adapter per task, kept orthogonal to the earlier ones."""
 
+    version = 1
     Settings = OLoraSettings
     settings: OLoraSettings
 

@@ -23,6 +23,7 @@ class ReplaySettings(StrategySettings):
 class Replay(Strategy):
     """Mixes stored examples of earlier tasks, and general text, into every batch."""
 
+    version = 1
     Settings = ReplaySettings
     settings: ReplaySettings
     traits = Traits(stores_examples=True, uses_general_data=True, shardable=True)

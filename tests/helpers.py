@@ -14,13 +14,13 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from clbench import cli
-from clbench.configuration import Request
-from clbench.plan import make_plan
-from clbench.progress import Reporter
+from clbench.console.progress import Reporter
+from clbench.protocol.request import Request
 from clbench.results.schema import Cost
 from clbench.training.learner import Learner
 from clbench.training.loop import Loop
 from clbench.training.seeds import reseed
+from clbench.workflows.plan.planner import make_plan
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
@@ -108,6 +108,7 @@ class Bench:
     def __init__(self, strategy, stream, model, seed=0, **settings):
         parts = strategy.split("+") if isinstance(strategy, str) else strategy
         self.plan = make_plan(Request(parts, str(stream), str(model), seed=seed, settings=settings))
+        self.plan.load_weights()
         self.kind, self.model, self.tasks = self.plan.kind, self.plan.kind.model, self.plan.kind.tasks
         self.strategy = self.plan.strategy.parts[0]
         self.learner = Learner(

@@ -6,7 +6,8 @@ import tempfile
 from pathlib import Path
 
 from clbench.results.classification import ClassificationResult
-from clbench.results.language import LanguageResult
+from clbench.results.language_modelling import LanguageResult
+from clbench.results.migrations import MIGRATIONS
 from clbench.results.store import save_result
 
 HOSTILE = "<img src=x onerror=alert(1)> **b** [l](x) $x^2$ \\input{f} :red[r] a|b"
@@ -16,6 +17,11 @@ def _store(result_type, template, folder, strategy, seed, settings, fields):
     content = json.loads((Path(__file__).parent / "results" / "schema1" / f"{template}.json").read_bytes())
     shared = {key: value for key, value in settings.items() if "." not in key}
     own = {key.partition(".")[2]: value for key, value in settings.items() if "." in key}
+    content = MIGRATIONS[1](
+        content
+        | {key: fields[key] for key in ("tasks", "scores", "data")}
+        | {"strategy_settings": {strategy: own}}
+    )
     scored = list(fields["data"])
     words = ["clbench", "run", "--strategy", strategy, "--preset", "quick", "--seed", str(seed)]
     words += [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
@@ -26,7 +32,6 @@ def _store(result_type, template, folder, strategy, seed, settings, fields):
         "settings": content["settings"]
         | {"train_size": None, "eval_size": None, "mask_classes": False}
         | shared,
-        "strategy_settings": {strategy: own},
         "command": shlex.join(words),
         "training_loss": {task: [1.0, 0.5] for task in fields["tasks"]},
         "data_origins": dict.fromkeys(scored, fields.pop("origin", "files")),

@@ -5,7 +5,8 @@ import sys
 
 import typer
 
-from ..errors import UserError
+from clbench.protocol.errors import UserError
+
 from .check import check
 from .compare import compare
 from .export import export
@@ -40,7 +41,7 @@ def main() -> None:
     try:
         app(prog_name="clbench")
     except UserError as error:
-        from ..progress import Reporter
+        from clbench.console.progress import Reporter
 
         Reporter().say(f"Error: {error}")
         sys.exit(2)

@@ -7,7 +7,8 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from ..results.table import Table
+from clbench.results.table import Table
+
 from .run import assignment
 
 
@@ -21,20 +22,20 @@ def check(
 
     It runs on tiny built-in models and streams, and downloads nothing. The exit status is 1 if a check fails.
     """
-    from ..cache import CACHE_VARIABLE
+    from clbench.data.cache import CACHE_VARIABLE
 
     settings = dict(map(assignment, assignments or []))
     # Runs are compared bit for bit, which only a CPU promises. Tiny models only lose time to more threads.
     os.environ.update(CUDA_VISIBLE_DEVICES="", ACCELERATE_USE_CPU="true", OMP_NUM_THREADS="1")
     os.environ[CACHE_VARIABLE] = "off"  # No run may agree with another by taking its answers.
     with redirect_stdout(sys.stderr):
-        from ..check.report import check_strategy
+        from clbench.workflows.check.report import check_strategy
 
         by_kind = {
             kind.replace("_", " "): found for kind, found in check_strategy(strategy, settings).items()
         }
 
-    from ..terminal import show
+    from clbench.console.terminal import show
 
     tables, failures = [], []
     for kind, findings in by_kind.items():

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from ..errors import UserError, unknown
+from clbench.protocol.errors import UserError, unknown
 
 if TYPE_CHECKING:
-    from ..results.board_tables import Sheet
-    from ..results.boards import Board
-    from ..results.entry import Entry
-    from ..results.views import View
+    from clbench.boards.board import Board
+    from clbench.boards.entry import Entry
+    from clbench.boards.tables import Sheet
+    from clbench.protocol.views import View
 
 _MOST_SIDE_BY_SIDE = 8
 
@@ -47,11 +47,11 @@ def compare(
 
     In the terminal, a few runs are also set side by side, with the share of samples on which each is worse.
     """
-    from ..progress import Reporter
-    from ..results import captions
-    from ..results.boards import boards_of
-    from ..results.entry import read_entries
-    from ..results.store import shipped_results
+    from clbench.boards import captions
+    from clbench.boards.board import boards_of
+    from clbench.boards.entry import read_entries
+    from clbench.console.progress import Reporter
+    from clbench.results.store import shipped_results
 
     if not runs and not shipped:
         raise UserError("Name some runs, as in `clbench compare runs`, or give --shipped.")
@@ -82,8 +82,8 @@ def compare(
 
 
 def _read(runs: list[Path]) -> tuple[list["Entry"], list[str]]:
-    from ..results.entry import read_entries
-    from ..results.store import find_results
+    from clbench.boards.entry import read_entries
+    from clbench.results.store import find_results
 
     files: dict[Path, Path] = {}
     empty = []
@@ -105,17 +105,17 @@ def _holding(boards: list["Board"], pair: tuple[str, str] | None) -> list["Board
 
 
 def _sheet(board: "Board", title: str, view: "View", pair: tuple[str, str] | None) -> "Sheet":
-    from ..results.board_tables import head_to_head, standings
+    from clbench.boards.tables import head_to_head, standings
 
     if pair:
         first, second = filter(None, map(board.row, pair))
         return head_to_head(title, board, first, second, view)
-    return standings(title, board.places(view), view)
+    return standings(title, board.standings(view), view)
 
 
 def _print(sections: list[tuple["Sheet", list[str]]], form: Format) -> None:
-    from ..results import typeset
-    from ..terminal import show
+    from clbench.boards import typeset
+    from clbench.console.terminal import show
 
     if form == Format.TERMINAL:
         for sheet, notes in sections:
@@ -128,11 +128,11 @@ def _print(sections: list[tuple["Sheet", list[str]]], form: Format) -> None:
 
 
 def _print_side_by_side(entries: list["Entry"]) -> None:
-    from ..results.boards import protocol
-    from ..results.side_by_side import side_by_side
-    from ..results.store import load_result
-    from ..terminal import show
+    from clbench.boards.board import protocol
+    from clbench.boards.side_by_side import side_by_side
+    from clbench.console.terminal import show
+    from clbench.results.store import load_result
 
-    if 0 < len(entries) <= _MOST_SIDE_BY_SIDE and len({type(entry.facts) for entry in entries}) == 1:
+    if 0 < len(entries) <= _MOST_SIDE_BY_SIDE and len({entry.run.kind for entry in entries}) == 1:
         results = [load_result(entry.path) for entry in entries]
-        show(*side_by_side(results, [protocol(entry.facts) for entry in entries]))
+        show(*side_by_side(results, [protocol(entry.run) for entry in entries]))

@@ -14,8 +14,8 @@ def export(
     ] = None,
 ) -> None:
     """Write a run's trained model for use elsewhere."""
-    from ..export import exporter
-    from ..terminal import show
+    from clbench.console.terminal import show
+    from clbench.workflows.export import exporter
 
     is_classifier = exporter.export(run, folder.expanduser(), strategy or ())
     loader = (

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..errors import UserError
+from clbench.protocol.errors import UserError
 
 
 def leaderboard(

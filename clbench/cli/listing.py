@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ..errors import UserError
-from ..results.table import Table
+from clbench.protocol.errors import UserError
+from clbench.results.table import Table
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -11,13 +11,13 @@ if TYPE_CHECKING:
 
 def list_all() -> None:
     """Show the strategies, their settings, and the built-in streams."""
-    from ..terminal import show
+    from clbench.console.terminal import show
 
     show([*_strategies(), _shared_settings(), _streams()], [])
 
 
 def _strategies() -> list[Table]:
-    from ..strategy.registry import available, find
+    from clbench.workflows.plan.registry import available, find
 
     strategies, settings = [], []
     for name in available():
@@ -36,7 +36,7 @@ def _strategies() -> list[Table]:
 
 
 def _shared_settings() -> Table:
-    from ..settings import RunSettings
+    from clbench.protocol.settings import RunSettings
 
     return Table("Shared settings (--set KEY=VALUE)", ["key", "default", "meaning"], _settings(RunSettings))
 
@@ -54,7 +54,7 @@ def _typed(value: Any) -> str:
 
 
 def _streams() -> Table:
-    from ..data.streams import built_in_streams, find_stream
+    from clbench.data.streams import built_in_streams, find_stream
 
     specs = [find_stream(name, []).spec for name in built_in_streams()]
     rows = [[spec.name, ", ".join(spec.task_names()), spec.description] for spec in specs]

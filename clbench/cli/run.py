@@ -1,8 +1,6 @@
 """`clbench run`."""
 
-import ctypes
 import os
-import platform
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -10,9 +8,8 @@ from typing import Annotated
 
 from typer import Option
 
-from ..errors import UserError
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+from clbench.protocol.errors import UserError
+from clbench.workflows.run.allocator import reuse_freed_memory
 
 
 def run(
@@ -51,9 +48,9 @@ def run(
     settings = dict(map(assignment, assignments or []))
     reuse_freed_memory()
     with redirect_stdout(sys.stderr):  # A strategy's own prints must not get into the JSON.
-        from .. import runner
+        from clbench.workflows.run import api
 
-        result = runner.run(
+        result = api.run(
             strategy,
             stream,
             model=model,
@@ -70,9 +67,9 @@ def run(
             overwrite=overwrite,
         )
 
-    from ..results.store import to_json
-    from ..results.table import Table
-    from ..terminal import show
+    from clbench.console.terminal import show
+    from clbench.results.store import to_json
+    from clbench.results.table import Table
 
     if os.environ.get("RANK", "0") != "0":
         return  # Of the processes of one run, the first prints.
@@ -88,14 +85,3 @@ def assignment(text: str) -> tuple[str, str]:
     if not (key and equals):
         raise UserError(f"--set takes KEY=VALUE, such as lr=1e-4, not '{text}'.")
     return key, value.strip()
-
-
-def reuse_freed_memory() -> None:
-    """glibc hands large blocks back to the system, so each step would fault its tensors in anew.
-
-    This affects the whole process, which is why the command does it and the library does not.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL("libc.so.6")
-        libc.mallopt(_M_MMAP_THRESHOLD, 2**28)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ..errors import UserError
+from clbench.protocol.errors import UserError
+
 from .run import assignment
 
 if TYPE_CHECKING:
-    from ..sweep.spec import Sweep
+    from clbench.workflows.sweep.spec import Sweep
 
 Many = list[str] | None
 
@@ -51,10 +52,11 @@ def sweep(
 
     Finished runs are skipped, so a sweep that was stopped continues when the same command is given again.
     """
-    from ..progress import Reporter
-    from ..sweep import driver, local, report
-    from ..sweep.slurm import check_slurm, run_on_slurm
-    from ..terminal import show
+    from clbench.console.progress import Reporter
+    from clbench.console.terminal import show
+    from clbench.workflows.run.many import run_many, share_out
+    from clbench.workflows.sweep import driver, report
+    from clbench.workflows.sweep.slurm import check_slurm, run_on_slurm
 
     settings: dict[str, list[str]] = {}
     for key, value in map(assignment, assignments or []):
@@ -80,7 +82,7 @@ def sweep(
 
     out, reporter = out.expanduser().absolute(), Reporter()
     with redirect_stdout(sys.stderr):  # A strategy's own prints must not get among the tables.
-        from ..sweep.planning import local_hardware, plan_jobs
+        from clbench.workflows.sweep.planning import local_hardware, plan_jobs
 
         planned = plan_jobs(spec, file.expanduser().absolute().parent if file else Path.cwd(), out, only)
     if dry_run:
@@ -89,7 +91,7 @@ def sweep(
     launch: driver.Launcher = (
         partial(run_on_slurm, at_once=jobs, threads=threads, options=options, reporter=reporter)
         if slurm
-        else partial(local.run_locally, slots=local.share_out(jobs, threads, *local_hardware()))
+        else partial(run_many, slots=share_out(jobs, threads, *local_hardware()))
     )
     try:
         succeeded = driver.finish(planned, out, launch, spec.tune, reporter)
@@ -101,7 +103,7 @@ def sweep(
 
 
 def _spec(file: Path | None, flags: dict[str, Any], data_dirs: list[Path]) -> "Sweep":
-    from ..sweep.spec import checked, read_sweep
+    from clbench.workflows.sweep.spec import checked, read_sweep
 
     if file and flags:
         raise UserError(f"With a sweep file, `{next(iter(flags))}` belongs in the file, not in a flag.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit
 
-from ..errors import UserError
+from clbench.protocol.errors import UserError
 
 _MOST_SHOWN = 10
 
@@ -19,9 +19,9 @@ def verify(
 
     The exit status is 1 if a result contradicts itself, and 2 if one cannot be read.
     """
-    from ..results.store import RESULT_FILE, find_results, load_result
-    from ..results.verify import contradictions
-    from ..terminal import make_console, plain
+    from clbench.console.terminal import make_console, plain
+    from clbench.results.store import RESULT_FILE, find_results, load_result
+    from clbench.results.verify import contradictions
 
     def results_in(run: Path) -> list[Path]:
         try:

@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from ..errors import UserError
+from clbench.protocol.errors import UserError
+
 from .labels import NO_LABEL
 from .rows import Row
 from .sources import Source, Split
@@ -16,7 +17,7 @@ from .spool import Spool
 
 def split_by_class(source: Source, names: list[str]) -> list[Source]:
     """A task for each name, with equally many classes in a fixed, shuffled order. Reads the source once."""
-    if not source.labelled:
+    if "label" not in source.parts:
         raise UserError(f"Task '{source.name}' has no label column, so it cannot be split by class.")
     train = _ByLabel(source.train)
     test = None if source.test is None else _ByLabel(source.test)

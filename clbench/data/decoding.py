@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bs4.dammit import UnicodeDammit
 
-from ..errors import UserError
+from clbench.protocol.errors import UserError
 
 MAX_WHOLE_FILE_BYTES = 512 * 2**20
 _CODE_FENCE = re.compile(r"\A\s*```\w*\n(.*\n)```\s*\Z", re.DOTALL)

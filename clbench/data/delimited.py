@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import UserError
+from clbench.protocol.errors import UserError
+
 from .decoding import MAX_WHOLE_FILE_BYTES
 
 HEADER_SEARCH_LINES = 50

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UserError
+from clbench.protocol.errors import UserError
+
 from .formats import Record
 from .rows import clean_text
 from .spec import TaskSpec

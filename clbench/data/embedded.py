@@ -13,7 +13,8 @@ from importlib import metadata
 from pathlib import Path
 from xml.etree import ElementTree
 
-from ..errors import UserError
+from clbench.protocol.errors import UserError
+
 from .rows import Row
 
 _MIN_DOCUMENT_CHARACTERS = 400

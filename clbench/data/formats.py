@@ -10,7 +10,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..errors import UserError, first_line
+from clbench.protocol.errors import UserError, first_line
+
 from .decoding import read_text
 from .delimited import read_delimited
 

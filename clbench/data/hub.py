@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from ..errors import UserError, first_line
+from clbench.protocol.errors import UserError, first_line
+
 from .formats import Record
 from .spec import TaskSpec
 

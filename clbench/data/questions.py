@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import UserError
+from clbench.protocol.errors import UserError
+
 from .formats import Reading, Record, read_records
 from .rows import clean_text
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from .decoding import unix_line_ends
 
+_ALWAYS_HASHED = ("text", "title", "abstract", "pair", "label")
+
 
 class Row(NamedTuple):
     text: str
@@ -20,8 +22,11 @@ class Row(NamedTuple):
         return int.from_bytes(hashlib.sha256(words.encode()).digest()[:8])
 
     def digest(self) -> bytes:
-        """Identifies the exact content."""
-        return hashlib.sha256("\0".join(self).encode()).digest()
+        """Identifies the exact content. Any further part counts only if filled, so it changes no old hash."""
+        parts = self._asdict()
+        cells = [parts.pop(name) for name in _ALWAYS_HASHED]
+        cells += [f"{name}={cell}" for name, cell in parts.items() if cell]
+        return hashlib.sha256("\0".join(cells).encode()).digest()
 
 
 def clean_text(cell: Any) -> str:

@@ -3,15 +3,17 @@
 import hashlib
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import UserError
-from ..settings import RunSettings
+from clbench.protocol.errors import UserError
+from clbench.protocol.kinds import KindDescription
+from clbench.protocol.settings import RunSettings
+
 from .labels import NO_LABEL
 from .rows import Row
 from .sources import Source
@@ -26,9 +28,9 @@ HUB_SAMPLE = 50_000
 class Rows:
     """The chosen rows of a split in their fixed order, kept on disk."""
 
-    def __init__(self, source: Iterable[Row], positions: NDArray[np.int64], labelled: bool) -> None:
+    def __init__(self, source: Iterable[Row], positions: NDArray[np.int64], parts: Sequence[str]) -> None:
         in_file_order = np.sort(positions)
-        self._spool = Spool(_used_parts(row, labelled) for row in _rows_at(source, in_file_order))
+        self._spool = Spool(_used_parts(row, parts) for row in _rows_at(source, in_file_order))
         self._order = np.searchsorted(in_file_order, positions)
 
     def __len__(self) -> int:
@@ -84,9 +86,9 @@ class _Index:
         return self.position[np.argsort(rank / class_size, kind="stable")[:cap]]
 
 
-def select(source: Source, settings: RunSettings, labelled: bool, notes: list[str]) -> Selection:
+def select(source: Source, settings: RunSettings, kind: KindDescription, notes: list[str]) -> Selection:
     """A document gives at least one window, so a cap on windows is a cap on rows too."""
-    on_validation = settings.eval_split == "validation"
+    on_validation, labelled = settings.eval_split == "validation", "label" in kind.columns
     train_limit, test_limit = _rows_to_read(source, settings)
     train_rows = partial(source.train, train_limit)
     test_rows = None if source.test is None else partial(source.test, test_limit)
@@ -112,8 +114,8 @@ def select(source: Source, settings: RunSettings, labelled: bool, notes: list[st
     return Selection(
         source.name,
         source.origin,
-        Rows(train_rows(), train.first(settings.train_size), labelled),
-        Rows(scored_rows(), scored.first(settings.eval_size), labelled),
+        Rows(train_rows(), train.first(settings.train_size), kind.columns),
+        Rows(scored_rows(), scored.first(settings.eval_size), kind.columns),
     )
 
 
@@ -182,6 +184,6 @@ def _rows_at(rows: Iterable[Row], positions: NDArray[np.int64]) -> Iterator[Row]
         yield next(row for position, row in remaining if position == wanted)
 
 
-def _used_parts(row: Row, labelled: bool) -> Row:
+def _used_parts(row: Row, parts: Sequence[str]) -> Row:
     """Drops what this kind of task ignores, so that an unused column cannot change the fingerprint."""
-    return row._replace(title="", abstract="") if labelled else row._replace(pair="", label="")
+    return Row(**{part: getattr(row, part) for part in parts})

@@ -7,7 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
-from ..errors import UserError
+from clbench.protocol.errors import UserError
+
 from .documents import join_blocks, without_title
 from .embedded import load_embedded
 from .formats import Reading, Record, class_names, read_records
@@ -31,7 +32,8 @@ class Source:
     """`embedded`, `files`, `hub` or `data-dir`."""
     train: Split
     test: Split | None
-    labelled: bool
+    parts: frozenset[str]
+    """The parts of a row for which its training data has a column."""
     streamed: bool = False
     """Whether a split gives its first rows, and reads no further, rather than a sample."""
 
@@ -66,7 +68,7 @@ def open_source(task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: 
             for column, part in _NEAR_MISSES.items()
             if column in table.columns and getattr(task.columns, part) not in table.columns
         ]
-    labelled = any(task.columns.label in table.columns for table in train)
+    parts = frozenset(part for table in train for part in task.columns.parts_among(table.columns))
     if task.streaming or task.blocks:
         train, test = ([_Documents(tables, task)] if tables else [] for tables in splits)
     return Source(
@@ -74,7 +76,7 @@ def open_source(task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: 
         origin,
         lambda at_most: _rows(train, task, at_most, notes),
         (lambda at_most: _rows(test, task, at_most, [])) if test else None,
-        labelled,
+        parts,
         task.streaming,
     )
 

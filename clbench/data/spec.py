@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from ..errors import unknown
-from ..settings import PRESETS
+from clbench.protocol.errors import unknown
+from clbench.protocol.kinds import KINDS
+from clbench.protocol.settings import PRESETS
+
 from .embedded import CORPORA
 
 STREAM_SCHEMA = 1
@@ -29,6 +31,12 @@ def _known_encoding(name: str) -> str:
     except LookupError as error:
         raise ValueError("not a known text encoding") from error
     return codecs.lookup(name).name
+
+
+def _known_kind(name: str) -> str:
+    if name not in KINDS:
+        raise ValueError(str(unknown("kind", name, KINDS)))
+    return name
 
 
 Name = Annotated[str, AfterValidator(plain_name), Field(min_length=1)]
@@ -64,6 +72,9 @@ class Columns(Section):
     def wanted(self) -> frozenset[str]:
         return frozenset([*self.text, *self.title, self.abstract, self.pair, self.label])
 
+    def parts_among(self, columns: set[str]) -> set[str]:
+        return {part for part, names in self if columns.intersection(_as_list(names))}
+
     def required(self) -> set[str]:
         """The text, and whatever the stream file maps by name."""
         return {name for part in self.model_fields_set | {"text"} for name in _as_list(getattr(self, part))}
@@ -78,6 +89,7 @@ class Blocks(Section):
 
 class TaskSpec(Section):
     name: Name
+    role: Literal["task", "probe"] = "task"
     train: Names = []
     test: Names = []
     """Files; or, with `hub`, the names of splits."""
@@ -97,6 +109,11 @@ class TaskSpec(Section):
     only: Names = []
     skip: Names = []
     split_by_class: int | None = Field(default=None, gt=0, le=1000)
+
+    @property
+    def is_probe(self) -> bool:
+        """Whether it is general text, in a kind of task that scores any."""
+        return self.role == "probe" or self.name.casefold() == PROBE
 
     def block_columns(self) -> frozenset[str]:
         return frozenset(self.blocks.model_dump().values() if self.blocks else ())
@@ -130,7 +147,7 @@ class StreamSpec(Section):
     name: Name
     version: str = "1"
     description: str = ""
-    kind: Literal["language_modelling", "classification"] | None = None
+    kind: Annotated[str, AfterValidator(_known_kind)] | None = None
     headline: Literal["task_agnostic", "task_aware"] = "task_agnostic"
     tasks: list[TaskSpec] = Field(min_length=1)
     presets: dict[str, dict[str, str]] = {}

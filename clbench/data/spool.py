@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Iterable
 from typing import Any
 
-from ..errors import UserError
+from clbench.protocol.errors import UserError
 
 _IN_MEMORY_BYTES = 2**20  # Small spools need no file, so many tasks do not run out of file descriptors.
 

@@ -9,11 +9,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..errors import UserError, explain, unknown
+from clbench.protocol.errors import UserError, explain, unknown
+
 from .class_split import split_by_class
 from .formats import READERS
 from .sources import Source, open_source
-from .spec import STREAM_SCHEMA, StreamSpec, plain_name
+from .spec import PROBE, STREAM_SCHEMA, StreamSpec, plain_name
 from .yaml_file import read_yaml
 
 _YAML = (".yaml", ".yml")
@@ -68,7 +69,7 @@ def find_stream(name: str, notes: list[str]) -> Stream:
         if path.suffix.lower() in _YAML and path.is_file():
             return Stream(StreamSpec.model_validate(_describe_file(path)), path.parent, name in built_in)
         if path.is_dir():
-            tasks = _tasks_in(path, notes)
+            tasks = [task | {"role": _role(task["name"])} for task in _tasks_in(path, notes)]
             return Stream(StreamSpec.model_validate({"name": path.resolve().name, "tasks": tasks}), path)
         only_task = {"name": path.stem, "train": path.name}
         return Stream(StreamSpec.model_validate({"name": path.stem, "tasks": [only_task]}), path.parent)
@@ -88,6 +89,10 @@ def _describe_file(path: Path) -> dict[str, Any]:
     if str(content.get("schema") or STREAM_SCHEMA) != str(STREAM_SCHEMA):
         raise UserError(f"{path} has schema {content['schema']}; this clbench reads schema {STREAM_SCHEMA}.")
     return content | {"name": content.get("name") or path.stem}
+
+
+def _role(name: str) -> str:
+    return "probe" if name.casefold().startswith(f"{PROBE}-") else "task"
 
 
 def _tasks_in(folder: Path, notes: list[str]) -> list[dict[str, Any]]:

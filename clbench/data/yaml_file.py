@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 
 import yaml
 
-from ..errors import UserError
+from clbench.protocol.errors import UserError
+
 from .decoding import read_text
 
 MAX_BYTES = 2**20

@@ -1,9 +1,9 @@
-"""The kinds of task. They differ in examples, head, loss and scoring, and in nothing else."""
+"""A subpackage for each kind of task: its examples, head, loss and scoring, and a toy for `clbench check`."""
+
+from importlib import import_module
 
 from .base import Kind
-from .classification import Classification
-from .language import LanguageModelling
 
-__all__ = ["KINDS", "Classification", "Kind", "LanguageModelling"]
 
-KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (LanguageModelling, Classification)}
+def kind_class(name: str) -> type[Kind]:
+    return import_module(f".{name}", __name__).KIND

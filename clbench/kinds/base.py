@@ -1,25 +1,28 @@
 """All that the loop and the runner know about a kind of task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import torch
 from torch import Tensor
 
-from ..data.selection import Rows, Selection
-from ..errors import UserError
-from ..examples import NO_EXAMPLES, Example, Examples, TaskInfo, on_disk
-from ..model import Batch, Inputs, Model, Output
-from ..pretrained import Pretrained
-from ..results.schema import Result
-from ..settings import RunSettings
-from ..team import Team
+from clbench.data.examples import NO_EXAMPLES, Example, Examples, TaskInfo, on_disk
+from clbench.data.selection import Rows, Selection
+from clbench.models.model import Batch, Inputs, Model, Output
+from clbench.models.pretrained import Pretrained
+from clbench.protocol.errors import UserError
+from clbench.protocol.kinds import KindDescription
+from clbench.protocol.settings import RunSettings
+from clbench.results.schema import ModelRecord, Result
 
 _SORTED_TOGETHER = 2048
+
+Item = TypeVar("Item")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,6 @@ class Task:
 class Predictor(Protocol):
     """The model under its strategy, for scoring."""
 
-    team: Team
-
     @property
     def task_id_use(self) -> str: ...
 
@@ -41,46 +42,66 @@ class Predictor(Protocol):
 
     def autocast(self) -> AbstractContextManager[object]: ...
 
+    def map(self, work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
+        """Shares the work among the run's processes. Each gets every result, in order."""
+
+
+class Toy(Protocol):
+    """A tiny model of this kind, and what `clbench check` needs to know to train and question it."""
+
+    epochs: int
+
+    def model(self, shape: dict[str, Any], tokenizer: Any, word_topics: Tensor) -> Any:
+        """With random weights. `word_topics` numbers the topic of each token, with -1 for special ones."""
+
+    def inputs(self, token_ids: Tensor, real: Tensor) -> tuple[Inputs, list[int]]:
+        """With the number of rows of logits that each text gets."""
+
+    def learning(self, result: Result) -> tuple[bool, str]:
+        """Whether the tasks were learned, and the figure that shows it."""
+
 
 class Kind(ABC):
     """One run's model and tokenised tasks, with the rules of their kind."""
 
-    name: ClassVar[str]
-    labelled: ClassVar[bool]
-    has_probe: ClassVar[bool]
-    unit: ClassVar[str]
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]]
-    auto_class: ClassVar[Any]
+    description: ClassVar[KindDescription]
     model_type: ClassVar[type[Model]]
-    result_type: ClassVar[type[Result]]
+    toy: ClassVar[Toy]
 
     model: Model
+    """Until `load_weights`, its weights have shapes but no values."""
+    record: ModelRecord
+    """From `load_weights` on."""
     tasks: list[Task]
 
-    def __init__(self, pretrained: Pretrained, settings: RunSettings) -> None:
+    def __init__(self, pretrained: Pretrained, settings: RunSettings, device: str = "meta") -> None:
         self.pretrained = pretrained
-        self.model = self.model_type(pretrained.backbone, pretrained.tokenizer)
+        self.model = self.model_type(pretrained.empty_backbone(device), pretrained.tokenizer)
         self.settings = settings
         if settings.max_length > self.model.max_positions:
             raise UserError(
-                f"max_length is {settings.max_length}, but {pretrained.record.name} "
+                f"max_length is {settings.max_length}, but {pretrained.name} "
                 f"takes at most {self.model.max_positions} tokens."
             )
 
     @classmethod
     @abstractmethod
-    def load(cls, model_name: str, as_saved: bool = False) -> Pretrained:
-        """Loads the model, or refuses one that cannot serve this kind."""
+    def open_model(cls, name: str) -> Pretrained:
+        """Reads the configuration and tokenizer, or refuses a model that cannot serve this kind."""
+
+    def load_weights(self) -> None:
+        backbone, self.record = self.pretrained.load(as_saved=self.settings.shard)
+        self.model = self.model_type(backbone, self.pretrained.tokenizer)
 
     @abstractmethod
-    def read(self, selections: Sequence[Selection], notes: list[str]) -> None:
-        """Makes the tasks. `selections` ends with the probe, for a kind that has one."""
+    def read(self, tasks: Sequence[Selection], general: Sequence[Selection], notes: list[str]) -> None:
+        """Tokenises the chosen rows of the tasks and of the general probes."""
 
     def grow(self, task: TaskInfo) -> None:  # noqa: B027 - only some heads grow
         """Makes room in the head for a new task."""
 
     def general_text(self) -> Examples:
-        """The probe's training split, where there is a probe."""
+        """General text that a strategy may train on, where the stream has any."""
         return NO_EXAMPLES
 
     def metadata(self, text: str) -> tuple[int, ...]:
@@ -95,11 +116,8 @@ class Kind(ABC):
     def collate(self, examples: Sequence[Example]) -> Batch: ...
 
     @abstractmethod
-    def losses(self, output: Output, batch: Batch) -> Tensor:
-        """The unweighted loss of each target."""
-
     def weighted_loss(self, output: Output, batch: Batch, weights: Tensor) -> Tensor:
-        return (self.losses(output, batch) * weights).sum()
+        """The sum over the batch's targets."""
 
     @abstractmethod
     def scored_after(self, tasks_done: int) -> list[Task]:
@@ -126,8 +144,8 @@ class Kind(ABC):
                 yield [position for position, _ in rows], self.collate([example for _, example in rows])
 
     def tokenised(self, examples: Iterable[Example], rows: Rows, *depends_on: object) -> Examples:
-        source = (self.name, self.pretrained.record.fingerprint, self.settings.max_length, rows.fingerprint())
-        return on_disk(examples, (*source, *depends_on))
+        source = (self.description.name, self.pretrained.weightless_fingerprint, self.settings.max_length)
+        return on_disk(examples, (*source, rows.fingerprint(), *depends_on))
 
     def padded(self, rows: Sequence[Sequence[float]], fill: float = 0) -> Tensor:
         width = max(map(len, rows))

@@ -1,15 +1,21 @@
 """Results of classification."""
 
+import struct
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from statistics import fmean
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from clbench.protocol.views import TASK_AGNOSTIC, TASK_AWARE, View
+
 from . import metrics
+from .outcome import Outcome, Samples
 from .record import Record
-from .schema import Result
+from .schema import Result, at_task_ends
 from .table import Table, number
 
 
@@ -24,6 +30,15 @@ class Truth(Record):
     def hits(self, predictions: list[int]) -> list[bool]:
         right = list(self.labels.values())
         return [predicted in right[label] for predicted, label in zip(predictions, self.rows, strict=True)]
+
+    def samples(self, predictions: list[int]) -> Samples:
+        """A right answer is worth 100."""
+        if len(predictions) != len(self.rows):
+            raise ValueError("its scores do not cover its data")
+        most = max(map(len, self.labels.values()))
+        right = np.array([(classes * most)[:most] or [-1] * most for classes in self.labels.values()])
+        hits = (right[_integers(self.rows)] == _integers(predictions)[:, None]).any(1)
+        return Samples.of(hits.view(np.uint8) * 100, np.ones(len(hits), np.uint8))
 
     def accuracy(self, predictions: list[int]) -> float:
         return 100 * fmean(self.hits(predictions))
@@ -89,7 +104,7 @@ class ClassificationMetrics(AccuracyMetrics):
 
 
 class ClassificationResult(Result):
-    """Matrices have a row after each task and a column per task; the cells of unseen tasks are null."""
+    """Matrices have a row for each stage and a column per task; the cells of unseen tasks are null."""
 
     kind: Literal["classification"]
     metrics: ClassificationMetrics
@@ -99,9 +114,11 @@ class ClassificationResult(Result):
     classes: list[str]
     truth: dict[str, Truth]
 
+    per_example_fields: ClassVar = (*Result.per_example_fields, "truth")
+
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        expected = [self.tasks[: done + 1] for done in range(len(self.tasks))]
+        expected = [self.tasks[: stage.tasks_done + (stage.step is not None)] for stage in self.stages]
         if [list(stage) for stage in self.scores] != expected or list(self.truth) != self.tasks:
             raise ValueError("its scores do not cover its tasks")
         return self
@@ -123,24 +140,23 @@ class ClassificationResult(Result):
             "task_aware_accuracy": matrix("task_aware", Truth.accuracy),
             "task_aware_macro_f1": matrix("task_aware", Truth.macro_f1),
         }
-        matrices: dict[str, Any] = {name: _square(rows) for name, rows in found.items()}
+        matrices: dict[str, Any] = {name: _padded(rows, len(truth)) for name, rows in found.items()}
         if routing := [predictions.routing for predictions in stages[-1].values() if predictions.routing]:
             matrices["routing"] = routing
-        agnostic = AccuracyMetrics.of(found["accuracy"], found["macro_f1"])
-        aware = AccuracyMetrics.of(found["task_aware_accuracy"], found["task_aware_macro_f1"])
+        ends = {name: at_task_ends(fields["stages"], rows) for name, rows in found.items()}
+        agnostic = AccuracyMetrics.of(ends["accuracy"], ends["macro_f1"])
+        aware = AccuracyMetrics.of(ends["task_aware_accuracy"], ends["task_aware_macro_f1"])
         summary = ClassificationMetrics(**agnostic.model_dump(), task_aware=aware)
         return cls(**fields, matrices=matrices, metrics=summary)
 
+    def views(self) -> tuple[View, ...]:
+        return (TASK_AWARE, TASK_AGNOSTIC) if self.headline_view == "task_aware" else super().views()
+
+    def _metrics_in(self, view: View) -> AccuracyMetrics:
+        return self.metrics.task_aware if view.tells_task else self.metrics
+
     def tables(self) -> list[Table]:
-        views = [
-            ("task-agnostic", "accuracy", self.metrics),
-            ("task-aware", "task_aware_accuracy", self.metrics.task_aware),
-        ]
-        if self.headline_view == "task_aware":
-            views.reverse()
-        tables = [
-            self._matrix_table(f"Accuracy, {view} (%)", name) for view, name, of in views if of.fa is not None
-        ]
+        tables = [self._matrix_table(view) for view in self.views() if self._metrics_in(view).fa is not None]
         if routing := self.matrices.get("routing"):
             rows = [
                 [task, *(f"{share:.1%}" for share in row)]
@@ -149,23 +165,23 @@ class ClassificationResult(Result):
             tables.append(
                 Table("Routing: share of each route", ["", *map(str, range(1, len(routing[0]) + 1))], rows)
             )
-        summary = [[view, *values.cells().values()] for view, _, values in views]
+        summary = [[view.name, *self._metrics_in(view).cells().values()] for view in self.views()]
         return [*tables, Table("Metrics (%)", ["", *self.metrics.cells()], summary)]
 
-    def _headline_matrix(self) -> str:
-        aware = self.headline_view == "task_aware" or self.metrics.fa is None
-        return "task_aware_accuracy" if aware else "accuracy"
-
-    def _matrix_table(self, title: str, name: str) -> Table:
-        rows = [
-            [f"after {t}", *map(number, row)] for t, row in zip(self.tasks, self.matrices[name], strict=True)
-        ]
-        return Table(title, ["", *self.tasks], rows, {(j, j + 1) for j in range(len(self.tasks))})
+    def _matrix_table(self, view: View) -> Table:
+        matrix = zip(self.stages, self.matrices[view.matrix], strict=True)
+        rows = [[stage.name, *map(number, row)] for stage, row in matrix]
+        just_trained = {
+            (row, stage.tasks_done) for row, stage in enumerate(self.stages) if stage.step is None
+        }
+        return Table(f"Accuracy, {view.name} (%)", ["", *self.tasks], rows, just_trained)
 
     def headline(self) -> dict[str, str]:
-        agnostic = {f"{name}, task-agnostic": cell for name, cell in self.metrics.cells().items()}
-        aware = {f"{name}, task-aware": cell for name, cell in self.metrics.task_aware.cells().items()}
-        return aware | agnostic if self.headline_view == "task_aware" else agnostic | aware
+        return {
+            f"{name}, {view.name}": cell
+            for view in self.views()
+            for name, cell in self._metrics_in(view).cells().items()
+        }
 
     def final_errors(self) -> dict[str, list[float]]:
         return {
@@ -174,6 +190,66 @@ class ClassificationResult(Result):
             if (rows := getattr(predictions, self.headline_view))
         }
 
+    def outcomes(self) -> dict[str, Outcome]:
+        shares, found = dict.fromkeys(self.tasks, 1 / len(self.tasks)), {}
+        for view in self.views():
+            if (of := self._metrics_in(view)).fa is not None:
+                samples = {
+                    task: self.truth[task].samples(p.task_aware if view.tells_task else p.task_agnostic or [])
+                    for task, p in self.scores[-1].items()
+                }
+                # BWT is the last row less the diagonal, over all tasks but the last.
+                learned = of.fa - (of.bwt or 0) * (1 - 1 / len(self.tasks))
+                figures = {"fa": of.fa, "fm": of.fm, "avg_acc": of.avg_acc, "learned": learned}
+                found[view.name] = Outcome(figures, samples, shares)
+        return found
 
-def _square(matrix: list[list[float]]) -> list[list[float | None]]:
-    return [[*row, *[None] * (len(matrix) - len(row))] for row in matrix]
+    def feature_points(self) -> list[dict[str, Any]]:
+        return [
+            {"x": x, "y": y, "task": task, "label": list(truth.labels)[label]}
+            for task, truth in self.truth.items()
+            for (x, y), label in zip(self.scores[-1][task].tsne or [], truth.rows, strict=False)
+        ]
+
+    def score_faults(self) -> Iterator[str]:
+        own = {
+            task: {c for right in truth.labels.values() for c in right} for task, truth in self.truth.items()
+        }
+        numbered = sorted(set().union(*own.values()))
+        if numbered != list(range(len(self.classes))):
+            yield f"classes has {len(self.classes)} names, but truth uses the classes {numbered!r:.80}"
+        for task, truth in self.truth.items():
+            if (stored := self.data[task].eval_examples) != len(truth.rows):
+                yield f"data.{task}.eval_examples is {stored}, but its truth has {len(truth.rows)}"
+            if not set(truth.rows) <= set(range(len(truth.labels))):
+                yield f"truth.{task}.rows has a label that truth.{task}.labels lacks"
+        use = self.traits["task_id"]
+        for index, stage in enumerate(self.scores):
+            seen = set().union(*(own[task] for task in stage))
+            for task, predictions in stage.items():
+                where, rows = f"scores[{index}].{task}", len(self.truth[task].rows)
+                agnostic, aware = predictions.task_agnostic, predictions.task_aware
+                if (agnostic is None) != (use == "required"):
+                    yield f"{where}.task_agnostic does not fit traits.task_id, which is '{use}'"
+                for view, values, allowed in (
+                    ("task_agnostic", agnostic, seen),
+                    ("task_aware", aware, own[task]),
+                ):
+                    if values is not None and len(values) != rows:
+                        yield f"{where}.{view} has {len(values)} predictions for {rows} rows"
+                    if stray := set(values or ()) - allowed:
+                        yield f"{where}.{view} predicts class {min(stray)}, which was not among the choices"
+                # Both views then come from the same logits, so a winner within the task wins in both.
+                within = set(aware)
+                if use == "ignored" and any(
+                    a != b and a in within for a, b in zip(agnostic or (), aware, strict=False)
+                ):
+                    yield f"{where}: its two views disagree in a way that the same logits cannot"
+
+
+def _integers(values: list[int]) -> NDArray[np.int64]:
+    return np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64)  # Faster than NumPy reads a list.
+
+
+def _padded(matrix: list[list[float]], width: int) -> list[list[float | None]]:
+    return [[*row, *[None] * (width - len(row))] for row in matrix]

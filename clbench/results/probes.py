@@ -47,10 +47,6 @@ class ProbeScore(Record):
         return next(name for name in (*_HEADLINE_METRICS, *self.metrics) if name in self.metrics)
 
 
-def stage_name(tasks: Sequence[str], done: int) -> str:
-    return f"after {tasks[done - 1]}" if done else "base model"
-
-
 def probe_cells(stage: Mapping[str, ProbeScore]) -> dict[str, str]:
     return {
         f"{name} ({score.headline}, n={score.rows})": score.metrics[score.headline].cell()

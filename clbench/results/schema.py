@@ -1,20 +1,27 @@
 """What every `result.json` holds, whatever its kind of task."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from ..errors import unknown
-from .probes import ProbeScore, stage_name
+from clbench.protocol.errors import unknown
+from clbench.protocol.identity import Code, flat_settings
+from clbench.protocol.kinds import KINDS, KindDescription
+from clbench.protocol.views import View
+
+from .outcome import Outcome
+from .probes import ProbeScore
 from .record import Record
+from .stages import Stage
 from .table import Table, number
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-RESULT_SCHEMA = 1
+RESULT_SCHEMA = 2
 
 
 class Cost(Record):
@@ -58,6 +65,8 @@ class TaskSize(Record):
     train_tokens: int
     eval_examples: int
     eval_tokens: int
+    fingerprint: str | None = None
+    """A hash of its chosen rows; None in a result of schema 1."""
 
 
 class Result(Record):
@@ -71,11 +80,17 @@ class Result(Record):
     preset: str
     seed: int
     tasks: list[str] = Field(min_length=1)
+    general: list[str]
+    """The general probes, which are scored like tasks and never trained."""
+    stages: list[Stage]
+    """One for each item of `scores`."""
     metrics: Any
     cost: Cost
     overrides: dict[str, Any]
     settings: dict[str, Any]
     strategy_settings: dict[str, dict[str, Any]]
+    neutral_settings: list[str]
+    code: dict[str, Code]
     traits: dict[str, Any]
     command: str
     model: ModelRecord
@@ -85,6 +100,8 @@ class Result(Record):
     notes: list[str]
     versions: dict[str, str]
     hardware: dict[str, Any]
+    shortcuts: list[str] | None = None
+    """Those that were in use; None in a result of schema 1."""
     finished_at: str
     resumed_from_task: int
     probes: dict[str, dict[str, ProbeScore]] = Field(default_factory=dict)
@@ -96,20 +113,46 @@ class Result(Record):
     path: Path | None = Field(None, exclude=True)
     """The file that this was read from."""
 
+    per_example_fields: ClassVar[tuple[str, ...]] = ("scores", "matrices", "training_loss", "probes")
+
+    @model_validator(mode="after")
+    def _stages_fit(self) -> Self:
+        ends = [stage.tasks_done for stage in self.stages if stage.step is None and stage.tasks_done]
+        if len(self.stages) != len(self.scores) or ends != list(range(1, len(self.tasks) + 1)):
+            raise ValueError("its scores do not cover its tasks")
+        return self
+
+    @property
+    def description(self) -> KindDescription:
+        return KINDS[self.kind]
+
+    def views(self) -> tuple[View, ...]:
+        """The stream's headline first."""
+        return self.description.views
+
+    def flat_settings(self, with_neutral: bool = True) -> dict[str, Any]:
+        """The shared settings and the strategies', under the keys that `--set` takes."""
+        return flat_settings(
+            self.settings, self.strategy_settings, () if with_neutral else self.neutral_settings
+        )
+
+    def summary(self) -> Self:
+        """A copy without what is large, for holding thousands of results at once."""
+        return self.model_copy(update=dict.fromkeys(self.per_example_fields, ()))
+
     def matrix(self, name: str = "") -> "DataFrame":
         """One of `matrices`, by default the headline's, with its rows and columns named; null is NaN."""
         from pandas import DataFrame  # Slow to import, and reading a result does not need it.
 
-        if (name := name or self._headline_matrix()) not in self.matrices:
+        if (
+            name := name or next(v.matrix for v in self.views() if v.name in self.outcomes())
+        ) not in self.matrices:
             raise unknown("matrix", name, self.matrices)
         rows = self.matrices[name]
         if name == "routing":
             return DataFrame(rows, index=self.tasks, columns=range(1, len(rows[0]) + 1))
-        stages = [stage_name(self.tasks, done) for done in range(len(self.tasks) + 1)]
-        return DataFrame(rows, index=stages[-len(rows) :], columns=list(self.scores[-1]), dtype=float)
-
-    def _headline_matrix(self) -> str:
-        return next(iter(self.matrices))
+        stages = [stage.name for stage in self.stages]
+        return DataFrame(rows, index=stages, columns=[*self.tasks, *self.general], dtype=float)
 
     @classmethod
     @abstractmethod
@@ -127,3 +170,29 @@ class Result(Record):
     @abstractmethod
     def final_errors(self) -> dict[str, list[float]]:
         """For each scored set, how badly each sample did after the last task; lower is better."""
+
+    @abstractmethod
+    def outcomes(self) -> dict[str, Outcome]:
+        """After the last task, by the name of each view in which the strategy has scores."""
+
+    def base_outcome(self) -> Outcome | None:
+        """Of the model before any training, if that can be scored."""
+        return None
+
+    @abstractmethod
+    def score_faults(self) -> Iterator[str]:
+        """Where the per-example scores contradict each other or the rest of the result."""
+
+    def loss_by_position(self, name: str) -> dict[str, list[float]]:
+        """A scored set's mean loss at each token, at the first and the last stage; empty if not kept."""
+        return {}
+
+    def feature_points(self) -> list[dict[str, Any]]:
+        """The x, y, task and label of some scored rows in a map of the final features; empty if not kept."""
+        return []
+
+
+def at_task_ends(stages: list[Any], scores: list[Any]) -> list[Any]:
+    """The scores after each task, from which the continual-learning metrics follow."""
+    pairs = zip(map(Stage.model_validate, stages), scores, strict=True)
+    return [scored for stage, scored in pairs if stage.tasks_done and stage.step is None]

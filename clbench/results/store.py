@@ -4,45 +4,50 @@ import json
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
+from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
+from pydantic_core import from_json
 
-from ..errors import UserError, explain
-from .classification import ClassificationResult
-from .language import LanguageResult
+from clbench.protocol.errors import UserError, explain
+from clbench.protocol.kinds import KINDS
+
+from .migrations import MIGRATIONS
 from .schema import RESULT_SCHEMA, Result
 
 RESULT_FILE = "result.json"
 MAX_RESULT_MEGABYTES = 1000
 MAX_DEPTH = 4
-_RESULT_TYPES: dict[str, type[Result]] = {
-    "language_modelling": LanguageResult,
-    "classification": ClassificationResult,
-}
 
 
-def folder_name(stream: str, strategy: str, seed: int, identity: str) -> str:
-    """Readable and safe on any file system; `identity` tells apart runs that differ in anything else."""
-    names = (re.sub(r"[^\w+]+", "-", name).strip("-")[:32] for name in (stream, strategy))
-    return "-".join([*filter(None, names), f"seed{seed}", identity[:10]])
+@cache
+def result_class(kind: str) -> type[Result]:
+    return getattr(import_module(f".{kind}", __package__), KINDS[kind].result_class)
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Holds the folder for this process. The system lets go of the lock even after SIGKILL."""
-    lock = FileLock(folder / ".lock", blocking=False)
+def locked(folder: Path, before_waiting: Callable[[], None] | None = None) -> Iterator[None]:
+    """Holds the folder for this process. The system releases the lock even after SIGKILL.
+
+    If another process holds it, this waits if `before_waiting` is given, and otherwise refuses.
+    """
+    lock = FileLock(folder / ".lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        lock.acquire(blocking=False)
     except Timeout as error:
-        raise UserError(
-            f"The same run is under way in {folder}. Wait for it, or choose another --out."
-        ) from error
+        if before_waiting is None:
+            raise UserError(
+                f"The same run is under way in {folder}. Wait for it, or choose another --out."
+            ) from error
+        before_waiting()
+        lock.acquire()
     except OSError as error:
         raise UserError(
             f"Cannot write to {folder.parent}: {error.strerror}. Choose another --out."
@@ -79,7 +84,7 @@ def save_result(result: Result, folder: Path) -> None:
         draft.write_text(to_json(result), encoding="utf-8")
 
 
-def read_result_file(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> bytes:
+def _read_bytes(file: Path, most_megabytes: int) -> bytes:
     try:
         if (found := file.stat()).st_size > most_megabytes * 10**6:
             raise UserError(f"{file} is over the limit of {most_megabytes:,} MB.")
@@ -92,23 +97,33 @@ def read_result_file(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> 
 
 def load_result(path: str | Path) -> Result:
     """Reads a run folder, or its `result.json`."""
-    file = Path(path) / RESULT_FILE if Path(path).is_dir() else Path(path)
+    return read_result(Path(path) / RESULT_FILE if Path(path).is_dir() else Path(path))
+
+
+def read_result(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> Result:
     try:
-        content = json.loads(read_result_file(file))
-    except (ValueError, RecursionError) as error:
+        raw = _read_bytes(file, most_megabytes)
+        content = from_json(raw.decode(json.detect_encoding(raw)))  # Twice as fast as `json.loads`.
+    except ValueError as error:
         raise UserError(f"{file} is not whole, valid JSON: {error}.") from error
     if not isinstance(content, dict) or "schema" not in content:
         raise UserError(f"{file} is not a clbench result.")
-    if content["schema"] != RESULT_SCHEMA:
+    if content["schema"] not in [*MIGRATIONS, RESULT_SCHEMA]:
         raise UserError(
-            f"{file} has schema {content['schema']!r}; this clbench reads {RESULT_SCHEMA}. Upgrade it."
+            f"{file} has schema {content['schema']!r}; this clbench reads up to {RESULT_SCHEMA}. Upgrade it."
         )
-    if (result_type := _RESULT_TYPES.get(str(content.get("kind")))) is None:
+    if (kind := str(content.get("kind"))) not in KINDS:
         raise UserError(f"{file} is of an unknown kind of task.")
     try:
-        return result_type.model_validate(content | {"path": file})
+        while content["schema"] != RESULT_SCHEMA:
+            content = MIGRATIONS[content["schema"]](content)
+        return result_class(kind).model_validate(content | {"path": file})
     except ValidationError as error:
         raise UserError(f"{file} is not a valid result: {explain(error)}.") from error
+    except KeyError as error:
+        raise UserError(f"{file} is not a valid result: it has no {error}.") from error
+    except TypeError as error:
+        raise UserError(f"{file} is not a valid result: {error}.") from error
 
 
 def find_results(path: Path) -> list[Path]:

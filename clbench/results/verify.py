@@ -10,15 +10,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..errors import explain, first_line
-from ..settings import RunSettings
-from .classification import ClassificationResult
-from .language import LanguageResult
-from .probes import stage_name
+from clbench.protocol.errors import explain, first_line
+from clbench.protocol.settings import RunSettings
+
 from .schema import Result
 
 _DERIVED = {"metrics", "matrices"}
-_POSITION_ROUNDING = 1e-4  # `loss_by_position` has four decimals.
 
 
 def contradictions(result: Result) -> list[str]:
@@ -64,70 +61,14 @@ def _shown(value: Any) -> str:
 
 
 def _in_scores(result: Result) -> Iterator[str]:
-    if isinstance(result, ClassificationResult):
-        yield from _in_predictions(result)
-    if isinstance(result, LanguageResult):
-        yield from _in_windows(result)
-
-
-def _in_predictions(result: ClassificationResult) -> Iterator[str]:
-    own = {
-        task: {c for right in truth.labels.values() for c in right} for task, truth in result.truth.items()
-    }
-    numbered = sorted(set().union(*own.values()))
-    if numbered != list(range(len(result.classes))):
-        yield f"classes has {len(result.classes)} names, but truth uses the classes {_shown(numbered)}"
-    for task, truth in result.truth.items():
-        stored = result.data[task].eval_examples
-        yield from _differences(f"data.{task}.eval_examples", stored, len(truth.rows), "its truth has")
-        if not set(truth.rows) <= set(range(len(truth.labels))):
-            yield f"truth.{task}.rows has a label that truth.{task}.labels lacks"
-    use = result.traits["task_id"]
-    for number, stage in enumerate(result.scores):
-        seen = set().union(*(own[task] for task in stage))
-        for task, predictions in stage.items():
-            where, rows = f"scores[{number}].{task}", len(result.truth[task].rows)
-            agnostic, aware = predictions.task_agnostic, predictions.task_aware
-            if (agnostic is None) != (use == "required"):
-                yield f"{where}.task_agnostic does not fit traits.task_id, which is '{use}'"
-            for view, values, allowed in (
-                ("task_agnostic", agnostic, seen),
-                ("task_aware", aware, own[task]),
-            ):
-                if values is not None and len(values) != rows:
-                    yield f"{where}.{view} has {len(values)} predictions for {rows} rows"
-                if stray := set(values or ()) - allowed:
-                    yield f"{where}.{view} predicts class {min(stray)}, which was not among the choices"
-            # Both views then come from the same logits, so a winner within the task wins in both.
-            within = set(aware)
-            if use == "ignored" and any(
-                a != b and a in within for a, b in zip(agnostic or (), aware, strict=False)
-            ):
-                yield f"{where}: its two views disagree in a way that the same logits cannot"
-
-
-def _in_windows(result: LanguageResult) -> Iterator[str]:
-    for number, stage in enumerate(result.scores):
-        for name, scores in stage.items():
-            where, size, base = f"scores[{number}].{name}", result.data[name], result.scores[0][name]
-            counts = {len(scores.loss), len(scores.tokens), len(scores.text_bytes)}
-            if counts != {size.eval_examples} or sum(scores.tokens) != size.eval_tokens:
-                yield f"{where} does not have the windows and tokens that data.{name} counts"
-            if (scores.tokens, scores.text_bytes) != (base.tokens, base.text_bytes):
-                yield f"{where} was scored on other windows than the base model"
-            if min(scores.loss) < 0:
-                yield f"{where} has a negative loss"
-            by_position = sum(sum(scores.loss_by_position[:tokens]) for tokens in scores.tokens)
-            if abs(by_position - (total := sum(scores.loss))) > _POSITION_ROUNDING * sum(scores.tokens):
-                yield f"{where}.loss adds up to {total:.3f}, but loss_by_position to {by_position:.3f}"
+    return result.score_faults()
 
 
 def _in_probes(result: Result) -> Iterator[str]:
-    last = len(result.tasks)
-    stages = [stage_name(result.tasks, done) for done in range(last + 1)]
+    stages = [stage.name for stage in result.stages]
     if stray := result.probes.keys() - stages:
         yield f"probes has the stage '{min(stray)}', which the run does not have"
-    if bool(result.probe_fingerprints) != all(result.probes.get(stages[done]) for done in (0, last)):
+    if bool(result.probe_fingerprints) != all(result.probes.get(stages[index]) for index in (0, -1)):
         yield "probes and probe_fingerprints do not both cover the base model and the last task"
     for stage, scores in result.probes.items():
         for name, score in scores.items():
@@ -150,9 +91,10 @@ def _in_settings(result: Result) -> Iterator[str]:
     yield from _differences(
         "strategy", result.strategy, "+".join(result.strategy_settings), "its settings are of"
     )
-    stated = result.settings | {
-        f"{name}.{key}": value for name, own in result.strategy_settings.items() for key, value in own.items()
-    }
+    yield from _differences("strategy", result.strategy, "+".join(result.code), "its code is of")
+    stated = result.flat_settings()
+    if unknown := set(result.neutral_settings) - stated.keys():
+        yield f"neutral_settings has '{min(unknown)}', which is no setting of this run"
     for key, value in result.overrides.items():
         if (value, stated.get(key, "")) != ("all", None):
             yield from _differences(f"overrides.{key}", value, stated.get(key), "the setting is")

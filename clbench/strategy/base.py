@@ -1,18 +1,18 @@
 """The class that every strategy extends."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
-from ..examples import Example, Examples, TaskInfo
-from ..model import Inputs, Model, Output
-from ..settings import RunSettings
+from clbench.data.examples import Example, Examples, TaskInfo
+from clbench.models.model import Inputs, Model, Output
+from clbench.protocol.kinds import KINDS
+from clbench.protocol.settings import RunSettings
 
-if TYPE_CHECKING:
-    from ..training.context import Context
+from .context import Context
 
 
 class StrategySettings(BaseModel):
@@ -25,7 +25,7 @@ class StrategySettings(BaseModel):
 class Traits:
     """What a strategy declares about itself. Results carry it, so that like is compared with like."""
 
-    kinds: tuple[str, ...] = ("language_modelling", "classification")
+    kinds: tuple[str, ...] = tuple(KINDS)
     task_id: Literal["ignored", "optional", "required"] = "ignored"
     """Whether predictions use the task's identity. With `required` there are no task-agnostic scores."""
     stores_examples: bool = False
@@ -36,6 +36,10 @@ class Traits:
     grows: bool = False
     shardable: bool = False
     """Works with `shard=true`: it only chooses rows and weights, and grows only the backbone, once."""
+    # Not in the repr, which goes into the hash of a notebook's class and must stay as it is without a stage.
+    stage: Literal["data", "model", "loss"] | None = field(default=None, repr=False)
+    """When its hooks run in `a+b`. By default `data` if it stores or rereads examples, `model` if it has
+    `phases` or `forward`, and otherwise `loss`."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,8 @@ class Strategy(nn.Module):
     in parameters, buffers or `get_extra_state`: those are checkpointed and counted as stored.
     """
 
+    version: ClassVar[int]
+    """Of a built-in strategy: raised whenever its numbers change. Any other is known by its source."""
     Settings: ClassVar[type[BaseModel]] = StrategySettings
     incompatible: ClassVar[Mapping[str, str]] = {}
     """The strategies that this one cannot combine with, by name, each with the reason."""
@@ -74,10 +80,10 @@ class Strategy(nn.Module):
     def grow(self, model: Model, task: TaskInfo) -> None:
         """Adds adapters, blocks or prompts. Reads no data, because resuming calls it again."""
 
-    def begin_task(self, model: Model, data: Examples, ctx: "Context") -> None:
+    def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:
         """Runs before the task's training, with dropout off."""
 
-    def examples(self, data: Examples, ctx: "Context") -> Sequence[Example]:
+    def examples(self, data: Examples, ctx: Context) -> Sequence[Example]:
         """What one epoch goes through."""
         return data
 
@@ -85,7 +91,7 @@ class Strategy(nn.Module):
         """Which weights train. As a generator, it can prepare each phase just before yielding it."""
         return [Phase([*model.parameters(), *self.parameters()])]
 
-    def batch(self, rows: list[Example], ctx: "Context") -> list[Example]:
+    def batch(self, rows: list[Example], ctx: Context) -> list[Example]:
         """The rows of one optimiser step, given those drawn for it."""
         return rows
 
@@ -97,9 +103,9 @@ class Strategy(nn.Module):
         """The prediction. `task_id` is the current task in training, and None in task-agnostic scoring."""
         return model(inputs)
 
-    def penalty(self, model: Model, output: Output, ctx: "Context") -> Tensor | float:
+    def penalty(self, model: Model, output: Output, ctx: Context) -> Tensor | float:
         """Added to the mean loss. A term that depends on `output` should be a mean over its rows."""
         return 0.0
 
-    def end_task(self, model: Model, data: Examples, ctx: "Context") -> None:
+    def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
         """Runs after the task's training and before scoring, with dropout off."""

@@ -1,22 +1,22 @@
-"""One or more strategies acting as one. The order in which they were named never matters."""
+"""One or more strategies acting as one. Neither their names nor the order in `a+b` changes a number."""
 
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from torch import Tensor, nn
 
-from ..errors import UserError
-from ..examples import Example, Examples, TaskInfo, lazy
-from ..model import Inputs, Model, Output
-from ..settings import RunSettings
-from .base import Phase, Strategy, Traits
-from .foreign import ForeignLoop
+from clbench.data.examples import Example, Examples, TaskInfo, lazy
+from clbench.models.model import Inputs, Model, Output
+from clbench.protocol.errors import UserError
+from clbench.protocol.settings import RunSettings
 
-if TYPE_CHECKING:
-    from ..training.context import Context
+from .base import Phase, Strategy, Traits
+from .context import Context
 
 _OWNED_HOOKS = {"phases": "choose which weights train", "forward": "define the prediction"}
+_STAGES = ("data", "model", "loss")
 _FLAGS = ("stores_examples", "rereads_tasks", "uses_general_data", "grows")
 
 
@@ -25,30 +25,25 @@ class Combination(Strategy):
         super().__init__()
         self.names = sorted(parts)
         self.by_name = {name: parts[name] for name in self.names}
-        # Those that bring in old examples go first, so that the others treat old and new alike.
-        self.parts = sorted(self.by_name.values(), key=lambda part: not _brings_examples(part.traits))
-        self.members = nn.ModuleList(self.parts)
+        self.parts = sorted(self.by_name.values(), key=_hook_order)
+        # Checkpoints number the parts by name, with those that bring in examples first.
+        stored = sorted(self.by_name.values(), key=lambda part: not _brings_examples(part.traits))
+        self.members = nn.ModuleDict({str(stored.index(part)): part for part in self.parts})
         self._refuse_conflicts()
         self._owners = {hook: self._owner(hook) for hook in _OWNED_HOOKS}
         flags: dict[str, Any] = {flag: any(getattr(p.traits, flag) for p in self.parts) for flag in _FLAGS}
         flags["shardable"] = all(part.traits.shardable for part in self.parts)
         self.traits = replace(self._owners["forward"].traits, **flags)
-        self.built_in = all(type(part).__module__.startswith("clbench.strategies.") for part in self.parts)
-        self.defines_prediction = overrides(self._owners["forward"], "forward")
-
-    @property
-    def foreign_loop(self) -> ForeignLoop | None:
-        return next((part for part in self.parts if isinstance(part, ForeignLoop)), None)
+        self.built_in = all(is_built_in(type(part)) for part in self.parts)
+        self.defines_prediction = overrides(type(self._owners["forward"]), "forward")
 
     def _refuse_conflicts(self) -> None:
         for name, part in self.by_name.items():
-            if isinstance(part, ForeignLoop) and len(self.parts) > 1:
-                raise UserError(f"'{name}' cannot combine with others: it brings its own training loop.")
             for other in sorted(part.incompatible.keys() & self.by_name.keys()):
                 raise UserError(f"'{name}' cannot combine with '{other}': {part.incompatible[other]}.")
 
     def _owner(self, hook: str) -> Strategy:
-        owners = [name for name, part in self.by_name.items() if overrides(part, hook)]
+        owners = [name for name, part in self.by_name.items() if overrides(type(part), hook)]
         if len(owners) > 1:
             raise UserError(f"'{owners[0]}' cannot combine with '{owners[1]}': both {_OWNED_HOOKS[hook]}.")
         return self.by_name[owners[0]] if owners else self.parts[0]
@@ -66,20 +61,20 @@ class Combination(Strategy):
         for part in self.parts:
             part.grow(model, task)
 
-    def begin_task(self, model: Model, data: Examples, ctx: "Context") -> None:
+    def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:
         for part in self.parts:
             part.begin_task(model, data, ctx)
 
-    def examples(self, data: Examples, ctx: "Context") -> Sequence[Example]:
+    def examples(self, data: Examples, ctx: Context) -> Sequence[Example]:
         for part in self.parts:
             data = lazy(part.examples(data, ctx))
         return data
 
     def phases(self, model: Model, task: TaskInfo) -> Iterable[Phase]:
         owner = self._owners["phases"]
-        return owner.phases(model, task) if overrides(owner, "phases") else super().phases(model, task)
+        return owner.phases(model, task) if overrides(type(owner), "phases") else super().phases(model, task)
 
-    def batch(self, rows: list[Example], ctx: "Context") -> list[Example]:
+    def batch(self, rows: list[Example], ctx: Context) -> list[Example]:
         for part in self.parts:
             rows = part.batch(rows, ctx)
         return rows
@@ -92,16 +87,35 @@ class Combination(Strategy):
     def forward(self, model: Model, inputs: Inputs, task_id: int | None) -> Output:
         return self._owners["forward"](model, inputs, task_id)
 
-    def penalty(self, model: Model, output: Output, ctx: "Context") -> Tensor | float:
+    def penalty(self, model: Model, output: Output, ctx: Context) -> Tensor | float:
         return sum(part.penalty(model, output, ctx) for part in self.parts)
 
-    def end_task(self, model: Model, data: Examples, ctx: "Context") -> None:
+    def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
         for part in self.parts:
             part.end_task(model, data, ctx)
 
 
-def overrides(part: Strategy, hook: str) -> bool:
-    return getattr(type(part), hook) is not getattr(Strategy, hook)
+def overrides(cls: type[Strategy], hook: str) -> bool:
+    return getattr(cls, hook) is not getattr(Strategy, hook)
+
+
+def is_built_in(cls: type[Strategy]) -> bool:
+    return cls.__module__.startswith("clbench.strategies.")
+
+
+def _hook_order(part: Strategy) -> tuple[object, ...]:
+    """By stage. Within one, built-in strategies come first, and the rest as their code and settings sort."""
+    cls = type(part)
+    owns_a_hook = any(overrides(cls, hook) for hook in _OWNED_HOOKS)
+    stage = part.traits.stage or (
+        "data" if _brings_examples(part.traits) else "model" if owns_a_hook else "loss"
+    )
+    if stage not in _STAGES:
+        raise UserError(f"The stage of {cls.__name__} must be one of {', '.join(_STAGES)}, not {stage!r}.")
+    methods = [m for base in cls.__mro__[::-1] for m in vars(base).values() if inspect.isfunction(m)]
+    constants = [repr(c) for m in methods for c in m.__code__.co_consts if isinstance(c, int | float)]
+    code = [method.__code__.co_code for method in methods]
+    return _STAGES.index(stage), not is_built_in(cls), code, constants, repr(part.settings.model_dump())
 
 
 def _brings_examples(traits: Traits) -> bool:

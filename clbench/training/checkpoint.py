@@ -11,17 +11,18 @@ from pydantic import BaseModel, ConfigDict, Field
 from safetensors import SafetensorError
 from torch import Tensor
 
-from ..errors import UserError, first_line
-from ..examples import TaskInfo
-from ..results.probes import ProbeScore
-from ..results.schema import Cost
-from ..results.store import replacing
+from clbench.data.examples import TaskInfo
+from clbench.protocol.errors import UserError, first_line
+from clbench.results.probes import ProbeScore
+from clbench.results.schema import Cost
+from clbench.results.store import replacing
+
 from .learner import Learner
 from .state import restore_state, split_state
 from .tensor_files import read_tensors, write_tensors
 
 
-class Midway(BaseModel):
+class TaskProgress(BaseModel):
     """How far the task after the last finished one has come."""
 
     phase: int
@@ -40,7 +41,7 @@ class RunState(BaseModel):
     tasks: list[TaskInfo] = []
     """All the tasks of the run; none until the base model is scored."""
     code: list[str] = []
-    """A hash of the source of each strategy that is not built in."""
+    """The `Code.key` of each strategy."""
     tasks_done: int = 0
     scores: list[dict[str, Any]] = []
     probes: dict[str, dict[str, ProbeScore]] = {}
@@ -48,7 +49,7 @@ class RunState(BaseModel):
     cost: Cost = Cost()
     trainable: list[str] = []
     extra_state: dict[str, Any] = {}
-    midway: Midway | None = None
+    progress: TaskProgress | None = Field(default=None, alias="midway")
 
 
 class Checkpoint:
@@ -56,7 +57,7 @@ class Checkpoint:
 
     def __init__(self, run_folder: Path) -> None:
         self.folder = run_folder / "checkpoint"
-        self.blueprint = self.folder / "model"
+        self.model_folder = self.folder / "model"
         """The configuration and tokenizer of the model before any growth."""
         self._state_file = self.folder / "state.json"
 
@@ -64,17 +65,19 @@ class Checkpoint:
         """After a task."""
         tensors, state.extra_state = split_state(learner)
         state.trainable = [name for name, weight in learner.named_parameters() if weight.requires_grad]
-        state.midway = None
-        write_tensors(tensors, self._after_task(state), learner.team)
-        learner.team.first_does(lambda: self._commit(learner, state))
+        state.progress = None
+        write_tensors(tensors, self._after_task(state), learner.processes)
+        learner.processes.on_main(lambda: self._commit(learner, state))
 
-    def save_midway(self, learner: Learner, state: RunState, midway: Midway, loop: dict[str, Tensor]) -> None:
+    def save_in_task(
+        self, learner: Learner, state: RunState, progress: TaskProgress, loop: dict[str, Tensor]
+    ) -> None:
         """Inside a task. The weights that it began with stay too, because its first hooks run again."""
-        tensors, midway.extra_state = split_state(learner)
-        state.midway = midway
-        write_tensors(tensors, self._in_task(midway, state) / "learner", learner.team)
-        write_tensors(loop, self._in_task(midway, state) / "loop", learner.team)
-        learner.team.first_does(lambda: self._commit(learner, state))
+        tensors, progress.extra_state = split_state(learner)
+        state.progress = progress
+        write_tensors(tensors, self._in_task(progress, state) / "learner", learner.processes)
+        write_tensors(loop, self._in_task(progress, state) / "loop", learner.processes)
+        learner.processes.on_main(lambda: self._commit(learner, state))
 
     def read(self) -> RunState:
         """The saved state, or an empty one if there is none."""
@@ -90,12 +93,12 @@ class Checkpoint:
         for name, weight in learner.named_parameters():
             weight.requires_grad_(name in trainable)
 
-    def restore_midway(
-        self, learner: Learner, state: RunState, midway: Midway
+    def restore_in_task(
+        self, learner: Learner, state: RunState, progress: TaskProgress
     ) -> Iterator[tuple[str, Tensor]]:
         """Returns the loop's own tensors."""
-        folder = self._in_task(midway, state)
-        restore_state(learner, read_tensors(folder / "learner"), midway.extra_state, learner.device)
+        folder = self._in_task(progress, state)
+        restore_state(learner, read_tensors(folder / "learner"), progress.extra_state, learner.device)
         return read_tensors(folder / "loop")
 
     def copy_from(self, other: "Checkpoint") -> None:
@@ -123,12 +126,12 @@ class Checkpoint:
     def _commit(self, learner: Learner, state: RunState) -> None:
         with replacing(self._state_file) as draft:
             if not self._state_file.exists():
-                learner.kind.pretrained.save_blueprint(self.blueprint)
+                learner.kind.pretrained.save_without_weights(self.model_folder, learner.model.backbone)
             draft.write_text(state.model_dump_json(), encoding="utf-8")
         current = {
-            self.blueprint,
+            self.model_folder,
             self._after_task(state),
-            state.midway and self._in_task(state.midway, state),
+            state.progress and self._in_task(state.progress, state),
         }
         for entry in self.folder.iterdir():
             if entry.is_dir() and entry not in current:
@@ -137,8 +140,8 @@ class Checkpoint:
     def _after_task(self, state: RunState) -> Path:
         return self.folder / f"after-task-{state.tasks_done}"
 
-    def _in_task(self, midway: Midway, state: RunState) -> Path:
-        return self.folder / f"in-task-{state.tasks_done + 1}-step-{midway.task_steps}"
+    def _in_task(self, progress: TaskProgress, state: RunState) -> Path:
+        return self.folder / f"in-task-{state.tasks_done + 1}-step-{progress.task_steps}"
 
 
 def _link_or_copy(source: str, target: str) -> None:

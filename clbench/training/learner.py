@@ -1,26 +1,25 @@
 """Model and strategy in one module, which computes the whole loss."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from ..examples import TaskInfo
-from ..kinds import Kind
-from ..model import Batch, Inputs, Output
-from ..speed.dropout import use_fast_dropout
-from ..speed.products import use_fast_products
-from ..strategy.combination import Combination, overrides
-from ..team import Team
-from .meter import Meter
+from clbench.data.examples import TaskInfo
+from clbench.kinds import Kind
+from clbench.models.model import Batch, Inputs, Output
+from clbench.models.shortcuts import enable_shortcuts
+from clbench.strategy.combination import Combination, overrides
+from clbench.strategy.context import Context
+
+from .meter import CostMeter
+from .processes import Processes
 from .seeds import reseed
 from .sharding import shard
 
-if TYPE_CHECKING:
-    from .context import Context
-
+Item = TypeVar("Item")
 T = TypeVar("T")
 
 
@@ -32,19 +31,22 @@ class Learner(nn.Module):
         self.strategy = strategy
         self.device = device
         self.precision = precision
-        self.team = Team()
-        self.meter = Meter(self.team)
+        self.processes = Processes()
+        self.meter = CostMeter(self.processes)
         self._tasks_grown = 0
-        # Another author's penalty may take gradients of its own.
-        self._allows_sparse = strategy.built_in or not any(overrides(p, "penalty") for p in strategy.parts)
+        # A penalty that is not built in may take gradients itself, and would not expect sparse ones.
+        self._allows_sparse = strategy.built_in or not any(
+            overrides(type(p), "penalty") for p in strategy.parts
+        )
         if kind.settings.gradient_checkpointing:
             self.model.backbone.activation_checkpointing_enable({"use_reentrant": False})
             # Only the reentrant form needs this, and it would drag gradients through frozen blocks.
             self.model.backbone.disable_input_require_grads()
-        self._place()
-        if not kind.settings.shard:  # A sharded head is whole only inside the model's own pass.
-            self.model.find_shortcuts()
-        # Another author's strategy might call features frozen that are not, and spoil every later run.
+        self._to_device()
+        self.shortcuts = (
+            enable_shortcuts(self.model, not kind.settings.shard) if kind.settings.shortcuts else []
+        )
+        # A strategy that is not built in might cache features of a changed backbone, and spoil later runs.
         if strategy.built_in:
             self.model.cached = lambda key, work: self.meter.cached((self._base_model(), key), work)
         self.meter.watch(self.model.backbone)
@@ -57,7 +59,8 @@ class Learner(nn.Module):
         self.kind.grow(task)
         self.strategy.grow(self.model, task)
         self._tasks_grown += 1
-        self._place()
+        self._to_device()
+        self._extend_shortcuts()
 
     def grow_to(self, tasks: int, seed: int) -> None:
         for task in self.kind.tasks[self._tasks_grown : tasks]:
@@ -65,23 +68,34 @@ class Learner(nn.Module):
             self.grow(task.info)
 
     def shard(self) -> None:
-        shard(self.model.backbone, self.team, self.precision)
+        shard(self.model.backbone, self.processes, self.precision)
 
     def of_base_model(self, key: object, work: Callable[[], T]) -> T:
         """Scores of the model before any training, which are the same for every strategy."""
-        # One process might find the entry while the others wait for it to take part.
-        if self.team.size > 1 or not self.strategy.built_in:
+        # With several processes, one might find it cached while the others wait for its share of the work.
+        if self.processes.size > 1 or not self.strategy.built_in:
             return work()
         return self.meter.cached((self._base_model(), self.kind.settings.micro_batch_size, key), work)
 
-    def _base_model(self) -> tuple[str, ...]:
-        return self.kind.name, self.kind.pretrained.record.fingerprint, self.precision
+    def map(self, work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
+        return self.processes.map(work, items)
 
-    def _place(self) -> None:
+    def _base_model(self) -> tuple[object, ...]:
+        return (
+            self.kind.description.name,
+            self.kind.record.fingerprint,
+            self.precision,
+            self.kind.settings.shortcuts,
+        )
+
+    def _to_device(self) -> None:
         (self.strategy if self.kind.settings.shard else self).to(self.device)
-        if self.device.type == "cpu":
-            use_fast_products(self.model.backbone.base_model)
         self.eval()
+
+    def _extend_shortcuts(self) -> None:
+        """To the layers that a strategy has added."""
+        for shortcut in self.shortcuts:
+            shortcut.switch(self.model, True)
 
     def train_only(self, parameters: Iterable[nn.Parameter]) -> list[nn.Parameter]:
         """Freezes every other weight and turns training mode on."""
@@ -89,7 +103,7 @@ class Learner(nn.Module):
         self.requires_grad_(False).train()
         for weight in chosen:
             weight.requires_grad_(True)
-        use_fast_dropout(self.model)
+        self._extend_shortcuts()
         if not self.kind.settings.dropout:
             for module in self.modules():
                 if isinstance(module, nn.Dropout):
@@ -99,24 +113,22 @@ class Learner(nn.Module):
         return chosen
 
     def autocast(self) -> AbstractContextManager[object]:
-        # Not accelerate's own: its precision is fixed for the life of a process, and so of a notebook.
+        # Not accelerate's, which would fix one precision for all the runs of a process or a notebook.
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
-    def predict(self, inputs: Inputs, task_id: int | None, deferring: bool = True) -> Output:
+    def predict(self, inputs: Inputs, task_id: int | None, plain: bool = False) -> Output:
         with self.autocast():
             # Until the first task a strategy has grown nothing, so the base model answers alone.
             if self._tasks_grown and self.strategy.defines_prediction:
                 return self.strategy(self.model, inputs, task_id)
-            return self.model.deferred(inputs, self._allows_sparse) if deferring else self.model(inputs)
+            return self.model(inputs) if plain else self.model.for_loss(inputs, self._allows_sparse)
 
     def loss(self, output: Output, batch: Batch, factor: float) -> Tensor:
         """`factor` times the weighted sum of the targets' losses."""
         with self.autocast():
             return self.kind.weighted_loss(output, batch, batch.weights * factor)
 
-    def forward(
-        self, batch: Batch, ctx: "Context", step_weight: float, step_rows: int, scale: float
-    ) -> Tensor:
+    def forward(self, batch: Batch, ctx: Context, step_weight: float, step_rows: int, scale: float) -> Tensor:
         """This micro-batch's share of its step's loss, so that the shares add up however the step is cut."""
         output = self.predict(batch.inputs, ctx.task.index)
         with self.autocast():

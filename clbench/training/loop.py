@@ -8,33 +8,35 @@ from typing import Any
 
 from torch import nn
 
-from ..errors import UserError
-from ..examples import Example
-from ..kinds.base import Task
-from ..progress import Reporter
-from ..results.schema import Cost
-from ..strategy.base import Phase
-from ..team import new_accelerator
-from .checkpoint import Midway
-from .context import Context
+from clbench.console.progress import Reporter
+from clbench.data.examples import Example
+from clbench.kinds.base import Task
+from clbench.protocol.errors import UserError
+from clbench.results.schema import Cost
+from clbench.strategy.base import Phase
+from clbench.strategy.context import Context
+
+from .checkpoint import TaskProgress
+from .context import TaskContext
 from .learner import Learner
-from .midway import MidwayCheckpoints
 from .optimizer import clip_gradients, lr_factor, new_optimizer
-from .seeds import generator, reseed, seeded_aside
+from .processes import new_accelerator
+from .seeds import forked_rng, generator, reseed
+from .timed_checkpoints import TimedCheckpoints
 
 
 class Loop:
     def __init__(self, learner: Learner, seed: int, reporter: Reporter) -> None:
         self._learner = learner
-        self._team = learner.team
+        self._processes = learner.processes
         self._settings = learner.kind.settings
         self._seed = seed
         self._reporter = reporter
 
-    def train_task(self, task: Task, cost: Cost, checkpoints: MidwayCheckpoints | None = None) -> list[float]:
+    def train_task(self, task: Task, cost: Cost, checkpoints: TimedCheckpoints | None = None) -> list[float]:
         """Runs the strategy's hooks and phases on one task. Returns the loss of each step."""
         learner, strategy, model = self._learner, self._learner.strategy, self._learner.model
-        ctx = Context(learner, task.info, self._seed)
+        ctx = TaskContext(learner, task.info, self._seed)
         reseed(self._seed, task.info.index, "begin")
         strategy.begin_task(model, task.train, ctx)
         examples = strategy.examples(task.train, ctx)
@@ -53,7 +55,7 @@ class Loop:
         reseed(self._seed, task.info.index, "end")
         strategy.end_task(model, task.train, ctx)
         if not self._settings.shard:
-            self._team.align(learner)
+            self._processes.broadcast(learner)
         if trained:
             trained.update(ctx.trainable().values())  # A hook may fit further weights with its own optimiser.
         cost.trainable_parameters = max(cost.trainable_parameters, sum(weight.numel() for weight in trained))
@@ -69,9 +71,9 @@ class Loop:
         ctx: Context,
         cost: Cost,
         losses: list[float],
-        checkpoints: MidwayCheckpoints | None,
+        checkpoints: TimedCheckpoints | None,
     ) -> None:
-        strategy, settings, rank = self._learner.strategy, self._settings, self._team.rank
+        strategy, settings, rank = self._learner.strategy, self._settings, self._processes.rank
         name = f"{ctx.task.name} {phase.name}".strip()
         reseed(self._seed, ctx.task.index, number, f"dropout{rank or ''}")
         steps, done, earlier_losses = self._steps(examples), 0, len(losses)
@@ -87,8 +89,8 @@ class Loop:
             for step, drawn in islice(enumerate(draws), done, None):
                 for group in optimizer.param_groups:
                     group["lr"] = settings.lr * phase.lr_scale * lr_factor(step, steps, settings)
-                # Whichever generator a strategy draws from, all processes and a resumed run agree.
-                with seeded_aside(self._learner.device, self._seed, ctx.task.index, ctx.step, "batch"):
+                # Seeded by the step, so that all processes and a resumed run draw the same rows.
+                with forked_rng(self._learner.device, self._seed, ctx.task.index, ctx.step, "batch"):
                     rows = [strategy.weigh(row) for row in strategy.batch([examples[i] for i in drawn], ctx)]
                 # A step without targets has no loss. Taking it would still move the weights, by momentum.
                 if rows := [row for row in rows if self._learner.kind.total_weight(row) > 0]:
@@ -100,7 +102,9 @@ class Loop:
                 ctx.step += 1
                 advance(1)
                 if checkpoints and checkpoints.due():
-                    position = Midway(phase=number, phase_steps=step + 1, task_steps=ctx.step, losses=losses)
+                    position = TaskProgress(
+                        phase=number, phase_steps=step + 1, task_steps=ctx.step, losses=losses
+                    )
                     checkpoints.save(position, optimizer)
         if len(losses) == earlier_losses:
             raise UserError(f"Nothing was trained in '{name}': the strategy left no target with any weight.")
@@ -117,19 +121,21 @@ class Loop:
 
     def _backward(self, module: Any, rows: list[Example], ctx: Context, cost: Cost) -> float:
         """Accumulates the gradient of the step's loss: a mean over all its targets, plus the penalty."""
-        team = self._team
+        processes = self._processes
         step_weight = sum(map(self._learner.kind.total_weight, rows))
-        batches = list(ctx.batches(rows, _even_size(len(rows), self._settings.micro_batch_size, team.size)))
+        batches = list(
+            ctx.batches(rows, _even_size(len(rows), self._settings.micro_batch_size, processes.size))
+        )
         cost.tokens_supervised += sum(len(batch.weights) for batch in batches)
-        last_turn = math.ceil(len(batches) / team.size)
+        last_turn = math.ceil(len(batches) / processes.size)
         total = 0.0
-        for turn, (batch, own) in enumerate(team.my_turns(batches), 1):
+        for turn, (batch, own) in enumerate(processes.split(batches), 1):
             with module.no_sync() if turn < last_turn and hasattr(module, "no_sync") else nullcontext():
                 # Processes average their gradients, so each counts its share as many times as there are.
-                loss = module(batch, ctx, step_weight, len(rows), scale=team.size * own)
+                loss = module(batch, ctx, step_weight, len(rows), scale=processes.size * own)
                 loss.backward()
-            total += loss.item() / team.size
-        if not math.isfinite(total := sum(team.gather(total))):
+            total += loss.item() / processes.size
+        if not math.isfinite(total := sum(processes.gather(total))):
             raise FloatingPointError(f"the loss is {total} {_at(ctx)}")
         return round(total, 6)
 

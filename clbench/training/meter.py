@@ -14,10 +14,11 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from .. import cache
-from ..data.spool import compact_json
-from ..results.schema import Cost
-from ..team import Team
+from clbench.data import cache
+from clbench.data.spool import compact_json
+from clbench.results.schema import Cost
+
+from .processes import Processes
 
 T = TypeVar("T")
 
@@ -33,52 +34,52 @@ def hardware(device: torch.device) -> dict[str, Any]:
     }
 
 
-class Meter:
-    def __init__(self, team: Team) -> None:
+class CostMeter:
+    def __init__(self, processes: Processes) -> None:
         self.cost = Cost()
-        self._team = team
+        self._processes = processes
         self._activity = ""
         self._since = 0.0
         self._tokens = 0
-        if team.device.type == "cuda":
-            torch.cuda.reset_peak_memory_stats(team.device)
+        if processes.device.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(processes.device)
 
     def watch(self, backbone: Any) -> None:
-        """Counts on the model itself, so no pass escapes: not a strategy's own, nor one through a copy."""
+        """Counts tokens with a hook on the backbone, which also sees a strategy's own passes and a copy's."""
 
         def count(_: nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
             given = (*arguments[:1], named.get("input_ids"), named.get("inputs_embeds"))
             rows, length = next(value for value in given if value is not None).shape[:2]
             mask = named.get("attention_mask")
             tokens = int(mask[:, -length:].sum()) if mask is not None and mask.ndim == 2 else rows * length
-            self._tokens += tokens * self._team.counted
+            self._tokens += tokens * self._processes.counted
 
         backbone.base_model.register_forward_pre_hook(count, with_kwargs=True)
 
     @contextmanager
     def timing(self, activity: str) -> Iterator[None]:
-        """Books what happens inside to `train` or `eval`."""
+        """Adds the time and tokens inside to `train` or `eval`."""
         self._activity, self._since, self._tokens = activity, self._now(), 0
         yield
-        self._book()
+        self._update_cost()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Inside `timing`: brings `cost` up to date, and leaves out what happens meanwhile."""
-        self._book()
+        self._update_cost()
         yield
         self._since, self._tokens = self._now(), 0
 
     def cached(self, key: object, work: Callable[[], T]) -> T:
         """What `work` returns: a tensor or JSON values. A hit is charged what the work first cost."""
-        key, start, tokens = (key, hardware(self._team.device)), self._now(), self._tokens
+        key, start, tokens = (key, hardware(self._processes.device)), self._now(), self._tokens
         if entry := cache.recall(key, _parse):
             seconds, tokens, value = entry
             self._since -= seconds - (self._now() - start)
-            self._tokens += tokens * self._team.counted
+            self._tokens += tokens * self._processes.counted
             return value
         value = work()
-        if self._team.counted:
+        if self._processes.counted:
             spent = [self._now() - start, self._tokens - tokens]
             if isinstance(value, Tensor):
                 cache.store(key, [compact_json(spent), b"\n", safetensors.torch.save({"": value.cpu()})])
@@ -87,13 +88,13 @@ class Meter:
         return value
 
     def _now(self) -> float:
-        if self._team.device.type != "cpu":
+        if self._processes.device.type != "cpu":
             torch.accelerator.synchronize()
         return time.perf_counter()
 
-    def _book(self) -> None:
+    def _update_cost(self) -> None:
         cost, seconds = self.cost, self._now() - self._since
-        tokens, peaks = zip(*self._team.gather((self._tokens, self._peak_bytes())), strict=True)
+        tokens, peaks = zip(*self._processes.gather((self._tokens, self._peak_bytes())), strict=True)
         for field, more in (
             (f"{self._activity}_seconds", seconds),
             (_TOKEN_FIELDS[self._activity], sum(tokens)),
@@ -102,8 +103,8 @@ class Meter:
         cost.peak_memory_mb = max(cost.peak_memory_mb, round(max(peaks) / 2**20, 1))
 
     def _peak_bytes(self) -> int:
-        if self._team.device.type == "cuda":
-            return torch.cuda.max_memory_allocated(self._team.device)
+        if self._processes.device.type == "cuda":
+            return torch.cuda.max_memory_allocated(self._processes.device)
         if sys.platform == "win32":
             return psutil.Process().memory_info().peak_wset
         import resource

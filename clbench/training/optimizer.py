@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from ..settings import RunSettings
+from clbench.protocol.settings import RunSettings
+
 from .sharding import local
 
 _DOT_LENGTH = 2**20  # Sums of squares stay exact to fp32's last digits in pieces of this size.
@@ -38,7 +39,7 @@ def clip_gradients(weights: Sequence[nn.Parameter], settings: RunSettings) -> fl
     pieces = [piece for gradient in gradients for piece in gradient.reshape(-1).split(_DOT_LENGTH)]
     if not pieces:
         return 0.0
-    if pieces[0].is_cpu:
+    if pieces[0].is_cpu and settings.shortcuts:
         squares = torch.stack([piece.dot(piece) for piece in pieces]).sum()
     else:
         squares = nn.utils.get_total_norm(gradients).square()

@@ -19,7 +19,7 @@ def reseed(*key: object) -> None:
 
 
 @contextmanager
-def seeded_aside(device: torch.device, *key: object) -> Iterator[None]:
+def forked_rng(device: torch.device, *key: object) -> Iterator[None]:
     """Seeds the global generators, and afterwards lets torch's go on with dropout where it was."""
     with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
         reseed(*key)

@@ -8,15 +8,15 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
 
-from ..team import Team
+from .processes import Processes
 
 
-def shard(backbone: Any, team: Team, precision: str) -> None:
-    """Takes a model that is still mapped from its files. One block at a time is widened, moved and cut.
+def shard(backbone: Any, processes: Processes, precision: str) -> None:
+    """Takes a model that is still mapped from its files. One block at a time becomes fp32 and is sharded.
 
     This is torch's own `fully_shard`, not accelerate's plugin, which on CPUs would only replicate the model.
     """
-    mesh = init_device_mesh(team.device.type, (team.size,))
+    mesh = init_device_mesh(processes.device.type, (processes.size,))
     # Under autocast alone, every device would keep a bf16 copy of each weight that it has gathered.
     policy = MixedPrecisionPolicy(torch.bfloat16 if precision == "bf16" else None, reduce_dtype=torch.float32)
     blocks = [module for module in backbone.modules() if type(module).__name__ in backbone._no_split_modules]

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..data.spool import compact_json
-from ..errors import UserError
+from clbench.data.spool import compact_json
+from clbench.protocol.errors import UserError
+
 from .sharding import placed_like
 
 _EXTRA = "_extra_state"

@@ -9,25 +9,26 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from ..errors import UserError, first_line
-from ..results.store import replacing
-from ..team import Team
+from clbench.protocol.errors import UserError, first_line
+from clbench.results.store import replacing
+
+from .processes import Processes
 from .sharding import whole
 
 PART_BYTES = 2**31
 
 
-def write_tensors(tensors: Mapping[str, Tensor], folder: Path, team: Team) -> None:
+def write_tensors(tensors: Mapping[str, Tensor], folder: Path, processes: Processes) -> None:
     """Every process takes part, and the first writes."""
-    team.first_does(partial(shutil.rmtree, folder, ignore_errors=True))
+    processes.on_main(partial(shutil.rmtree, folder, ignore_errors=True))
     for number, names in enumerate(_parts(tensors)):
         part = {}
         for name in names:
             tensor = whole(tensors[name])
-            if team.rank == 0:
+            if processes.rank == 0:
                 # A copy: safetensors refuses views of one another, which a strategy's buffers may be.
                 part[name] = tensor.to("cpu", copy=True).contiguous()
-        team.first_does(partial(_write, part, folder / f"part-{number:04}.safetensors"))
+        processes.on_main(partial(_write, part, folder / f"part-{number:04}.safetensors"))
 
 
 def read_tensors(folder: Path) -> Iterator[tuple[str, Tensor]]:

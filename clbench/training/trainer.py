@@ -2,25 +2,35 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
-from ..data.spool import compact_json
-from ..errors import UserError
-from ..examples import fingerprint
-from ..kinds.base import Task
-from ..probes.probe import Probe
-from ..progress import Reporter
-from ..results.probes import ProbeScore, stage_name
+from clbench.console.progress import Reporter
+from clbench.data.examples import fingerprint
+from clbench.data.spool import compact_json
+from clbench.kinds.base import Task
+from clbench.models.model import Model
+from clbench.protocol.errors import UserError
+from clbench.results.probes import ProbeScore
+from clbench.results.stages import Stage
+
 from .checkpoint import Checkpoint, RunState
+from .foreign import foreign_loop
 from .learner import Learner
 from .loop import Loop
-from .midway import MidwayCheckpoints
 from .seeds import reseed
 from .state import state_bytes
+from .timed_checkpoints import TimedCheckpoints
 
-CHECKPOINT_MINUTES = 30.0
+
+class Probe(Protocol):
+    """A score beside the tasks' own, such as a knowledge benchmark."""
+
+    name: str
+    fingerprint: str
+
+    def score(self, model: Model, batch_size: int, precision: str) -> dict[str, Any]: ...
 
 
 class StreamTrainer:
@@ -29,8 +39,8 @@ class StreamTrainer:
         learner: Learner,
         seed: int,
         reporter: Reporter,
-        probes: Sequence[Probe] = (),
-        checkpoint_minutes: float = CHECKPOINT_MINUTES,
+        probes: Sequence[Probe],
+        checkpoint_minutes: float,
     ) -> None:
         self._learner = learner
         self._kind = learner.kind
@@ -46,10 +56,10 @@ class StreamTrainer:
         tasks = self._kind.tasks
         self._learner.meter.cost = state.cost
         try:
-            self._take_up(state, checkpoint)
+            self._resume(state, checkpoint)
             for task in tasks[state.tasks_done :]:
                 self._learn(task, state, checkpoint)
-                resumable = not self._learner.strategy.foreign_loop
+                resumable = not foreign_loop(self._learner.strategy)
                 if resumable if state.tasks_done < len(tasks) else keep_checkpoint:
                     checkpoint.save(self._learner, state)
         except FloatingPointError as error:
@@ -64,8 +74,12 @@ class StreamTrainer:
             ) from error
         state.cost.stored_bytes = self._stored_bytes()
 
-    def _take_up(self, state: RunState, checkpoint: Checkpoint) -> None:
-        """Puts the learner where `state` stands. Tasks that are new to it are scored wherever they can be."""
+    def stages(self) -> list[Stage]:
+        names = [task.info.name for task in self._kind.tasks]
+        return [Stage.after(names, done) for done in range(len(names) + 1) if self._kind.scored_after(done)]
+
+    def _resume(self, state: RunState, checkpoint: Checkpoint) -> None:
+        """Restores the learner. Tasks that `state` lacks are scored on the base and the restored model."""
         tasks, done = self._kind.tasks, state.tasks_done
         has_new_tasks = len(state.tasks) < len(tasks)
         if self._kind.settings.shard:
@@ -74,8 +88,8 @@ class StreamTrainer:
         if has_new_tasks:
             base = self._score(state, 0)
             state.scores[: len(base)] = base
-        if done or state.midway:
-            step = f", at step {state.midway.task_steps + 1} of the next" if state.midway else ""
+        if done or state.progress:
+            step = f", at step {state.progress.task_steps + 1} of the next" if state.progress else ""
             self._reporter.say(f"Continuing after task {done} of {len(tasks)}{step}, from the checkpoint.")
         if done:
             self._learner.grow_to(done, self._seed)
@@ -86,13 +100,13 @@ class StreamTrainer:
 
     def _learn(self, task: Task, state: RunState, checkpoint: Checkpoint) -> None:
         learner = self._learner
-        midway = MidwayCheckpoints(learner, checkpoint, state, self._checkpoint_minutes)
+        checkpoints = TimedCheckpoints(learner, checkpoint, state, self._checkpoint_minutes)
         with learner.meter.timing("train"):
             learner.grow_to(task.info.index + 1, self._seed)
-            if foreign := learner.strategy.foreign_loop:
+            if foreign := foreign_loop(learner.strategy):
                 losses = foreign.train_task(learner, task, self._seed, state.cost)
             else:
-                losses = self._loop.train_task(task, state.cost, midway)
+                losses = self._loop.train_task(task, state.cost, checkpoints)
         state.training_loss[task.info.name] = losses
         state.tasks_done += 1
         state.scores += self._score(state, state.tasks_done)
@@ -102,7 +116,7 @@ class StreamTrainer:
         if not (tasks := self._kind.scored_after(done)):
             return []
         learner = self._learner
-        stage = stage_name([task.info.name for task in self._kind.tasks], done)
+        stage = Stage.after([task.info.name for task in self._kind.tasks], done).name
         reseed(self._seed, done, "score")
         with learner.meter.timing("eval"), torch.no_grad():
             with self._reporter.bar(f"score {stage}", sum(len(task.eval) for task in tasks)) as advance:
@@ -125,7 +139,12 @@ class StreamTrainer:
 
     def _probe_scores(self, probe: Probe, stage: str, done: int) -> dict[str, ProbeScore]:
         with self._reporter.bar(f"{probe.name}, {stage}", 1) as advance:
-            score = partial(probe.score, self._learner)
+            score = partial(
+                probe.score,
+                self._learner.model,
+                self._kind.settings.micro_batch_size,
+                self._learner.precision,
+            )
             scores = score() if done else self._learner.of_base_model(("probe", probe.fingerprint), score)
             advance(1)
         return {name: ProbeScore.model_validate(values) for name, values in scores.items()}

@@ -6,14 +6,14 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from clbench.results import captions
-from clbench.results.board_tables import standings
-from clbench.results.boards import Board, Place
-from clbench.results.rows import MARKS
-from clbench.results.views import COSTS, View
+from clbench.boards import captions
+from clbench.boards.board import Board, Standing
+from clbench.boards.rows import MARKS
+from clbench.boards.tables import standings
+from clbench.protocol.views import COSTS, View
 
 from .. import widgets
-from ..shelf import Contents
+from ..index import Contents
 
 _RANKS = (
     "**±** is half the 95% interval of the mean over seeds; one seed has none. "
@@ -44,8 +44,8 @@ def show(contents: Contents) -> None:
         st.markdown("Marks: " + "; ".join(f"**{mark}** {meaning}" for mark, meaning in MARKS.items()) + ".")
 
 
-def _filtered(board: Board, view: View) -> list[Place]:
-    places = board.places(view)
+def _filtered(board: Board, view: View) -> list[Standing]:
+    places = board.standings(view)
     with st.expander("Filters", any(key in st.query_params for key in ("name", "without"))):
         left, right = st.columns([2, 3])
         with left:
@@ -54,7 +54,7 @@ def _filtered(board: Board, view: View) -> list[Place]:
             without = widgets.several("Hide rows marked", "without", [*MARKS, "yours", "shipped"])
     wanted = [word.strip().casefold() for word in words.split(",") if word.strip()]
 
-    def passes(place: Place) -> bool:
+    def passes(place: Standing) -> bool:
         row = place.row
         source = ["shipped" if entry.shipped else "yours" for entry in row.entries[:1]]
         named = not wanted or any(word in row.name.casefold() for word in wanted)
@@ -63,7 +63,7 @@ def _filtered(board: Board, view: View) -> list[Place]:
     return [place for place in places if passes(place)]
 
 
-def _table(board: Board, places: Sequence[Place], view: View, ranked: bool) -> None:
+def _table(board: Board, places: Sequence[Standing], view: View, ranked: bool) -> None:
     sheet = standings("", places, view)
     if not ranked:
         sheet = replace(sheet, columns=sheet.columns[1:], rows=[row[1:] for row in sheet.rows])

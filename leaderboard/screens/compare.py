@@ -4,17 +4,18 @@ from dataclasses import replace
 
 import streamlit as st
 
-from clbench.results import captions
-from clbench.results.board_tables import head_to_head
+from clbench.boards import captions
+from clbench.boards.intervals import formatted
+from clbench.boards.tables import head_to_head
 
 from .. import charts, widgets
-from ..shelf import Contents
+from ..index import Contents
 
 
 def show(contents: Contents) -> None:
     st.header("Compare", anchor=False)
     board, view, heading = widgets.choose_board(contents)
-    rows = {place.row.name: place.row for place in board.places(view) if place.row.trials(view)}
+    rows = {place.row.name: place.row for place in board.standings(view) if place.row.samples(view)}
     if len(rows) < 2:
         st.info("This board has fewer than two rows with such scores. Run another strategy on its stream.")
         return
@@ -27,7 +28,7 @@ def show(contents: Contents) -> None:
 
     sheet, gap = head_to_head(heading, board, first, second, view), board.difference(first, second, view)
     better, worse = (first, second) if gap.mean * view.score.sign > 0 else (second, first)
-    size = view.score.spelt(replace(gap, mean=abs(gap.mean)))
+    size = formatted(view.score, replace(gap, mean=abs(gap.mean)))
     verdict = f"{better.name} is better than {worse.name}"
     if not gap.excludes_zero:
         verdict = f"{first.name} and {second.name} cannot be told apart"

@@ -5,7 +5,7 @@ from collections import Counter
 import streamlit as st
 
 from ..claims import Boards, Claim, Verdict, papers
-from ..shelf import Contents
+from ..index import Contents
 
 _COLOURS: dict[Verdict, str] = {
     "Holds": "green",

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from clbench.results.rows import Row
-from clbench.results.views import SECONDS, STORED, TOKENS, Measure, View
+from clbench.boards.rows import BoardRow
+from clbench.protocol.views import SECONDS, STORED, TOKENS, Measure, View
 
 from .. import charts, widgets
+from ..index import Contents
 from ..pareto import Point, front
-from ..shelf import Contents
 
 
 def show(contents: Contents) -> None:
@@ -36,7 +36,7 @@ def show(contents: Contents) -> None:
     widgets.link_here()
 
 
-def _plot(rows: Sequence[Row], view: View, across: Measure, up: Measure, key: str) -> None:
+def _plot(rows: Sequence[BoardRow], view: View, across: Measure, up: Measure, key: str) -> None:
     points = [
         Point(row, x, y)
         for row in rows

@@ -32,14 +32,14 @@ class TaskDensity(nn.Module):
             distances = torch.cdist(features @ self.whitening, self.statistics.means @ self.whitening)
         return self.whitening.diagonal().log().sum() - distances.square() / 2
 
-    def fix_label_odds(self) -> None:
-        """Keeps the labels' odds as they now are, whatever later tasks do to the covariance."""
+    def freeze_label_scores(self) -> None:
+        """Keeps the labels' probabilities as they now are, whatever later tasks do to the covariance."""
         means = self.statistics.means @ self.whitening
         if self.rows == len(means):  # One row for each label shows no spread, and would give certainty.
             means = torch.zeros_like(means)
         self.directions, self.offsets = means @ self.whitening.T, -means.square().sum(1) / 2
 
-    def label_odds(self, features: Tensor) -> Tensor:
+    def label_log_probs(self, features: Tensor) -> Tensor:
         """[rows, labels]: log probabilities, given the task."""
         with torch.autocast(features.device.type, enabled=False):
             return nn.functional.linear(features, self.directions, self.offsets).log_softmax(1)

@@ -8,15 +8,17 @@ from clbench import Model
 _TOKENS_AT_ONCE = 8192
 
 
-def evenly_drawn(odds: Tensor, count: int) -> Tensor:
-    """[rows, count] columns of `odds`, by systematic sampling.
+def evenly_drawn(probabilities: Tensor, count: int) -> Tensor:
+    """[rows, count] columns of `probabilities`, by systematic sampling.
 
     A column of probability p comes count·p times on average, and never a whole draw more or less. So the
     draws stand for the whole distribution, whereas its top k would say nothing about the tail.
     """
-    bounds = odds.cumsum(1)
-    steps = torch.arange(count, device=odds.device) + torch.rand_like(bounds[:, :1])
-    return torch.searchsorted(bounds, steps / count * bounds[:, -1:], right=True).clamp_max(odds.shape[1] - 1)
+    bounds = probabilities.cumsum(1)
+    steps = torch.arange(count, device=probabilities.device) + torch.rand_like(bounds[:, :1])
+    return torch.searchsorted(bounds, steps / count * bounds[:, -1:], right=True).clamp_max(
+        probabilities.shape[1] - 1
+    )
 
 
 @torch.no_grad()
@@ -40,10 +42,10 @@ def _write_batch(
     for position in range(1 + length):
         mask = start.new_ones(rows, 1 + position)
         output = model.backbone(input_ids=tokens[-1], attention_mask=mask, cache=cache, use_cache=True)
-        odds, cache = output.logits[:, -1].float().softmax(-1), output.cache
+        probabilities, cache = output.logits[:, -1].float().softmax(-1), output.cache
         if position:
-            expected.append(evenly_drawn(odds, draws).int())
+            expected.append(evenly_drawn(probabilities, draws).int())
         if counts is not None:
-            odds = odds * (counts > 0) if position else counts.expand_as(odds)
-        tokens.append(evenly_drawn(odds, 1))
+            probabilities = probabilities * (counts > 0) if position else counts.expand_as(probabilities)
+        tokens.append(evenly_drawn(probabilities, 1))
     return torch.cat(tokens[1:], 1).int(), torch.stack(expected, 1)

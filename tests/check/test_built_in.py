@@ -4,8 +4,8 @@ from importlib.util import find_spec
 
 import pytest
 
-from clbench.check.report import check_strategy
-from clbench.strategy.registry import available
+from clbench.workflows.check.report import check_strategy
+from clbench.workflows.plan.registry import available
 
 FASTER = {"dlepm": {"dlepm.calibration_steps": 20}}
 CASES = [

@@ -8,10 +8,11 @@ import pytest
 import torch
 
 from clbench import Example, Output, Phase, Strategy, StrategySettings, Traits
-from clbench.check.checks import CHECKS, Failed, Skipped
-from clbench.check.subject import Subject
-from clbench.check.toys import CLASSES, Toy
-from clbench.strategy.registry import find
+from clbench.kinds import kind_class
+from clbench.workflows.check.checks import CHECKS, Failed, Skipped
+from clbench.workflows.check.subject import Subject
+from clbench.workflows.check.toys import CLASSES, Toy
+from clbench.workflows.plan.registry import find
 
 BY_NAME = {check.name: check for check in CHECKS}
 
@@ -253,7 +254,7 @@ FAULTS = [
 @pytest.mark.parametrize(("check", "strategy", "kind", "complaint"), FAULTS)
 def test_the_check_finds_its_fault(tmp_path, check, strategy, kind, complaint):
     with pytest.raises(Failed, match=complaint):
-        BY_NAME[check].test(Subject([find(strategy)], Toy(kind, tmp_path), {}))
+        BY_NAME[check].test(Subject([find(strategy)], Toy(kind_class(kind), tmp_path), {}))
 
 
 def test_every_check_has_a_fault_here():
@@ -261,7 +262,7 @@ def test_every_check_has_a_fault_here():
 
 
 def test_an_unseeded_strategy_is_not_blamed_for_other_faults(tmp_path):
-    subject = Subject([find(DrawsUnseeded)], Toy(LANGUAGE, tmp_path), {})
+    subject = Subject([find(DrawsUnseeded)], Toy(kind_class(LANGUAGE), tmp_path), {})
     for check in ("test data", "resume"):
         with pytest.raises(Skipped, match="until the same seed"):
             BY_NAME[check].test(subject)
@@ -270,4 +271,4 @@ def test_an_unseeded_strategy_is_not_blamed_for_other_faults(tmp_path):
 def test_a_part_is_not_covered_by_what_another_declares(tmp_path):
     found = [find("replay"), find(keeper(lambda model, data, ctx: data[0]))]
     with pytest.raises(Failed, match="'keeps' holds 1 "):
-        BY_NAME["stored examples"].test(Subject(found, Toy(LANGUAGE, tmp_path), {}))
+        BY_NAME["stored examples"].test(Subject(found, Toy(kind_class(LANGUAGE), tmp_path), {}))

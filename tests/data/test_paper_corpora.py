@@ -9,10 +9,11 @@ from collections import Counter
 import pandas as pd
 import pytest
 
-from clbench.configuration import Configuration, Request, find_parts
 from clbench.data.documents import without_title
 from clbench.data.streams import find_stream
-from clbench.kinds import LanguageModelling
+from clbench.protocol.kinds import LANGUAGE_MODELLING
+from clbench.protocol.request import Request
+from clbench.workflows.plan.configuration import Configuration, find_parts
 from helpers import SMALL, command, sentences, set_flags
 from stand_in_hub import online, serving
 
@@ -139,7 +140,7 @@ def test_the_paper_preset_is_the_papers():
     configuration = Configuration(
         request, find_parts(request.strategies), find_stream(request.stream, []), []
     )
-    resolved = configuration.resolve(LanguageModelling)
+    resolved = configuration.resolve(LANGUAGE_MODELLING)
     assert (resolved.model, resolved.settings.lr, resolved.settings.batch_size) == (
         "meta-llama/Llama-3.1-8B",
         2e-5,

@@ -12,20 +12,20 @@ from clbench.data.rows import Row
 from clbench.data.selection import fingerprint, select
 from clbench.data.sources import Source
 from clbench.data.streams import find_stream
-from clbench.kinds.language import LanguageModelling
-from clbench.settings import RunSettings
+from clbench.protocol.kinds import CLASSIFICATION, LANGUAGE_MODELLING
+from clbench.protocol.settings import RunSettings
 from helpers import write_jsonl
 
 
 def settings(**changes):
-    preset = {key: value for key, value in LanguageModelling.presets["quick"].items() if key != "model"}
+    preset = {key: value for key, value in LANGUAGE_MODELLING.presets["quick"].items() if key != "model"}
     return RunSettings(**preset | {"train_size": "all", "eval_size": "all"} | changes)
 
 
 def choose(train, test=None, notes=None, **changes):
-    labelled = bool(train[0].label)
-    source = Source("task", "files", lambda _: train, test and (lambda _: test), labelled)
-    return select(source, settings(**changes), labelled, [] if notes is None else notes)
+    kind = CLASSIFICATION if train[0].label else LANGUAGE_MODELLING
+    source = Source("task", "files", lambda _: train, test and (lambda _: test), frozenset(kind.columns))
+    return select(source, settings(**changes), kind, [] if notes is None else notes)
 
 
 def texts(rows):
@@ -106,7 +106,7 @@ def test_a_corpus_is_never_held_in_memory(tmp_path, suffix, cap):
     write_jsonl(path, rows) if suffix == ".jsonl" else pq.write_table(pa.Table.from_pylist(rows), path)
     tracemalloc.start()
     (source,) = find_stream(str(path), []).open(None, [], [])
-    chosen = select(source, settings(train_size=cap), False, [])
+    chosen = select(source, settings(train_size=cap), LANGUAGE_MODELLING, [])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(chosen.train) == (10 if cap == 10 else 3240)

@@ -7,7 +7,7 @@ import transformers
 
 import clbench
 from clbench import Strategy, UserError
-from clbench.export.exporter import export
+from clbench.workflows.export.exporter import export
 from helpers import CAUSAL, SMALL, SMALL_LABELLED, Bench, command, sentences
 
 CASES = [

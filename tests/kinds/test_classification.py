@@ -33,7 +33,9 @@ def test_loss_adds_up_the_right_classes(tmp_path, tiny, mask, expected):
     bench.grow(1)
     batch = bench.kind.collate([next(row for row in bench.tasks[1].train if row.classes == (1, 2))])
     logits = torch.tensor([[1.0, 2.0, 3.0, 4.0]]).log()
-    assert bench.kind.losses(Output(logits, logits), batch).item() == pytest.approx(expected)
+    assert bench.kind.weighted_loss(Output(logits, logits), batch, batch.weights).item() == pytest.approx(
+        expected
+    )
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "gpt2"])

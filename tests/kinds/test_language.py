@@ -1,4 +1,5 @@
 import math
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -8,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clbench import Example, UserError
+from clbench.boards.entry import read_entry
 from clbench.data.rows import Row
-from clbench.kinds.windows import WindowCutter
+from clbench.kinds.language_modelling.windows import WindowCutter
+from clbench.results.verify import contradictions
 from helpers import CAUSAL, SMALL, Bench, save_tiny_model
 
 
@@ -77,7 +80,7 @@ def test_context_is_read_but_never_predicted(corpora, tiny):
     bench = Bench("cpt", corpora, tiny("gpt2"), **SMALL)
     plain = Example((5, 6, 7), 0)
     batch = bench.kind.collate([replace(plain, context=(8, 9)), plain])
-    losses = bench.kind.losses(bench.model(batch.inputs), batch)
+    losses = bench.model(batch.inputs).cross_entropy(batch.targets)
     assert batch.targets.tolist() == [5, 6, 7, 5, 6, 7]
     assert not torch.allclose(losses[:3], losses[3:])
 
@@ -96,7 +99,7 @@ def test_a_16_bit_checkpoint_trains_in_fp32(corpora, tmp_path):
     settings = {"lr": 1e-4, "epochs": 100, "train_size": 1, "schedule": "constant", "warmup": 0}
     bench = Bench("cpt", corpora, folder, **SMALL | settings, precision="bf16")
     norm = bench.model.backbone.model.norm.weight
-    assert bench.plan.model.saved_dtype == "bfloat16" and norm.eq(1).all()
+    assert bench.kind.record.saved_dtype == "bfloat16" and norm.eq(1).all()
     bench.train(0)
     assert norm.max().item() == pytest.approx(1.01, abs=0.005)
 
@@ -104,3 +107,17 @@ def test_a_16_bit_checkpoint_trains_in_fp32(corpora, tmp_path):
 def test_a_model_of_the_wrong_kind_is_refused(run_language, tiny):
     with pytest.raises(UserError, match=r"needs a causal model.*'bert'"):
         run_language("cpt", model=tiny("bert"))
+
+
+def test_several_general_probes_are_scored_and_never_trained(run_language, corpora, tmp_path):
+    stream = shutil.copytree(corpora, tmp_path / "stream")
+    (stream / "sky.jsonl").rename(stream / "general-sky.jsonl")
+    result = run_language("cpt", stream=stream)
+    assert (result.tasks, result.general) == (["farm", "sea"], ["general", "general-sky"])
+    farm, sea, general, sky = result.matrices["bits_per_byte"][-1]
+    assert result.metrics.rank_bpb == pytest.approx((farm + sea + general + sky) / 4)
+    assert result.metrics.general_ppl == pytest.approx(
+        math.sqrt(math.prod(result.matrices["perplexity"][-1][2:]))
+    )
+    assert result.training_loss == run_language("cpt", tasks="farm,sea").training_loss
+    assert (contradictions(result), len(read_entry(result.path).outcomes)) == ([], 1)

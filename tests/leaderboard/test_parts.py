@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clbench.boards.intervals import Estimate
+from clbench.leaderboard.index import ResultIndex
 from clbench.leaderboard.labels import label_places
 from clbench.leaderboard.pareto import Point, front
-from clbench.leaderboard.shelf import Shelf
-from clbench.results.intervals import Estimate
 from helpers import call
 from made_up import classified
 
@@ -37,7 +37,7 @@ def test_the_shelf_follows_its_folders_and_reads_a_file_once(tmp_path):
         return [row.name for board in shelf.contents().boards.values() for row in board.rows]
 
     first = classified(tmp_path / "inner", "first", {"a": "10"})
-    shelf = Shelf([tmp_path, tmp_path / "inner", first], shipped=False)
+    shelf = ResultIndex([tmp_path, tmp_path / "inner", first], shipped=False)
     assert [len(board.entries) for board in shelf.contents().boards.values()] == [1]
     assert shelf.contents() is shelf.contents()
     second = classified(tmp_path, "second", {"a": "11"})

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 from clbench import UserError, load_result
+from clbench.boards.entry import read_entry
 from clbench.leaderboard.claims import Contest, papers
-from clbench.results.entry import read_entry
 from clbench.results.store import shipped_results
 from clbench.results.verify import contradictions
-from clbench.sweep.grid import expand
-from clbench.sweep.spec import read_sweep
+from clbench.workflows.sweep.grid import expand
+from clbench.workflows.sweep.spec import read_sweep
 from helpers import ROOT
 from made_up import classified
 

@@ -7,9 +7,9 @@ import transformers
 from safetensors.torch import load_file
 
 from clbench import UserError, load_result
-from clbench.probes.loading import PAPER
 from clbench.results.verify import contradictions
 from clbench.training.loop import Loop
+from clbench.workflows.probes.loading import PAPER
 from helpers import SHARED_DATA, needs_real_data, sentences
 
 GOALS, RIGHT, WRONG = (sentences(topic, 12, 2) for topic in ("town", "farm", "sea"))

@@ -7,9 +7,9 @@ import pytest
 
 from clbench import UserError
 from clbench.data.questions import Question, read_questions
-from clbench.probes.question_sets import build_question_set
-from clbench.probes.question_writing import QuestionWriter
-from clbench.writer import Writer
+from clbench.models.instruct import InstructModel
+from clbench.workflows.mcqa.question_sets import build_question_set
+from clbench.workflows.mcqa.question_writing import QuestionWriter
 from helpers import command, sentences, write_jsonl
 
 PASSAGE = "A passage that is long enough to be asked about, since short ones are dropped. " * 2
@@ -58,7 +58,7 @@ def test_an_item_without_three_distinct_false_answers_is_dropped():
 
 
 def test_a_written_set_is_balanced_marked_and_scored_like_a_probe(tiny, tmp_path, monkeypatch, run_language):
-    monkeypatch.setattr(Writer, "reply", Scripted().reply)
+    monkeypatch.setattr(InstructModel, "reply", Scripted().reply)
     corpus = write_jsonl(tmp_path / "farm.jsonl", [{"text": text} for text in sentences("farm", 40, 40)])
     file, model = tmp_path / "asked.jsonl", str(tiny("llama"))
     assert build_question_set(str(corpus), None, model, file, 12, 0, []) == (12, {})

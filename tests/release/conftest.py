@@ -2,6 +2,7 @@ import shutil
 import sys
 
 import pytest
+
 from release.stored import CASES
 
 

@@ -8,10 +8,10 @@ import re
 
 import pytest
 import torch
-from release.stored import assert_holds, read
 
 import clbench
 from helpers import call
+from release.stored import assert_holds, read
 
 SURFACE = read("surface.json")
 

@@ -9,10 +9,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from release.stored import CASES, assert_holds, files, read
 
 import clbench
 from helpers import call
+from release.stored import CASES, assert_holds, files, read
 
 pytestmark = pytest.mark.usefixtures("copy")
 

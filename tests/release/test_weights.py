@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from release.stored import assert_holds, files, read
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import clbench
 from helpers import call
+from release.stored import assert_holds, files, read
 
 pytestmark = pytest.mark.usefixtures("copy")
 

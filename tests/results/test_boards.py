@@ -6,12 +6,12 @@ import random
 import pytest
 
 from clbench import UserError
-from clbench.results import captions
-from clbench.results.board_tables import head_to_head, standings
-from clbench.results.boards import boards_of
-from clbench.results.entry import read_entries, read_entry
+from clbench.boards import captions
+from clbench.boards.board import boards_of
+from clbench.boards.entry import read_entries, read_entry
+from clbench.boards.tables import head_to_head, standings
+from clbench.protocol.views import TASK_AGNOSTIC, TASK_AWARE
 from clbench.results.store import results_in
-from clbench.results.views import TASK_AGNOSTIC, TASK_AWARE
 from made_up import classified, modelled
 
 
@@ -26,7 +26,7 @@ def boards(folder):
 
 
 def ranks(board, view=TASK_AGNOSTIC):
-    return [(place.rank, place.row.name) for place in board.places(view)]
+    return [(place.rank, place.row.name) for place in board.standings(view)]
 
 
 def test_a_row_is_the_mean_over_seeds_with_its_interval_and_costs(tmp_path):
@@ -34,7 +34,7 @@ def test_a_row_is_the_mean_over_seeds_with_its_interval_and_costs(tmp_path):
         cost = {"tokens_processed": 1500, "train_seconds": 10 * seed, "stored_bytes": 250_000}
         classified(tmp_path, "mine", right(count), seed, {"mine.k": 2}, traits={"grows": True}, cost=cost)
     (board,) = boards(tmp_path)
-    table = standings("", board.places(TASK_AGNOSTIC), TASK_AGNOSTIC).as_text()
+    table = standings("", board.standings(TASK_AGNOSTIC), TASK_AGNOSTIC).as_text()
     assert dict(zip(table.header, *table.rows, strict=True)) == {
         "Rank": "1",
         "Strategy": "mine k=2",
@@ -112,7 +112,7 @@ def test_language_ranks_the_lowest_first_and_shows_the_base_model(tmp_path):
     (board,) = boards(tmp_path)
     (view,) = board.views
     assert ranks(board, view) == [(1, "keeps"), (2, "forgets"), (None, "base model")]
-    scores = [place.row.estimate(view.score, view).mean for place in board.places(view)]
+    scores = [place.row.estimate(view.score, view).mean for place in board.standings(view)]
     assert scores == pytest.approx([nats / math.log(2) / 2 for nats in (4, 5, 5)])
     sheet = head_to_head("", board, board.row("keeps"), board.row("forgets"), view)
     assert [row[-1] for row in sheet.rows] == ["forgets", "cannot tell", "keeps", "keeps"]
@@ -179,8 +179,8 @@ def _edited(change):
         (_edited(lambda content: content["metrics"].update(fm=float("nan"))), "finite number"),
         (_edited(lambda content: content["scores"][-1]["a"]["task_aware"].pop()), "do not cover"),
         (_edited(lambda content: content["scores"].pop(0)), "do not cover its tasks"),
-        (_edited(lambda content: content["metrics"].update(fa=None, task_aware=None)), "do not cover"),
-        (_edited(lambda content: content["truth"].pop("a")), "not a sound result"),
+        (_edited(lambda content: content["metrics"].update(fa=None, task_aware={})), "do not cover"),
+        (_edited(lambda content: content["truth"].pop("a")), "do not cover its tasks"),
     ],
 )
 def test_a_broken_file_is_named_and_the_rest_is_read(tmp_path, damage, cause):
@@ -202,4 +202,4 @@ def test_a_file_that_an_editor_saved_again_reads_the_same(tmp_path):
     file = classified(tmp_path, "één", right(50))
     file.write_bytes(json.dumps(json.loads(file.read_text()), ensure_ascii=False).encode("utf-16"))
     entry = read_entry(file)
-    assert (entry.facts.strategy, entry.outcomes["task-agnostic"].figures["fa"]) == ("één", 75)
+    assert (entry.run.strategy, entry.outcomes["task-agnostic"].figures["fa"]) == ("één", 75)

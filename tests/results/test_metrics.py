@@ -7,7 +7,7 @@ from sklearn.metrics import f1_score
 
 from clbench.results import metrics
 from clbench.results.classification import Truth
-from clbench.results.language import WindowScores, language_metrics
+from clbench.results.language_modelling import WindowScores, language_metrics
 
 
 def test_the_four_metrics():
@@ -66,7 +66,11 @@ def test_perplexity_pools_tokens_and_the_papers_averages_samples():
 
 def test_language_metrics():
     bits = [[4, 6, 2], [1, 5, 3], [3, 1, 4]]  # Two domains and the probe; one token and one byte each.
-    found = language_metrics([[windows([cell * math.log(2)], [1], [1]) for cell in row] for row in bits])
+    names = [*"abc"[: len(bits[0]) - 1], "general"]
+    base, *after = (
+        {n: windows([b * math.log(2)], [1], [1]) for n, b in zip(names, row, strict=True)} for row in bits
+    )
+    found = language_metrics(base, after, names[:-1], ["general"])
     assert found.model_dump() == pytest.approx(
         {
             "base_domain_ppl": 32,

@@ -1,20 +1,30 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 
 from clbench import UserError, load_result
-from clbench.results.side_by_side import share_worse
+from clbench.boards.side_by_side import share_worse
 from helpers import ROOT
 
 
-def test_a_result_has_the_documented_keys(run_language):
+def test_a_result_has_the_documented_keys_and_no_others(run_language, run_labelled):
+    table = (ROOT / "docs/metrics.md").read_text().partition("## `result.json`")[2]
+    documented = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", table, re.M)))
+    language, labelled = (
+        json.loads(r.path.read_text()) for r in (run_language("cacpt"), run_labelled("lda"))
+    )
+    assert language.keys() | labelled.keys() == {"schema", *documented}
+
+
+def test_a_result_states_what_was_run(run_language):
     stored = json.loads(run_language("cacpt").path.read_text())
     assert {
         key: stored[key] for key in ("schema", "strategy", "seed", "tasks", "resumed_from_task", "probes")
     } == {
-        "schema": 1,
+        "schema": 2,
         "strategy": "cacpt",
         "seed": 42,
         "tasks": ["farm", "sea", "sky"],
@@ -31,7 +41,7 @@ def test_a_result_has_the_documented_keys(run_language):
     [
         (lambda text: text[:500], "not whole, valid JSON"),
         (lambda text: "[]", "not a clbench result"),
-        (lambda text: text.replace('"schema": 1', '"schema": 2'), "has schema 2"),
+        (lambda text: text.replace('"schema": 2', '"schema": 3'), "has schema 3"),
         (lambda text: text.replace('"seed": 42', '"seed": "x"'), "not a valid result: seed"),
         (lambda text: text.replace('"sky"', '"sun"', 1), "do not cover its tasks"),
     ],
@@ -57,5 +67,7 @@ def test_reading_results_and_showing_help_need_no_heavy_import(run_language):
 def test_a_stored_result_of_schema_1_opens_whole(kind):
     file = ROOT / f"tests/results/schema1/{kind}.json"
     result = load_result(file)
-    assert result.model_dump(mode="json") == json.loads(file.read_text())
+    stored = json.loads(file.read_text()) | {"schema": 2}
+    dumped = result.model_dump(mode="json", exclude={"data": {"__all__": {"fingerprint"}}})
+    assert {key: dumped[key] for key in stored} == stored
     assert all(table.rows for table in result.tables())

@@ -107,7 +107,7 @@ def test_two_views_of_the_same_logits_must_agree(tmp_path, capsys):
     ("damage", "cause"),
     [
         (lambda text: text[:900], "not whole, valid JSON"),
-        (lambda text: text.replace('"schema": 1', '"schema": 2'), "has schema 2"),
+        (lambda text: text.replace('"schema": 1', '"schema": 3'), "has schema 3"),
         (lambda text: text.replace('"cost"', '"price"'), "not a valid result: cost"),
     ],
 )

@@ -11,16 +11,19 @@ from hypothesis import strategies as st
 from clbench import Example
 from clbench.strategies.anchor import Stage
 from clbench.strategies.parts.sampling import evenly_drawn, write
-from clbench.training.context import Context
+from clbench.training.context import TaskContext
 from helpers import CAUSAL, SMALL, Bench
 
 
 @given(st.lists(st.integers(0, 50), min_size=1, max_size=30).filter(any), st.integers(1, 200))
-def test_each_token_is_drawn_within_one_of_its_due(odds, count):
+def test_each_token_is_drawn_within_one_of_its_due(probabilities, count):
     torch.manual_seed(count)
-    drawn = Counter(evenly_drawn(torch.tensor([odds], dtype=torch.float64), count)[0].tolist())
+    drawn = Counter(evenly_drawn(torch.tensor([probabilities], dtype=torch.float64), count)[0].tolist())
     assert drawn.total() == count
-    assert all(abs(drawn[token] - count * share / sum(odds)) < 1 for token, share in enumerate(odds))
+    assert all(
+        abs(drawn[token] - count * share / sum(probabilities)) < 1
+        for token, share in enumerate(probabilities)
+    )
 
 
 def test_rare_tokens_are_drawn_as_often_as_is_due_on_average():
@@ -49,7 +52,7 @@ def test_soft_targets_have_the_gradient_of_the_kl_divergence(corpora, tiny, fami
     soft = Example((5, 6), -1, (2.0, 1.0), context=(4,), soft_targets=((7, 7, 7, 8), (9, 9, 3, 3)))
     assert Example.from_json(json.loads(json.dumps(soft.to_json()))) == soft
     batch = bench.kind.collate([soft, Example((11, 12), 0, (0.0, 1.0))])
-    ours = Context(bench.learner, bench.tasks[0].info, 0).loss(batch)
+    ours = TaskContext(bench.learner, bench.tasks[0].info, 0).loss(batch)
 
     first, second = (bench.model.backbone(torch.tensor([row])).logits[0] for row in ([0, 4, 5], [0, 11]))
     predicted = torch.cat([first[1:], second[1:]]).log_softmax(1)
@@ -96,7 +99,7 @@ def test_steps_hold_the_set_shares_of_distinct_samples(corpora, tiny):
     settings = {"anchor.extra": 1, "anchor.length": 10, "anchor.strength": 3, "anchor.general": 0.5}
     bench = Bench("anchor", corpora, tiny("gpt2"), **SMALL | settings)
     bench.train(0, 1, 2)
-    ctx, rows, added = Context(bench.learner, bench.tasks[2].info, 0), list(bench.tasks[2].train[:4]), []
+    ctx, rows, added = TaskContext(bench.learner, bench.tasks[2].info, 0), list(bench.tasks[2].train[:4]), []
     for ctx.step in range(4):
         step = bench.strategy.batch(rows, ctx)[len(rows) :]
         assert sum(sum(row.weights) for row in step) == pytest.approx(3 * sum(len(r.tokens) for r in rows))
@@ -110,7 +113,7 @@ def test_steps_hold_the_set_shares_of_distinct_samples(corpora, tiny):
 def test_cacpt_does_not_change_its_strength(corpora, tiny, settings):
     bench = Bench("anchor+cacpt", corpora, tiny("gpt2"), **SMALL | settings)
     bench.train(0)
-    ctx, both = Context(bench.learner, bench.tasks[0].info, 0), bench.plan.strategy
+    ctx, both = TaskContext(bench.learner, bench.tasks[0].info, 0), bench.plan.strategy
     step = [
         both.weigh(row) for row in both.batch(list(islice(both.examples(bench.tasks[0].train, ctx), 4)), ctx)
     ]

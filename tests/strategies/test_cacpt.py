@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clbench import Example
-from clbench.examples import lazy
+from clbench.data.examples import lazy
 from clbench.strategies.cacpt import CaCpt, CaCptSettings
-from clbench.training.context import Context
+from clbench.training.context import TaskContext
 from helpers import CAUSAL, SMALL, Bench
 
 TEN = Example(tuple(range(10)), 0, metadata=(7, 7))
@@ -66,7 +66,7 @@ def test_one_pass_has_the_gradient_of_the_13_samples(corpora, tiny, family):
         (peer(torch.tensor([context + target]), labels=labels).loss * len(target) / targets).backward()
 
     batch = bench.kind.collate([bench.strategy.weigh(window) for window in windows])
-    Context(bench.learner, bench.tasks[0].info, 0).loss(batch).backward()
+    TaskContext(bench.learner, bench.tasks[0].info, 0).loss(batch).backward()
     for ours, theirs in zip(bench.model.backbone.parameters(), peer.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-6, rtol=1e-4)
 

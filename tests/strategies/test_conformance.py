@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from clbench.strategy.registry import available, find
+from clbench.workflows.plan.registry import available, find
 from helpers import CAUSAL, SMALL_LABELLED, Bench
 
 CLASSIFICATION = [
@@ -72,6 +72,10 @@ def test_bf16_autocast_keeps_fp32_weights_and_near_losses(labelled, tiny, strate
     exact, mixed = (
         Bench(strategy, labelled, tiny("bert"), **settings, precision=p) for p in ("fp32", "bf16")
     )
+    computed_in = set()
+    layer = mixed.model.backbone.encoder.layer[0].output.dense
+    layer.register_forward_hook(lambda _, __, output: computed_in.add(output.dtype))
     assert mixed.train(0, 1)[:1] == pytest.approx(exact.train(0, 1)[:1], rel=0.05)
     assert len(mixed.score(1).task_aware) == 12
+    assert torch.bfloat16 in computed_in
     assert {weight.dtype for weight in mixed.learner.parameters()} == {torch.float32}

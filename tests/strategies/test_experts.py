@@ -54,9 +54,9 @@ def test_densities_are_scipys_under_the_pooled_and_shrunk_covariance(sizes, pool
         expected = [multivariate_normal(rows[k::2].mean(0), covariance).logpdf(points) for k in (0, 1)]
         found = density(torch.tensor(points).float()) - 1.5 * np.log(2 * np.pi)
         np.testing.assert_allclose(found.T, expected, rtol=1e-3)
-        density.fix_label_odds()
-        odds = density.label_odds(torch.tensor(points).float())
-        np.testing.assert_allclose(odds.T, log_softmax(expected, 0), atol=1e-3)
+        density.freeze_label_scores()
+        probabilities = density.label_log_probs(torch.tensor(points).float())
+        np.testing.assert_allclose(probabilities.T, log_softmax(expected, 0), atol=1e-3)
 
 
 def test_a_later_task_changes_no_answer_of_an_earlier_expert(bench):
@@ -125,8 +125,8 @@ def test_one_row_for_each_label_gives_even_odds():
     density = TaskDensity(3)
     density.statistics.update(torch.eye(3)[:2], [(0,), (1,)])
     fit_covariances([density], 0.1, 3000)
-    density.fix_label_odds()
-    assert density.label_odds(torch.eye(3)).exp().flatten().tolist() == pytest.approx([0.5] * 6)
+    density.freeze_label_scores()
+    assert density.label_log_probs(torch.eye(3)).exp().flatten().tolist() == pytest.approx([0.5] * 6)
 
 
 def test_it_serves_a_model_that_adapts_its_position_table_and_dlepm_refuses_it(run_labelled, tiny):

@@ -1,8 +1,8 @@
 import pytest
 
 from clbench import UserError
+from clbench.models.instruct import InstructModel
 from clbench.strategies.parts.titles import title_from
-from clbench.writer import Writer
 from helpers import SMALL, Bench, save_tiny_model
 
 DOCUMENT = "The harbour dredges its channel every spring, because floods leave silt."
@@ -25,7 +25,7 @@ def test_a_title_is_short_and_never_quotes_its_document(reply, title):
 def test_only_untitled_documents_get_a_written_title_as_context(corpora, tiny, monkeypatch):
     asked, seen = [], {0: set(), 1: set()}
     monkeypatch.setattr(
-        Writer, "reply", lambda _, chats, __: asked.extend(chats) or ["oak fern"] * len(chats)
+        InstructModel, "reply", lambda _, chats, __: asked.extend(chats) or ["oak fern"] * len(chats)
     )
     bench = Bench("cacpt", corpora, tiny("gpt2"), **SMALL | {"cacpt.title_model": str(tiny("llama"))})
     collate = bench.kind.collate
@@ -44,7 +44,7 @@ def test_only_untitled_documents_get_a_written_title_as_context(corpora, tiny, m
 def test_titles_are_written_once_and_always_counted(run_language, tiny, monkeypatch):
     writer = {"cacpt.title_model": str(tiny("llama", max_position_embeddings=512))}
     plain, first = (run_language("cacpt", settings, tasks="sea") for settings in ({}, writer))
-    monkeypatch.setattr(Writer, "reply", lambda *_: pytest.fail("written again"))
+    monkeypatch.setattr(InstructModel, "reply", lambda *_: pytest.fail("written again"))
     again = run_language("cacpt", writer, tasks="sea", overwrite=True)
     assert again.scores == first.scores
     assert again.cost.tokens_processed == first.cost.tokens_processed > 3 * plain.cost.tokens_processed

@@ -1,8 +1,10 @@
 import pytest
 
-from clbench import Example, Strategy, UserError
+from clbench import Example, Strategy, Traits, UserError
+from clbench.protocol.request import split_names
 from clbench.strategy.combination import Combination
-from clbench.strategy.registry import find, split_names
+from clbench.workflows.plan.registry import find
+from helpers import SMALL, Bench
 
 PLUG_IN = """
 from __future__ import annotations
@@ -99,7 +101,7 @@ def test_an_edit_to_an_imported_neighbour_is_a_new_run(tmp_path):
     fingerprints = set()
     for content in ("SIZE = 1", "SIZE = 1", "SIZE = 2"):
         (tmp_path / "a_neighbour.py").write_text(content)
-        fingerprints.add(find(f"{tmp_path}/mine.py:Mine").code_fingerprint())
+        fingerprints.add(find(f"{tmp_path}/mine.py:Mine").code.source_hash)
     assert len(fingerprints) == 2
 
 
@@ -109,3 +111,44 @@ def test_an_edit_to_an_imported_neighbour_is_a_new_run(tmp_path):
 )
 def test_the_pluses_of_a_name_join_nothing(given, names):
     assert split_names(given) == names
+
+
+PLUG_INS = """
+import torch
+from clbench import Strategy, Traits
+
+class {first}(Strategy):
+    def __init__(self, settings=None):
+        super().__init__(settings)
+        self.register_buffer("scale", torch.rand(()))
+
+    def batch(self, rows, ctx):
+        return rows[1:]
+
+    def penalty(self, model, output, ctx):
+        return self.scale * output.features.square().mean()
+
+class {second}(Strategy):
+    traits = Traits(stage={stage!r})
+
+    def batch(self, rows, ctx):
+        return rows[::-1]
+"""
+
+
+def test_the_order_of_hooks_follows_stages_and_never_names(corpora, tiny, tmp_path):
+    def losses(first, second, stage=None):
+        (tmp_path / "two.py").write_text(PLUG_INS.format(first=first, second=second, stage=stage))
+        parts = [f"{tmp_path}/two.py:{name}" for name in (first, second)]
+        return Bench([*parts, "anchor"], corpora, tiny("gpt2"), **SMALL).train(0)
+
+    assert losses("Aa", "Zz") == losses("Zz", "Aa")
+    assert losses("Aa", "Zz", "data") == losses("Zz", "Aa", "data")
+
+
+def test_an_earlier_stage_runs_first():
+    def part(stage):
+        return type("Part", (Strategy,), {"traits": Traits(stage=stage)})()
+
+    parts = {"a": part("loss"), "b": part("data"), "c": part("model")}
+    assert [each.traits.stage for each in Combination(parts).parts] == ["data", "model", "loss"]

@@ -1,6 +1,6 @@
 import pytest
 
-from clbench.strategy.registry import find
+from clbench.workflows.plan.registry import find
 
 CELL = """
 import torch
@@ -18,7 +18,7 @@ class Mine(Base):
 
 def fingerprint(cell):
     exec(cell, names := {"__name__": "a_notebook"})
-    return find(names["Mine"]).code_fingerprint()
+    return find(names["Mine"]).code.source_hash
 
 
 @pytest.mark.parametrize("edit", [("1.0", "0.0"), ("x + 1", "x - 1"), ("0.5", "0.6"), ("= 2", "= 3")])

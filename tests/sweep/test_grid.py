@@ -3,8 +3,9 @@ import re
 import pytest
 
 from clbench import UserError
-from clbench.sweep.grid import expand
-from clbench.sweep.spec import read_sweep
+from clbench.protocol.request import Request
+from clbench.workflows.sweep.grid import expand
+from clbench.workflows.sweep.spec import read_sweep
 from helpers import ROOT
 
 BASE = "strategies: [cpt]\nstreams: [domains]\n"
@@ -69,20 +70,13 @@ def test_a_value_may_be_a_list(runs, written, values):
     assert [run.settings["cpt.rules"] for run in runs(f"{BASE}settings:\n  cpt.rules: {written}")] == values
 
 
-def test_everything_reaches_the_command_line_as_text(runs):
+def test_everything_reaches_the_run_as_text(runs):
     text = "strategies: cpt\r\nStreams: ['--x, $é']\r\nseeds: 0\r\norders: [no, '007']\r\n"
     (run,) = runs(f"{text}probes: [piqa, sciq]\r\ntune: yes\r\ndata_dir: my data\r\nmodel: m\r\n", "utf-16")
-    assert run.flags() == [
-        "--strategy=cpt",
-        "--stream=--x, $é",
-        "--model=m",
-        "--preset=quick",
-        "--seed=0",
-        "--tasks=no,007",
-        "--probes=piqa,sciq",
-        "--data-dir=my data",
-        "--set=eval_split=validation",
-    ]
+    settings = {"eval_split": "validation"}
+    assert run.request() == Request(
+        ["cpt"], "--x, $é", "m", "quick", 0, ["no", "007"], ["my data"], settings, ["piqa", "sciq"]
+    )
 
 
 def test_the_limit_is_a_thousand_runs_however_large_the_product(runs):

@@ -10,23 +10,20 @@ import psutil
 import pytest
 
 from clbench import load_result
-from clbench.results.store import claimed
-from clbench.sweep import job as job_module
-from clbench.sweep import slurm as slurm_module
-from clbench.sweep.job import Attempt
-from clbench.sweep.local import share_out
-from clbench.sweep.planning import plan_jobs
-from clbench.sweep.spec import checked
-from helpers import ROOT, SMALL
+from clbench.protocol.request import make_request
+from clbench.results.store import locked
+from clbench.workflows.run.many import Attempt, Slot, run_many, share_out
+from clbench.workflows.sweep import slurm as slurm_module
+from helpers import SMALL
 
 STALLER = """
-import os, pathlib, time
+import os, pathlib, time, torch
 from clbench import Strategy
 
 class Staller(Strategy):
     def begin_task(self, model, data, ctx):
         with open("begun", "a") as file:
-            print(ctx.task.index, os.environ["OMP_NUM_THREADS"], file=file)
+            print(ctx.task.index, torch.get_num_threads(), file=file)
         if ctx.task.index == 1 and os.environ.get("STALL"):
             pathlib.Path("stalled").touch()
             time.sleep(600)
@@ -42,7 +39,7 @@ def until(condition):
 
 def test_threads_and_gpus_are_shared_out():
     def shares(*arguments):
-        return [(slot["OMP_NUM_THREADS"], slot["CUDA_VISIBLE_DEVICES"]) for slot in share_out(*arguments)]
+        return [(str(slot.threads), slot.gpu) for slot in share_out(*arguments)]
 
     assert shares(None, None, 8, []) == [("8", "")]
     assert shares(3, None, 2, []) == [("1", "")] * 3
@@ -60,9 +57,9 @@ def test_a_killed_sweep_stops_its_run_and_continues_it(sweep, small, tmp_path, r
             processes = psutil.Process(first.pid).children(recursive=True)
         finally:
             first.kill()
-    (run,) = [process for process in processes if "run" in process.cmdline()]
     assert sweep(*flags)[0] == 0
-    assert not run.is_running()
+    assert len(processes) > 1
+    until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in processes))
     assert (tmp_path / "begun").read_text().splitlines() == ["0 1", "1 1", "1 1", "2 1"]
     (folder,) = (tmp_path / "my runs").glob("*staller*")
     assert load_result(folder).matrices == run_language("cpt").matrices
@@ -70,40 +67,52 @@ def test_a_killed_sweep_stops_its_run_and_continues_it(sweep, small, tmp_path, r
     assert (status, err) == (0, "Runs: 1. Finished before: 1. To do: 0.\n")
 
 
-def test_a_job_waits_for_whoever_has_its_run(corpora, tiny, tmp_path, run_language, monkeypatch):
-    settings = {key: str(value) for key, value in SMALL.items()}
-    content = {
-        "strategies": "cpt",
-        "streams": [str(corpora)],
-        "model": str(tiny("gpt2")),
-        "settings": settings,
-    }
-    (job,) = plan_jobs(checked(content, "test"), tmp_path, tmp_path / "runs")
-    elsewhere = run_language("cpt", out=tmp_path / "elsewhere").path
-    attempt, folder, pauses = Attempt(job, tmp_path), tmp_path / "runs" / elsewhere.parent.name, []
-    monkeypatch.setattr(job_module, "time", SimpleNamespace(sleep=pauses.append))
-    with ThreadPoolExecutor() as pool, claimed(folder):
-        done = pool.submit(attempt.carry_out, {})
-        until(lambda: pauses or done.done())
+FAULTY = """
+import os, signal
+from clbench import Strategy, UserError
+
+class Refuses(Strategy):
+    def grow(self, model, task):
+        raise UserError("Too big.")
+
+class Crashes(Strategy):
+    def grow(self, model, task):
+        {}[1]
+
+class Dies(Strategy):
+    def grow(self, model, task):
+        os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+@pytest.fixture
+def attempt(corpora, tiny, tmp_path):
+    def make(strategy):
+        request = make_request(strategy, corpora, tiny("gpt2"), settings=SMALL)
+        return Attempt(request, tmp_path / "runs", tmp_path, tmp_path / f"{strategy.rpartition(':')[2]}.log")
+
+    return make
+
+
+def test_a_failure_costs_one_run_and_names_its_reason(attempt, tmp_path):
+    (tmp_path / "faulty.py").write_text(FAULTY)
+    *faulty, sound = map(attempt, ["faulty.py:Refuses", "faulty.py:Crashes", "faulty.py:Dies", "cpt"])
+    assert len(list(run_many([*faulty, sound], [Slot(1, "")] * 2))) == 4
+    assert [each.failure() for each in faulty] == ["Too big.", "KeyError: 1", "Stopped by a signal: Killed."]
+    assert [each.result() for each in faulty] == [None] * 3
+    assert "Traceback" in faulty[1].log.read_text()
+    assert sound.result().strategy == "cpt"
+
+
+def test_a_job_waits_for_whoever_has_its_run(attempt, tmp_path, run_language):
+    elsewhere, job = run_language("cpt", out=tmp_path / "elsewhere").path, attempt("cpt")
+    folder = tmp_path / "runs" / elsewhere.parent.name
+    with ThreadPoolExecutor() as pool, locked(folder):
+        done = pool.submit(list, run_many([job], [Slot(1, "")]))
+        until(lambda: done.done() or (job.log.exists() and "Waiting" in job.log.read_text()))
         shutil.copy(elsewhere, folder)
-    done.result()
-    assert attempt.result()
-    assert not attempt.log.exists()
-
-
-@pytest.mark.parametrize(
-    ("log", "reason"),
-    [
-        ("cd x\nError: Too big.\nExit status 2.\n", "Too big."),
-        ("Traceback\nKeyError: 1\nExit status 1.\n", "KeyError: 1"),
-        ("Plan\nStopped by a signal: Killed.\n", "Stopped by a signal: Killed."),
-        ("", "It was killed, cancelled or out of time."),
-    ],
-)
-def test_the_reason_for_a_failure(tmp_path, log, reason):
-    attempt = Attempt(SimpleNamespace(name="run"), tmp_path)
-    attempt.log.write_text(log)
-    assert attempt.failure() == reason
+    assert done.result() == [job]
+    assert job.result().cost == load_result(elsewhere).cost
 
 
 def interrupt(_):
@@ -139,7 +148,7 @@ def test_an_array_is_taken_up_again_and_goes_on_past_a_failure(sweep, small, slu
         for r in map(load_result, known.path.parents[1].glob("*-cpt-*/*.json"))
     }
     assert scores[1e-3] < scores[1e-7]
-    assert f": --set lr=1e-3 (rank bits/byte {scores[1e-3]:.3f})" in printed
+    assert f": --set lr=1e-3 (Bits/byte {scores[1e-3]:.3f})" in printed
     assert "1 of 3 runs failed" in printed
     assert "lr=1e30, eval_split=validation\n  Training diverged" in printed
 
@@ -162,12 +171,3 @@ def test_slurms_refusal_is_one_message(sweep, small, slurm, monkeypatch):
     assert err.count("invalid partition") == 1
     monkeypatch.setenv("PATH", "")
     assert "sbatch is not on the PATH" in sweep("--strategy=cpt", *small, "--slurm")[2]
-
-
-def test_a_run_in_an_unforeseen_folder_is_known_by_what_it_printed(tmp_path):
-    attempt = Attempt(SimpleNamespace(name="run", result=lambda: None), tmp_path)
-    whole = (ROOT / "tests/results/schema1/language.json").read_text()
-    (tmp_path / "run.json").write_text(whole[:100])
-    assert attempt.result() is None
-    (tmp_path / "run.json").write_text(whole)
-    assert attempt.result().kind == "language_modelling"

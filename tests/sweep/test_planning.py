@@ -1,12 +1,13 @@
 import json
 import shutil
-import weakref
 
 import pytest
+from safetensors.torch import load_file, save_file
 
 import clbench
-from clbench.sweep import planning
-from clbench.sweep.spec import checked
+from clbench.workflows.plan import planner
+from clbench.workflows.sweep import planning
+from clbench.workflows.sweep.spec import checked
 from helpers import SMALL_LABELLED, write_jsonl
 
 MINE = """
@@ -28,18 +29,34 @@ def plan(tmp_path, labelled, tiny):
     return call
 
 
-def test_one_load_serves_a_hundred_runs_and_is_let_go(plan, monkeypatch):
-    models, make_plan = [], planning.make_plan
+def test_a_hundred_runs_are_planned_from_one_reading_and_without_weights(plan, tiny, tmp_path, monkeypatch):
+    shutil.copytree(tiny("bert"), tmp_path / "model", ignore=shutil.ignore_patterns("*.safetensors"))
+    selected, select = [], planner.select
+    monkeypatch.setattr(planner, "select", lambda *arguments: selected.append(1) or select(*arguments))
+    jobs = plan({"lr": list("12345")}, strategies="lora,ewc,dlepm,replay", seeds="1,2,3,4,5", model="model")
+    assert (len({job.name for job in jobs}), len(selected)) == (100, 3)
 
-    def watched(request):
-        made = make_plan(request)
-        models.append(weakref.ref(made.kind.model.backbone))
-        return made
 
-    monkeypatch.setattr(planning, "make_plan", watched)
-    jobs = plan({"lr": list("12345")}, strategies="lora,ewc,dlepm,replay", seeds="1,2,3,4,5")
-    assert len({job.name for job in jobs}) == 100
-    assert [model() for model in models] == [None]
+def test_a_model_too_large_for_this_machine_is_planned(sweep, small, tiny, tmp_path):
+    shutil.copytree(tiny("llama"), tmp_path / "70b", ignore=shutil.ignore_patterns("*.safetensors"))
+    config = json.loads((tmp_path / "70b/config.json").read_text())
+    sizes = {"hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80}
+    (tmp_path / "70b/config.json").write_text(json.dumps(config | sizes))
+    flags = ["--strategy=llama_pro,lora", *small, "--model=70b", "--dry-run"]
+    assert sweep(*flags, "--set=llama_pro.blocks=80")[0] == 0
+    assert (
+        "llama_pro.blocks can be at most 80"
+        in sweep(*flags, "--set=llama_pro.blocks=2", "--set=llama_pro.blocks=99")[2]
+    )
+
+
+def test_other_weights_under_the_same_name_are_not_finished(plan, run_labelled, tiny, tmp_path):
+    model = shutil.copytree(tiny("bert"), tmp_path / "model")
+    done = run_labelled("lda", model=model)
+    assert plan({"lr": "0.01"}, strategies="lda", model="model")[0].finished == done.path
+    weights = load_file(model / "model.safetensors")
+    save_file({name: 2 * weight for name, weight in weights.items()}, model / "model.safetensors")
+    assert plan({"lr": "0.01"}, strategies="lda", model="model")[0].finished is None
 
 
 def test_runs_that_must_give_the_same_numbers_are_one(plan):
@@ -60,27 +77,22 @@ def test_the_foreseen_folders_are_those_of_real_runs(plan, labelled, tiny, tmp_p
         {"strategies": f"{tmp_path}/mine.py:Mine", "seeds": "3", "settings": {"precision": "fp32"}},
     ]
     jobs = planning.plan_jobs(checked(content, "test"), tmp_path, tmp_path / "runs")
-    for job in jobs[3:]:
-        assert job.result() is None
-        run = job.run
-        real = clbench.run(
-            run.strategy,
-            run.stream,
-            model=run.model,
-            seed=run.seed,
-            settings=run.settings,
-            out=tmp_path / "runs",
+    assert [job.finished for job in jobs] == [None] * 7
+    real = [
+        clbench.run(
+            r.strategy, r.stream, model=r.model, seed=r.seed, settings=r.settings, out=tmp_path / "runs"
         )
-        assert job.result().path == real.path
-    assert [job.result() for job in jobs[:3]] == [None] * 3
+        for r in (job.run for job in jobs[3:])
+    ]
+    again = planning.plan_jobs(checked(content, "test"), tmp_path, tmp_path / "runs")
+    assert [job.finished for job in again] == [None] * 3 + [result.path for result in real]
 
 
 def test_a_result_in_a_precision_that_auto_would_not_choose_is_not_taken(plan, run_labelled):
-    (job,) = plan({"lr": "0.01"}, strategies="lda", orders="a")
     run_labelled("lda", {"precision": "bf16"}, tasks="a")
-    assert job.result() is None
-    run_labelled("lda", {"precision": "fp32"}, tasks="a")
-    assert job.result().settings["precision"] == "fp32"
+    assert plan({"lr": "0.01"}, strategies="lda", orders="a")[0].finished is None
+    in_fp32 = run_labelled("lda", {"precision": "fp32"}, tasks="a")
+    assert plan({"lr": "0.01"}, strategies="lda", orders="a")[0].finished == in_fp32.path
 
 
 def test_a_dry_run_counts_tokens_and_writes_nothing(sweep, tiny, tmp_path):

@@ -1,54 +1,55 @@
+import math
 from pathlib import Path
 
 import pytest
 
 from clbench import load_result
-from clbench.sweep.grid import Run
-from clbench.sweep.job import Job
-from clbench.sweep.report import figures, summary
-from helpers import ROOT
+from clbench.protocol.views import LANGUAGE, TASK_AWARE
+from clbench.workflows.sweep.grid import Run
+from clbench.workflows.sweep.job import Job
+from clbench.workflows.sweep.report import figures, summary
+from made_up import classified, modelled
 
 
-def reported(column, scores, **other_columns):
+def reported(column, scores):
     """`scores` has, for each learning rate, each seed's score, or None for a run that failed."""
     jobs, finished = [], {}
     for lr, by_seed in scores.items():
         for seed, score in enumerate(by_seed):
             run = Run("cpt", "s", seed, [], {"epochs": "2", "lr": lr}, None, "quick", [], [])
-            jobs.append(Job(run, Path(), f"{lr}-{seed}", [], "cpt", lr, "m", ["a"], 0, 0))
+            jobs.append(Job(run, Path(), Path(), f"{lr}-{seed}", None, "cpt", lr, "m", ["a"], 0, 0))
             if score is not None:
-                finished[jobs[-1].name] = {column: score, **other_columns}
-    (table,), (verdict,) = summary(jobs, finished, tune=True)
+                finished[jobs[-1].name] = {column: score}
+    (table,), (_, verdict) = summary(jobs, finished, tune=True)
     return table, verdict
 
 
 def test_the_lowest_mean_wins_among_settings_with_every_seed():
-    table, verdict = reported("rank bits/byte", {"1": [1, 5], "2": [2, 3], "3": [0.5, None]})
+    table, verdict = reported(LANGUAGE.score, {"1": [1, 5], "2": [2, 3], "3": [0.5, None]})
     assert table.title == "s, m, preset quick, epochs=2"
     assert table.rows == [
-        ["cpt", "lr=1", "2/2", "3.000 ± 2.828"],
-        ["cpt", "lr=2", "2/2", "2.500 ± 0.707"],
+        ["cpt", "lr=1", "2/2", "3.000 ± 25.412"],  # Student's t for one degree of freedom is 12.706.
+        ["cpt", "lr=2", "2/2", "2.500 ± 6.353"],
         ["cpt", "lr=3", "1/2", "0.500"],
     ]
     assert {row for row, _ in table.highlighted} == {1}
-    assert verdict.startswith("Best for cpt on s: --set lr=2 (rank bits/byte 2.500). Left out")
+    assert verdict.startswith("Best for cpt on s: --set lr=2 (Bits/byte 2.500). Left out")
 
 
 def test_the_highest_accuracy_wins():
     scores = {"1": [90, 10], "2": [60, 50]}
-    assert reported("mean of both FA", scores)[1].endswith("lr=2 (mean of both FA 55.0).")
-    aware_only = reported("task-aware FA", scores, **{"mean of both FA": None})
-    assert aware_only[1].endswith("lr=2 (task-aware FA 55.0).")
+    assert reported(TASK_AWARE.score, scores)[1].endswith("lr=2 (FA 55.0).")
 
 
 def test_no_setting_is_named_if_none_is_complete():
-    assert ": none" in reported("rank bits/byte", {"1": [1, None], "2": [None, 1]})[1]
+    assert ": none" in reported(LANGUAGE.score, {"1": [1, None], "2": [None, 1]})[1]
 
 
-def test_the_criteria_come_from_the_result():
-    language = load_result(ROOT / "tests/results/schema1/language.json")
-    language.metrics.rank_bpb = 1.25
-    assert figures(language)["rank bits/byte"] == 1.25
-    labelled = load_result(ROOT / "tests/results/schema1/classification.json")
-    labelled.metrics.fa, labelled.metrics.task_aware.fa = 40, 90
-    assert figures(labelled)["mean of both FA"] == pytest.approx(65)
+def test_tuning_goes_by_the_mean_of_the_views_that_a_run_has(tmp_path):
+    def criterion(file):
+        return next(iter(figures(load_result(file)).values()))
+
+    assert criterion(classified(tmp_path, "a", {"t": "1000"}, aware={"t": "1110"})) == 50
+    assert criterion(classified(tmp_path, "a", {"t": "1110"}, traits={"task_id": "required"})) == 75
+    bits = criterion(modelled(tmp_path, "a", {"t": [2.0], "general": [4.0]}))
+    assert bits == pytest.approx(1.5 / math.log(2))

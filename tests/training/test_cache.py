@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from clbench import Strategy
-from clbench.kinds.language import LanguageModelling
-from clbench.kinds.windows import WindowCutter
-from clbench.model import Model
-from clbench.team import Team
-from clbench.training.meter import Meter
+from clbench.kinds.language_modelling.kind import LanguageModelling
+from clbench.kinds.language_modelling.windows import WindowCutter
+from clbench.models.model import Model
+from clbench.training.meter import CostMeter
+from clbench.training.processes import Processes
 from helpers import save_tiny_model, sentences, write_jsonl
 
 COUNTED = {"tokens_processed", "tokens_supervised", "tokens_scored"}
@@ -39,9 +39,10 @@ def test_another_strategy_reuses_tokens_and_base_scores_at_the_same_cost(run_lan
 
 
 def test_frozen_features_are_reused_at_the_same_cost(run_labelled, monkeypatch):
-    cold = run_labelled("lda")
+    plain = {"shortcuts": False}  # Trying them takes passes too.
+    cold = run_labelled("lda", plain)
     embedded = calls_of(Model, "embed", monkeypatch)
-    assert outcome(run_labelled("lda", overwrite=True)) == outcome(cold)
+    assert outcome(run_labelled("lda", plain, overwrite=True)) == outcome(cold)
     assert not embedded
 
 
@@ -58,14 +59,14 @@ def test_a_strategy_of_ones_own_cannot_spoil_the_features_of_others(run_labelled
 
 def test_a_hit_is_charged_the_time_that_the_work_took(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(Meter, "_now", lambda _: now[0])
+    monkeypatch.setattr(CostMeter, "_now", lambda _: now[0])
 
     def work():
         now[0] += 7
         return torch.ones(2)
 
     for _ in range(2):
-        meter = Meter(Team())
+        meter = CostMeter(Processes())
         with meter.timing("train"):
             assert meter.cached("key", work).tolist() == [1, 1]
         assert meter.cost.train_seconds == now[0] == 7

@@ -1,12 +1,11 @@
 import copy
-from dataclasses import replace
 
 import pytest
 import torch
 from torch import nn
 
 from clbench import Example, Phase, Strategy, UserError
-from clbench.examples import lazy
+from clbench.data.examples import lazy
 from clbench.kinds.base import Task
 from clbench.training.optimizer import lr_factor
 from helpers import CAUSAL, SMALL, Bench
@@ -151,13 +150,15 @@ def test_no_scored_row_reaches_a_hook(corpora, tiny):
 
     class Watching(Strategy):
         def weigh(self, example):
-            seen.add(replace(example, weights=()))
+            seen.add(example)
             return example
 
     bench = Bench([Watching, "replay"], corpora, tiny("gpt2"), **SMALL)
     bench.train(0, 1, 2)
     assert {row.task for row in seen} == {-1, 0, 1, 2}
-    assert not seen & {row for task in bench.kind.scored_after(3) for row in task.eval}
+    scored = {row.tokens for task in bench.kind.scored_after(3) for row in task.eval if len(row.tokens) > 10}
+    assert len(scored) >= 12
+    assert not scored & {row.tokens for row in seen}
 
 
 @pytest.mark.parametrize("method", ["general_text", "earlier_tasks"])

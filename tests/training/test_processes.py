@@ -12,7 +12,7 @@ import torch
 import transformers
 
 import clbench
-from clbench.export.exporter import export
+from clbench.workflows.export.exporter import export
 from helpers import SMALL, SMALL_LABELLED, set_flags
 
 pytestmark = pytest.mark.xdist_group("processes")  # They share one launch.

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from clbench import Strategy, UserError
-from clbench.results.store import claimed, replacing
+from clbench.results.store import locked, replacing
 from clbench.training.loop import Loop
 from helpers import SHARED_DATA, needs_real_data, save_tiny_model, sentences, write_jsonl
 
@@ -47,7 +47,7 @@ def test_a_changed_model_file_or_setting_is_another_run(run_language, corpora, t
 
 
 def test_two_runs_never_share_a_folder(run_language):
-    with claimed(run_language("cpt").path.parent), pytest.raises(UserError, match="same run is under way"):
+    with locked(run_language("cpt").path.parent), pytest.raises(UserError, match="same run is under way"):
         run_language("cpt", overwrite=True)
 
 
@@ -114,7 +114,7 @@ def test_overrides_hold_only_what_differs(run_language):
         ("cpt", {"preset": "quik"}, "Did you mean 'quick'"),
         ("cpt", {"tasks": "farm,see"}, "Did you mean 'sea'"),
         ("cpt", {"tasks": "farm,farm"}, "listed twice"),
-        ("cpt", {"tasks": "general"}, "is the probe"),
+        ("cpt", {"tasks": "general"}, "is a probe"),
         ("cpt", {"model": "./nowhere"}, "does not exist"),
         ("cpt", {"model": "nobody/nothing"}, "Hugging Face hub"),
         ("cpt", {"settings": {"epoch": 1}}, "Did you mean 'epochs'"),

@@ -10,14 +10,14 @@ import torch
 from torch.distributed.tensor import DTensor
 
 import clbench
-from clbench.team import Team
 from clbench.training.loop import Loop
-from clbench.training.midway import MidwayCheckpoints
+from clbench.training.processes import Processes
 from clbench.training.state import split_state
+from clbench.training.timed_checkpoints import TimedCheckpoints
 
 seen = {}
 writes = []
-train_task, save = Loop.train_task, MidwayCheckpoints.save
+train_task, save = Loop.train_task, TimedCheckpoints.save
 
 
 def watched_task(loop, *arguments):
@@ -28,7 +28,7 @@ def watched_task(loop, *arguments):
     return losses
 
 
-def watched_alignment(_team, learner):
+def watched_broadcast(_processes, learner):
     """Takes the place of the broadcast after each task, which would hide ranks that have drifted apart."""
     tensors = split_state(learner)[0].values()
     seen["state"] = hashlib.sha256(b"".join(tensor.numpy().tobytes() for tensor in tensors)).hexdigest()
@@ -51,8 +51,8 @@ def note_writes(event, arguments):
 
 job_file = Path(sys.argv[1])
 runs, report = job_file.with_name("runs"), {}
-Loop.train_task, MidwayCheckpoints.save = watched_task, save_and_stop
-Team.align = watched_alignment
+Loop.train_task, TimedCheckpoints.save = watched_task, save_and_stop
+Processes.broadcast = watched_broadcast
 sys.addaudithook(note_writes)
 for name, job in json.loads(job_file.read_text()).items():
     seen = report[name] = {}

@@ -1,0 +1,1 @@
+"""Many runs: rows, intervals, ranks and their tables."""

@@ -1,0 +1,91 @@
+"""A board in plain words."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from clbench.protocol.views import View
+from clbench.results.schema import Result
+
+from .board import Board
+from .rows import BoardRow, numbered
+
+_MOST_TASKS_NAMED = 8
+_ORIGINS = {
+    "embedded": "The text comes with clbench.",
+    "hub": "The data comes from the hub.",
+    "data-dir": "Measured on local samples, not on the hub's full data.",
+    "files": "Measured on local files, not on the hub's full data.",
+}
+
+
+def titles(boards: Sequence[Board]) -> dict[str, str]:
+    """By key. Boards of one stream and model also name what tells them apart."""
+    names = [_title(board) for board in boards]
+    details: list[Callable[[Result], str]] = [
+        lambda run: " → ".join(run.tasks),
+        lambda run: f"train_size {run.settings.get('train_size') or 'all'}",
+        lambda run: f"eval_size {run.settings.get('eval_size') or 'all'}",
+        lambda run: f"epochs {run.settings.get('epochs')}",
+        lambda run: f"max_length {run.settings.get('max_length')}",
+        lambda run: f"data {run.data_fingerprint[:6]}",
+    ]
+    for detail in details:
+        told = [f"{name} · {detail(board.run)}" for name, board in zip(names, boards, strict=True)]
+        variants = Counter(name for name, _ in set(zip(names, told, strict=True)))
+        names = [longer if variants[name] > 1 else name for name, longer in zip(names, told, strict=True)]
+        if len(set(names)) == len(names):
+            break
+    return dict(zip((board.key for board in boards), numbered(names), strict=True))
+
+
+def _title(board: Board) -> str:
+    run = board.run
+    words = [run.stream, run.model.name.rstrip("/").rpartition("/")[2]]
+    words += ["local sample"] * ("data-dir" in map(run.data_origins.get, run.data))
+    return " · ".join(words + ["validation"] * (not board.is_ranked))
+
+
+def heading(title: str, board: Board, view: View) -> str:
+    return title + f" · {view.name}" * (len(board.views) > 1)
+
+
+def description(board: Board) -> str:
+    run = board.run
+    tasks, settings, unit = run.tasks, run.settings, run.description.unit
+    named = tasks if len(tasks) <= _MOST_TASKS_NAMED else [*tasks[:2], f"{len(tasks) - 3} more", tasks[-1]]
+    trained = [size for name, size in run.data.items() if name in tasks]
+    epochs = settings.get("epochs")
+    origins = [said for origin, said in _ORIGINS.items() if origin in map(run.data_origins.get, tasks)]
+    return (
+        f"{run.model.name} ({run.model.parameters / 1e6:,.3g}M parameters) learns {' → '.join(named)}. "
+        f"Each task has {_span([size.train_examples for size in trained])} training {unit} "
+        f"of up to {settings.get('max_length')} tokens, seen {'once' if epochs == 1 else f'{epochs} times'} "
+        f"({sum(size.train_tokens for size in trained):,} tokens in all), and is scored on "
+        f"{_span([size.eval_examples for size in trained])} {settings.get('eval_split')} {unit}. "
+    ) + " ".join(origins)
+
+
+def cautions(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> list[str]:
+    """What a reader must know before trusting this board's ranks, or a difference between some `rows`."""
+    if not board.is_ranked:
+        return ["These runs are scored on validation data, which is for tuning. They are not ranked."]
+    rows, shares, said = rows or board.rows, board.shares(view), []
+    lone = [row for row in rows if len(row.entries) == 1 and row.samples(view)]
+    borrowing = sum(board.borrowed_noise(row, view, shares) is not None for row in lone)
+    if borrowing:
+        said.append(f"{_have_one_seed(borrowing)}, taken to vary as other rows do. That may be far off.")
+    if unknown := len(lone) - borrowing:
+        said.append(
+            f"{_have_one_seed(unknown)}, so differences allow only for the choice of test rows there."
+        )
+    if superseded := sum(row.superseded for row in rows):
+        said.append(f"Runs left out because a later one has the same settings and seed: {superseded}.")
+    return said
+
+
+def _have_one_seed(rows: int) -> str:
+    return "1 row has one seed" if rows == 1 else f"{rows:,} rows have one seed"
+
+
+def _span(counts: Sequence[int]) -> str:
+    return f"{min(counts):,}" + f" to {max(counts):,}" * (min(counts) != max(counts))

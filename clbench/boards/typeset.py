@@ -1,0 +1,93 @@
+"""Tables as Markdown, LaTeX and CSV, in which a user's names stay text."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+
+from clbench.results.table import Table
+
+from .tables import Sheet, Value
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # After a line's end they would be its options.
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "−": r"$-$",
+        "→": r"$\rightarrow$",
+        "·": r"$\cdot$",
+    }
+)
+
+
+def as_markdown(table: Table, note: str) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return f"| {' | '.join(map(_markdown_text, cells))} |\n"
+
+    rule = "".join("--:|" if table.is_numeric(column) else "---|" for column in range(len(table.header)))
+    grid = f"{line(table.header)}|{rule}\n{''.join(map(line, table.rows))}"
+    return f"**{_markdown_text(table.title)}**\n\n{grid}\n{_markdown_text(note)}\n"
+
+
+def as_latex(table: Table, note: str) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return " & ".join(_one_line(cell).translate(_LATEX) for cell in cells) + r" \\"
+
+    alignment = "".join("r" if table.is_numeric(column) else "l" for column in range(len(table.header)))
+    body = [
+        "\\midrule\n" * (index in (0, table.rule_before)) + line(row) for index, row in enumerate(table.rows)
+    ]
+    lines = [
+        r"% Needs \usepackage{booktabs,graphicx}.",
+        r"\begin{table}",
+        r"\centering",
+        "\\caption{" + _one_line(f"{table.title.rstrip('.')}. {note}").translate(_LATEX) + "}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        line(table.header),
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def as_csv(sheets: Sequence[Sheet]) -> str:
+    """All under one header, with each one's title in the last column."""
+    tables = [(sheet.title, sheet.as_values()) for sheet in sheets]
+    header = [*dict.fromkeys(name for _, columns in tables for name in columns), "Board"]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, header, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writeheader()
+    for title, columns in tables:
+        for row in zip(*columns.values(), strict=True):
+            writer.writerow(dict(zip([*columns, "Board"], map(_cell, [*row, title]), strict=True)))
+    return text.getvalue()
+
+
+def _cell(value: Value) -> Value:
+    """A spreadsheet runs a text that starts like a formula, unless an apostrophe comes first.
+
+    One that expects semicolons starts a new cell after each, whatever the quotes.
+    """
+    if isinstance(value, str):
+        return re.sub(r"(^|;)(?=[\s\"]*[-=+@])", r"\1'", _one_line(value))
+    return None if value is None else round(value, 6)
+
+
+def _markdown_text(text: str) -> str:
+    markup = r"[\\`*\[\]<>|$~&#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\."
+    return re.sub(markup, r"\\\g<0>", _one_line(text))
+
+
+def _one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

@@ -1,0 +1,1 @@
+"""Text, tables and progress bars in a terminal."""

@@ -1,0 +1,63 @@
+"""Work that one run leaves for the next, stored under a hash of everything that it depends on.
+
+An entry that is missing, damaged or cannot be written only costs the time to do the work again.
+"""
+
+import gzip
+import hashlib
+import os
+import uuid
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import TypeVar
+
+from platformdirs import user_cache_path
+
+from clbench.protocol.errors import UserError
+
+CACHE_VARIABLE = "CLBENCH_CACHE_DIR"
+_LIBRARIES = ("torch", "transformers", "tokenizers", "lm_eval")
+
+T = TypeVar("T")
+
+
+def recall(key: object, parse: Callable[[gzip.GzipFile], T]) -> T | None:
+    if (path := _path(key)) and path.exists():
+        with suppress(OSError, EOFError, ValueError, zlib.error, UserError), gzip.open(path) as file:
+            return parse(file)
+    return None
+
+
+def store(key: object, content: Iterable[bytes]) -> None:
+    if (path := _path(key)) is None:
+        return
+    draft = path.with_name(f"{uuid.uuid4()}.draft")  # The runs of a sweep may write one entry at once.
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with gzip.open(draft, "wb", compresslevel=1) as file:  # For its checksum.
+                file.writelines(content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _path(key: object) -> Path | None:
+    folder = os.environ.get(CACHE_VARIABLE) or user_cache_path("clbench")
+    if folder == "off":
+        return None
+    name = hashlib.sha256(repr(key).encode()).hexdigest()
+    return Path(folder).expanduser() / _software() / name[:2] / name
+
+
+@cache
+def _software() -> str:
+    """Any change to the harness or its libraries starts a new cache, so no entry needs a migration."""
+    content = hashlib.sha256(repr([metadata.version(name) for name in _LIBRARIES]).encode())
+    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
+        content.update(file.read_bytes())
+    return content.hexdigest()[:12]

@@ -1,0 +1,62 @@
+"""Opens a stream's tasks, and finds their kind and the general text that is scored beside them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from clbench.protocol.errors import UserError
+from clbench.protocol.kinds import KINDS, KindDescription
+
+from .embedded import DEFAULT_PROBE
+from .sources import Source, open_source
+from .spec import PROBE, TaskSpec
+from .streams import Stream
+
+
+@dataclass(frozen=True)
+class OpenTasks:
+    kind: KindDescription
+    tasks: list[Source]
+    general: list[Source]
+    """The general probes, which are scored and never trained."""
+
+
+def open_tasks(
+    stream: Stream, names: Sequence[str] | None, data_dirs: Sequence[Path], notes: list[str]
+) -> OpenTasks:
+    """The named tasks in the given order, or all of them. Columns are checked; no file is read in full."""
+    sources = stream.open(names, data_dirs, notes)
+    if not sources:
+        raise UserError("--tasks names no task.")
+    probes = {task.name: task for task in stream.spec.tasks if task.is_probe}
+    tasks = [source for source in sources if source.name not in probes]
+    kind = _kind_of(stream, tasks or sources)
+    if not kind.scores_general_text:
+        return OpenTasks(kind, sources, [])
+    if not tasks or (names is not None and len(tasks) < len(sources)):
+        named = next(source.name for source in sources if source.name in probes)
+        raise UserError(f"'{named}' is a probe: it is always scored and never trained. Name other tasks.")
+    notes += [
+        f"Task '{task.name}' is trained. If it is general text to be scored only, give it `role: probe`."
+        for task in tasks
+        if task.name.casefold().startswith(f"{PROBE}-")
+    ]
+    if not probes:
+        notes.append(f"The stream has no task named '{PROBE}', so the embedded probe (Wikipedia) is used.")
+        probes = {PROBE: TaskSpec(name=PROBE, embedded=DEFAULT_PROBE)}
+    general = [open_source(probe, stream.folder, data_dirs, notes) for probe in probes.values()]
+    return OpenTasks(kind, tasks, general)
+
+
+def _kind_of(stream: Stream, sources: list[Source]) -> KindDescription:
+    parts = {part for source in sources for part in source.parts}
+    fitting = [kind for kind in KINDS.values() if kind.key_column in parts]
+    kind = KINDS[stream.spec.kind] if stream.spec.kind else fitting[-1]
+    if lacking := [source.name for source in sources if kind.key_column not in source.parts]:
+        having = [source.name for source in sources if kind.key_column in source.parts]
+        raise UserError(
+            f"Task '{lacking[0]}' has no {kind.key_column} column"
+            + (f", but '{having[0]}' has. " if having else ". ")
+            + f"Add one, pick tasks with --tasks, or say `kind: {fitting[0].name}` in a stream file."
+        )
+    return kind

@@ -1,0 +1,5 @@
+"""Classification."""
+
+from .kind import Classification
+
+KIND = Classification

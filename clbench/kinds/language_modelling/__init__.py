@@ -1,0 +1,5 @@
+"""Language modelling."""
+
+from .kind import LanguageModelling
+
+KIND = LanguageModelling

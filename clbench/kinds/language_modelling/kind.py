@@ -1,0 +1,133 @@
+"""Language modelling: next-token loss on windows, scored on every domain and on general probes."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from clbench.data.examples import GENERAL, NO_EXAMPLES, Example, Examples, TaskInfo
+from clbench.data.selection import Rows, Selection
+from clbench.kinds.base import Kind, Predictor, Task
+from clbench.models.causal import CausalModel, open_causal_model
+from clbench.models.model import Batch, Inputs, Output
+from clbench.models.pretrained import Pretrained
+from clbench.protocol.kinds import LANGUAGE_MODELLING
+from clbench.results.language_modelling import WindowScores
+
+from .toy import LanguageToy
+from .windows import WindowCutter
+
+_MAX_MEAN_LOSS = 300  # Beyond this, the square of a perplexity overflows.
+
+
+class LanguageModelling(Kind):
+    description = LANGUAGE_MODELLING
+    model_type = CausalModel
+    toy = LanguageToy()
+
+    @classmethod
+    def open_model(cls, name: str) -> Pretrained:
+        return open_causal_model(name)
+
+    def read(self, tasks: Sequence[Selection], general: Sequence[Selection], notes: list[str]) -> None:
+        settings, tokenizer = self.settings, self.model.tokenizer
+        self._bos = self.model.start_token
+        # The last target is never an input, which leaves one more position.
+        room = self.model.max_positions - settings.max_length + 1
+        if room < settings.max_length // 4:
+            notes.append(f"Windows this long leave room for only {room} tokens of a title as context.")
+        self._cutter = WindowCutter(tokenizer, settings.max_length, min(settings.max_length // 4, room))
+        self.tasks = [
+            Task(
+                TaskInfo(index, domain.name),
+                self._windows(domain.train, index, settings.train_size),
+                self._windows(domain.eval, index, settings.eval_size),
+            )
+            for index, domain in enumerate(tasks)
+        ]
+        self._general_rows = general[0].train
+        self._probes = [
+            Task(
+                TaskInfo(GENERAL, probe.name),
+                NO_EXAMPLES,
+                self._windows(probe.eval, GENERAL, settings.eval_size),
+            )
+            for probe in general
+        ]
+
+    def _windows(self, rows: Rows, task: int, cap: int | None) -> Examples:
+        return self.tokenised(self._cutter.cut(rows, task, cap), rows, task, cap)
+
+    def general_text(self) -> Examples:
+        return self._windows(self._general_rows, GENERAL, self.settings.train_size)
+
+    def metadata(self, text: str) -> tuple[int, ...]:
+        return self._cutter.metadata(text)
+
+    def total_weight(self, example: Example) -> float:
+        return sum(example.weights) if example.weights else len(example.tokens)
+
+    def collate(self, examples: Sequence[Example]) -> Batch:
+        sequences = [(self._bos, *example.context, *example.tokens) for example in examples]
+        tokens = self.padded(sequences, self._bos)
+        # Padding is told from EOS by its position, never by its id: they are often the same token.
+        real = self.padded([[1] * (len(sequence) - 1) for sequence in sequences])
+        weights = self.padded([_target_weights(example) for example in examples]).float()
+        wanted = weights != 0
+        inputs = Inputs(tokens[:, :-1], real, predict_at=wanted)
+        soft = any(example.soft_targets for example in examples)
+        targets = _soft_targets(examples).to(tokens.device) if soft else tokens[:, 1:][wanted]
+        return Batch(examples, inputs, targets, weights[wanted])
+
+    def weighted_loss(self, output: Output, batch: Batch, weights: Tensor) -> Tensor:
+        return output.weighted_cross_entropy(batch.targets, weights)
+
+    def scored_after(self, tasks_done: int) -> list[Task]:
+        return [*self.tasks, *self._probes]
+
+    def score(
+        self, predictor: Predictor, tasks: list[Task], advance: Callable[[int], None]
+    ) -> dict[str, Any]:
+        return {task.info.name: self._score(predictor, task, advance) for task in tasks}
+
+    def _score(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> WindowScores:
+        rows: dict[int, tuple[float, int, int]] = {}
+        sums, counts = torch.zeros(2, self.settings.max_length, dtype=torch.float64)
+
+        def measure(item: tuple[list[int], Batch]) -> tuple[list[int], Sequence[Example], Tensor]:
+            positions, batch = item
+            with predictor.autocast():
+                losses = predictor.predict(batch.inputs, None).cross_entropy(batch.targets)
+            return positions, batch.examples, losses.cpu().double()
+
+        for positions, windows, losses in predictor.map(measure, self.batches(task.eval)):
+            by_window = losses.split([len(window.tokens) for window in windows])
+            for position, window, loss in zip(positions, windows, by_window, strict=True):
+                if not loss.mean() < _MAX_MEAN_LOSS:
+                    raise FloatingPointError(f"the loss on '{task.info.name}' is {loss.mean():.3g}")
+                rows[position] = (round(loss.sum().item(), 6), len(loss), window.text_bytes)
+                sums[: len(loss)] += loss
+                counts[: len(loss)] += 1
+            advance(len(positions))
+        loss_sums, tokens, text_bytes = zip(*(rows[position] for position in sorted(rows)), strict=True)
+        by_position = (sums / counts)[counts > 0].round(decimals=4).tolist()
+        return WindowScores(
+            loss=list(loss_sums),
+            tokens=list(tokens),
+            text_bytes=list(text_bytes),
+            loss_by_position=by_position,
+        )
+
+
+def _soft_targets(windows: Sequence[Example]) -> Tensor:
+    """[predicted positions, tokens]. Repeating a position's tokens evens out the rows, and keeps its mean."""
+    tables = [torch.tensor(w.soft_targets or w.tokens).view(len(w.tokens), -1) for w in windows]
+    width = math.lcm(*(table.shape[1] for table in tables))
+    wanted = torch.tensor([weight != 0 for w in windows for weight in _target_weights(w)[len(w.context) :]])
+    return torch.cat([table.repeat(1, width // table.shape[1]) for table in tables])[wanted]
+
+
+def _target_weights(window: Example) -> list[float]:
+    return [*[0.0] * len(window.context), *(window.weights or [1.0] * len(window.tokens))]

@@ -1,0 +1,30 @@
+"""The tiny language model on which strategies are checked."""
+
+from statistics import geometric_mean
+from typing import Any
+
+import transformers
+from torch import Tensor
+
+from clbench.models.model import Inputs
+from clbench.results.schema import Result
+
+
+class LanguageToy:
+    epochs = 1
+
+    def model(self, shape: dict[str, Any], tokenizer: Any, word_topics: Tensor) -> Any:
+        # Four blocks leave room to add some. Large weights let an adapter steer the frozen head.
+        config = transformers.GPT2Config(**shape, num_hidden_layers=4, n_inner=64, initializer_range=0.1)
+        return transformers.GPT2LMHeadModel(config)
+
+    def inputs(self, token_ids: Tensor, real: Tensor) -> tuple[Inputs, list[int]]:
+        return Inputs(token_ids, real, predict_at=real.bool()), real.sum(1).tolist()
+
+    def learning(self, result: Result) -> tuple[bool, str]:
+        base, *after = result.matrices["perplexity"]
+        ratio = geometric_mean(row[task] / base[task] for task, row in enumerate(after))
+        return (
+            ratio <= 0.99,
+            f"a task's perplexity is {ratio - 1:+z.1%} from the base model's once it is trained",
+        )

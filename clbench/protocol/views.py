@@ -1,0 +1,93 @@
+"""The ways to score a run, each with the figures that a board shows for it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Measure:
+    key: str
+    """Its name in a result's `metrics` or `cost`."""
+    title: str
+    meaning: str
+    decimals: int = 1
+    higher_is_better: bool = False
+    unit: float = 1
+    """What the stored number is divided by."""
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.higher_is_better else -1
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    meaning: str
+    per_task: str
+    """What a single task's score is."""
+    matrix: str
+    """The key in a result's `matrices`."""
+    quantity: str
+    """What that matrix holds."""
+    measures: tuple[Measure, ...]
+    """The first is the score, which ranks."""
+    learning: Measure
+    forgetting: Measure
+    tells_task: bool = False
+
+    @property
+    def score(self) -> Measure:
+        return self.measures[0]
+
+
+_FA = Measure("fa", "FA", "Final accuracy: the mean over all tasks after the last, in percent.", 1, True)
+_FM = Measure("fm", "FM", "Forgetting: how many points earlier tasks end below their best.")
+_AVG_ACC = Measure("avg_acc", "AvgAcc", "Accuracy on the tasks seen so far, averaged over stages.", 1, True)
+_LEARNED = Measure("learned", "Accuracy when just trained", "The mean of the matrix's diagonal.", 1, True)
+_BITS = Measure(
+    "rank_bpb", "Bits/byte", "Half the domains' final bits per byte, half the general probes'.", 3
+)
+_DOMAIN = Measure("domain_ppl", "Domain PPL", "Final perplexity on the domains, as a geometric mean.")
+_GENERAL = Measure("general_ppl", "General PPL", "Final perplexity on general text, which is no task.")
+_FM_BITS = Measure(
+    "fm_bpb", "FM", "Forgetting: the bits per byte that earlier domains end above their best.", 3
+)
+
+TASK_AGNOSTIC = View(
+    "task-agnostic",
+    "The strategy is not told the task, and chooses among all classes.",
+    "Final task-agnostic accuracy, in percent.",
+    "accuracy",
+    "accuracy",
+    (_FA, _FM, _AVG_ACC),
+    _LEARNED,
+    _FM,
+)
+TASK_AWARE = View(
+    "task-aware",
+    "The strategy is told the task, and chooses among that task's classes.",
+    "Final task-aware accuracy, in percent.",
+    "task_aware_accuracy",
+    "accuracy",
+    (_FA, _FM, _AVG_ACC),
+    _LEARNED,
+    _FM,
+    tells_task=True,
+)
+LANGUAGE = View(
+    "perplexity",
+    "Learning the domains and keeping general text count equally.",
+    "Final bits per byte; lower is better.",
+    "perplexity",
+    "perplexity",
+    (_BITS, _DOMAIN, _GENERAL, _FM_BITS),
+    _DOMAIN,
+    _GENERAL,
+)
+
+TOKENS = Measure(
+    "tokens_processed", "Tokens (k)", "Thousands of tokens in training, extra passes included.", unit=1e3
+)
+SECONDS = Measure("train_seconds", "Time (s)", "Training time, on each run's own hardware.", 0)
+STORED = Measure("stored_bytes", "Stored (MB)", "What is kept beyond the plain model.", 2, unit=1e6)
+COSTS = (TOKENS, SECONDS, STORED)

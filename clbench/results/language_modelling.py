@@ -1,0 +1,218 @@
+"""Results of language modelling."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean, geometric_mean, stdev
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveInt, model_validator
+
+from clbench.protocol.views import LANGUAGE
+
+from .metrics import forgetting
+from .outcome import Outcome, Samples, score
+from .probes import probe_cells, probe_tables
+from .record import Record
+from .schema import Result, at_task_ends
+from .table import Table, change, number
+
+_POSITION_ROUNDING = 1e-4  # `loss_by_position` has four decimals.
+
+
+class WindowScores(Record):
+    """One set's windows under one stage of the model."""
+
+    loss: list[float] = Field(min_length=1)
+    """Each window's summed loss, in nats."""
+    tokens: list[PositiveInt]
+    text_bytes: list[int]
+    loss_by_position: list[float]
+
+    def perplexity(self) -> float:
+        return math.exp(sum(self.loss) / sum(self.tokens))
+
+    def bits_per_byte(self) -> float:
+        return sum(self.loss) / math.log(2) / sum(self.text_bytes)
+
+    def samples(self) -> Samples:
+        return Samples(
+            np.array(self.loss) / math.log(2), np.array(self.text_bytes, float), self.bits_per_byte()
+        )
+
+    def mean_losses(self) -> list[float]:
+        return [loss / tokens for loss, tokens in zip(self.loss, self.tokens, strict=True)]
+
+    def sample_perplexity(self) -> float:
+        return fmean(map(math.exp, self.mean_losses()))
+
+    def sample_perplexity_stderr(self) -> float | None:
+        samples = [math.exp(loss) for loss in self.mean_losses()]
+        return stdev(samples) / math.sqrt(len(samples)) if len(samples) > 1 else None
+
+
+StageScores = Mapping[str, WindowScores]
+
+
+class LanguageMetrics(Record):
+    domain_ppl: float
+    general_ppl: float
+    base_domain_ppl: float
+    base_general_ppl: float
+    general_ppl_ratio: float
+    domain_bpb: float
+    general_bpb: float
+    fm_bpb: float | None
+    rank_bpb: float
+
+
+_MATRICES: dict[str, Callable[[WindowScores], float | None]] = {
+    "perplexity": WindowScores.perplexity,
+    "bits_per_byte": WindowScores.bits_per_byte,
+    "sample_perplexity": WindowScores.sample_perplexity,
+    "sample_perplexity_stderr": WindowScores.sample_perplexity_stderr,
+}
+
+
+class LanguageResult(Result):
+    """Matrices have a row for each stage, the base model first; a column for each task, then each probe.
+
+    A run that was continued with further tasks has no scores on them from the stages whose weights were gone.
+    """
+
+    kind: Literal["language_modelling"]
+    general: list[str] = Field(min_length=1)
+    metrics: LanguageMetrics
+    matrices: dict[str, list[list[float | None]]]
+    scores: list[dict[str, WindowScores]]
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if self.stages[0].tasks_done:
+            raise ValueError("its scores do not cover its base model")
+        for stage, scores in zip(self.stages, self.scores, strict=True):
+            covered = max(
+                len(scores) - len(self.general), stage.tasks_done or len(self.tasks) * (not stage.step)
+            )
+            if list(scores) != [*self.tasks[:covered], *self.general]:
+                raise ValueError("its scores do not cover its tasks in their order, then its probes")
+        return self
+
+    @classmethod
+    def from_scores(cls, **fields: Any) -> Result:
+        stages = [{name: WindowScores.model_validate(s) for name, s in st.items()} for st in fields["scores"]]
+        matrices = {name: _matrix(value, stages) for name, value in _MATRICES.items()}
+        after_tasks = at_task_ends(fields["stages"], stages)
+        metrics = language_metrics(stages[0], after_tasks, fields["tasks"], fields["general"])
+        return cls(**fields, matrices=matrices, metrics=metrics)
+
+    def tables(self) -> list[Table]:
+        names, metrics = [*self.tasks, *self.general], self.metrics
+        matrix: Any = _matrix(WindowScores.perplexity, self.scores)
+        rows = [[stage.name, *map(number, row)] for stage, row in zip(self.stages, matrix, strict=True)]
+        ends = [matrix[0], *at_task_ends(self.stages, matrix)]
+        base, final = ends[0], ends[-1]
+        gains = [
+            [
+                task,
+                change(ends[j][j], ends[j + 1][j]) if ends[j][j] else "-",
+                change(ends[j + 1][j], final[j]) if j + 1 < len(self.tasks) else "-",
+                change(base[j], final[j]),
+            ]
+            for j, task in enumerate(self.tasks)
+        ]
+        gains.append(["all domains", "", "", change(metrics.base_domain_ppl, metrics.domain_ppl)])
+        for j, probe in enumerate(self.general, len(self.tasks)):
+            gains.append([f"{probe} (probe)", "", "", change(base[j], final[j])])
+        if len(self.general) > 1:
+            gains.append(["all probes", "", "", change(metrics.base_general_ppl, metrics.general_ppl)])
+        just_trained = {(row, s.tasks_done) for row, s in enumerate(self.stages) if row and s.step is None}
+        return [
+            Table("Perplexity (lower is better)", ["", *names], rows, just_trained),
+            Table("Change in perplexity", ["", "while trained", "afterwards", "base to end"], gains),
+            *probe_tables(self.probes),
+        ]
+
+    def headline(self) -> dict[str, str]:
+        metrics = self.metrics
+        return {
+            **{f"{name} perplexity": number(scores.perplexity()) for name, scores in self.scores[-1].items()},
+            "domain perplexity (mean)": number(metrics.domain_ppl),
+            "domains against base": change(metrics.base_domain_ppl, metrics.domain_ppl),
+            "probe against base": change(metrics.base_general_ppl, metrics.general_ppl),
+            "forgetting (bits/byte)": number(metrics.fm_bpb, 3),
+            "rank score (bits/byte)": number(metrics.rank_bpb, 3),
+            **probe_cells(self.probes.get(self.stages[-1].name, {})),
+        }
+
+    def final_errors(self) -> dict[str, list[float]]:
+        return {name: scores.mean_losses() for name, scores in self.scores[-1].items()}
+
+    def outcomes(self) -> dict[str, Outcome]:
+        final, stated = self._outcome(self.scores[-1]), self.metrics.model_dump()
+        for measure in (LANGUAGE.learning, LANGUAGE.forgetting):
+            if not math.isclose(stated[measure.key], final.figures[measure.key] or 0):
+                raise ValueError(f"its {measure.title} does not follow from its scores")
+        return {LANGUAGE.name: replace(final, figures=stated)}
+
+    def base_outcome(self) -> Outcome:
+        return self._outcome(self.scores[0])
+
+    def _outcome(self, stage: StageScores) -> Outcome:
+        samples = {name: windows.samples() for name, windows in stage.items()}
+        shares = {name: 0.5 / len(group) for group in (self.tasks, self.general) for name in group}
+        figures: dict[str, float | None] = {
+            "rank_bpb": score(samples, shares),
+            "domain_ppl": _mean_perplexity(stage, self.tasks),
+            "general_ppl": _mean_perplexity(stage, self.general),
+        }
+        return Outcome(figures, samples, shares)
+
+    def loss_by_position(self, name: str) -> dict[str, list[float]]:
+        return {self.stages[index].name: self.scores[index][name].loss_by_position for index in (0, -1)}
+
+    def score_faults(self) -> Iterator[str]:
+        for index, stage in enumerate(self.scores):
+            for name, scores in stage.items():
+                where, size, base = f"scores[{index}].{name}", self.data[name], self.scores[0][name]
+                counts = {len(scores.loss), len(scores.tokens), len(scores.text_bytes)}
+                if counts != {size.eval_examples} or sum(scores.tokens) != size.eval_tokens:
+                    yield f"{where} does not have the windows and tokens that data.{name} counts"
+                if (scores.tokens, scores.text_bytes) != (base.tokens, base.text_bytes):
+                    yield f"{where} was scored on other windows than the base model"
+                if min(scores.loss) < 0:
+                    yield f"{where} has a negative loss"
+                by_position = sum(sum(scores.loss_by_position[:tokens]) for tokens in scores.tokens)
+                if abs(by_position - (total := sum(scores.loss))) > _POSITION_ROUNDING * sum(scores.tokens):
+                    yield f"{where}.loss adds up to {total:.3f}, but loss_by_position to {by_position:.3f}"
+
+
+def _matrix(value: Callable[[WindowScores], float | None], stages: Sequence[StageScores]) -> list[list[Any]]:
+    return [[value(stage[name]) if name in stage else None for name in stages[0]] for stage in stages]
+
+
+def _mean_perplexity(stage: StageScores, names: Sequence[str]) -> float:
+    values = [stage[name].perplexity() for name in names]
+    return geometric_mean(values) if len(values) > 1 else values[0]  # Which would round a lone value.
+
+
+def language_metrics(
+    base: StageScores, after_tasks: Sequence[StageScores], tasks: Sequence[str], general: Sequence[str]
+) -> LanguageMetrics:
+    final = after_tasks[-1]
+    domain_bpb, general_bpb = (fmean(final[name].bits_per_byte() for name in of) for of in (tasks, general))
+    return LanguageMetrics(
+        domain_ppl=_mean_perplexity(final, tasks),
+        general_ppl=_mean_perplexity(final, general),
+        base_domain_ppl=_mean_perplexity(base, tasks),
+        base_general_ppl=_mean_perplexity(base, general),
+        general_ppl_ratio=_mean_perplexity(final, general) / _mean_perplexity(base, general),
+        domain_bpb=domain_bpb,
+        general_bpb=general_bpb,
+        # Negated, because here the best score is the lowest.
+        fm_bpb=forgetting(
+            [[-at[task].bits_per_byte() for task in tasks if task in at] for at in after_tasks]
+        ),
+        rank_bpb=(domain_bpb + general_bpb) / 2,
+    )

@@ -1,0 +1,41 @@
+"""How a run ended, in the form in which runs of any kind are compared."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Samples(NamedTuple):
+    """One run's examples of one scored set."""
+
+    values: NDArray[np.number]
+    sizes: NDArray[np.number]
+    score: float
+    """The sum of `values` over the sum of `sizes`."""
+
+    @classmethod
+    def of(cls, values: NDArray[np.number], sizes: NDArray[np.number]) -> "Samples":
+        return cls(values, sizes, float(values.sum()) / float(sizes.sum()))
+
+
+RunSamples = Mapping[str, Samples]
+"""By scored set."""
+Shares = Mapping[str, float]
+"""A score is a weighted sum over scored sets; these are the weights, by the sets' names."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """In one view."""
+
+    figures: dict[str, float | None]
+    """By the key of each of the view's measures."""
+    samples: RunSamples
+    shares: Shares
+
+
+def score(samples: RunSamples, shares: Shares) -> float:
+    return sum(share * samples[name].score for name, share in shares.items())

@@ -1,0 +1,18 @@
+"""The points of a run at which the model is scored."""
+
+from collections.abc import Sequence
+
+from pydantic import NonNegativeInt
+
+from .record import Record
+
+
+class Stage(Record):
+    name: str
+    tasks_done: NonNegativeInt
+    step: int | None = None
+    """For a stage inside the next task: the optimiser steps made in it."""
+
+    @classmethod
+    def after(cls, tasks: Sequence[str], done: int) -> "Stage":
+        return cls(name=f"after {tasks[done - 1]}" if done else "base model", tasks_done=done)

@@ -1,0 +1,56 @@
+"""What a strategy's hooks may ask of the harness while one task is trained."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from torch import Tensor, nn
+
+from clbench.data.examples import Example, Examples, TaskInfo
+from clbench.models.model import Batch
+from clbench.protocol.settings import RunSettings
+
+
+class Context(ABC):
+    """Offers training data only. Every pass through the model is counted as cost, whoever makes it."""
+
+    task: TaskInfo
+    settings: RunSettings
+    step: int
+    """The optimiser steps made so far in this task."""
+
+    @abstractmethod
+    def rng(self, purpose: str) -> np.random.Generator:
+        """A fresh generator that depends only on the seed, the task, the step and `purpose`."""
+
+    @abstractmethod
+    def batches(self, data: Iterable[Example], size: int = 0) -> Iterator[Batch]:
+        """One pass over `data` on the model's device, grouped by length; by default in micro-batches."""
+
+    @abstractmethod
+    def loss(self, batch: Batch) -> Tensor:
+        """The batch's mean loss under the whole combination of strategies, without penalties."""
+
+    @abstractmethod
+    def weight(self, rows: Iterable[Example]) -> float:
+        """What the targets of these rows will weigh in a step, after every strategy's `weigh`."""
+
+    @abstractmethod
+    def trainable(self) -> dict[str, nn.Parameter]:
+        """The weights of the current or latest phase, under names that stay the same from task to task."""
+
+    @abstractmethod
+    def generate(self, model: str, prompts: Iterable[str], max_tokens: int) -> list[str]:
+        """The greedy replies of a local instruct model. They are cached, and always counted as cost."""
+
+    @abstractmethod
+    def metadata(self, text: str) -> tuple[int, ...]:
+        """`text` as a window's `metadata`: tokenised, and cut to the room that there is for it."""
+
+    @abstractmethod
+    def general_text(self) -> Examples:
+        """Windows from the probe's training split; none in classification."""
+
+    @abstractmethod
+    def earlier_tasks(self) -> Sequence[Examples]:
+        """The training data of each earlier task."""

@@ -1,0 +1,1 @@
+"""What a user asks for. Each subpackage serves a command, or several."""

@@ -1,0 +1,70 @@
+"""Puts a strategy through every check, on each kind of task that it serves."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from clbench.kinds import kind_class
+from clbench.protocol.errors import UserError
+from clbench.protocol.kinds import KINDS
+from clbench.protocol.request import split_names
+from clbench.strategy.base import Strategy
+from clbench.workflows.plan.registry import find
+
+from .checks import CHECKS, Failed, Skipped
+from .subject import Subject
+from .toys import FIXED_SETTINGS, Toy
+from .trial import Crash
+
+_AFTER_A_CRASH = "Mend that first. `clbench run` with this strategy shows the traceback of a crash."
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Literal["passed", "FAILED", "skipped"]
+    detail: str
+    advice: str = ""
+
+
+def check_strategy(
+    strategy: str | type[Strategy], settings: Mapping[str, Any] | None = None
+) -> dict[str, list[Finding]]:
+    """The findings, by kind of task. A request that `run` would refuse raises `UserError`."""
+    found = [find(part) for part in (split_names(strategy) if isinstance(strategy, str) else [strategy])]
+    given = {key.strip().lower(): value for key, value in (settings or {}).items()}
+    for key in given.keys() & FIXED_SETTINGS:
+        raise UserError(f"`check` has its own data and precision, so it does not take --set {key}.")
+    kinds = [kind for kind in KINDS if all(kind in part.cls.traits.kinds for part in found)]
+    if not kinds:
+        served = "; ".join(f"'{part.name}' serves {part.cls.traits.kinds}" for part in found)
+        raise UserError(f"There is no kind of task to check on, among {tuple(KINDS)}: {served}.")
+    findings = {}
+    for kind in kinds:
+        with tempfile.TemporaryDirectory(prefix="clbench-check-") as folder:
+            toy = Toy(kind_class(kind), Path(folder))
+            of_others = {key for other in KINDS.values() for key in other.own_settings} - {
+                *KINDS[kind].own_settings
+            }
+            own = {key: value for key, value in given.items() if key not in of_others}
+            findings[kind] = list(_findings(Subject(found, toy, own)))
+    return findings
+
+
+def _findings(subject: Subject) -> Iterator[Finding]:
+    try:
+        tasks = subject.first.trial.result.tasks
+    except Crash as crash:
+        yield Finding("run", "FAILED", str(crash), _AFTER_A_CRASH)
+        yield from (Finding(check.name, "skipped", "it does not run") for check in CHECKS)
+        return
+    yield Finding("run", "passed", f"it trains and scores {len(tasks)} tasks")
+    for check in CHECKS:
+        try:
+            yield Finding(check.name, "passed", check.test(subject))
+        except Skipped as reason:
+            yield Finding(check.name, "skipped", str(reason))
+        except (Failed, Crash, UserError) as fault:
+            yield Finding(check.name, "FAILED", str(fault), check.advice)

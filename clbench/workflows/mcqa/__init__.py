@@ -1,0 +1,1 @@
+"""`clbench mcqa`: a local model writes questions on a corpus."""

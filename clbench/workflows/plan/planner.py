@@ -1,0 +1,167 @@
+"""Turns what the user asked for into a checked plan. Whatever can be refused without weights is."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from clbench.data.hub import data_folders
+from clbench.data.questions import read_questions
+from clbench.data.selection import Selection, fingerprint, select
+from clbench.data.streams import Stream, find_stream
+from clbench.data.tasks import OpenTasks, open_tasks
+from clbench.kinds import Kind, kind_class
+from clbench.protocol.errors import UserError
+from clbench.protocol.identity import Code
+from clbench.protocol.request import Request
+from clbench.protocol.settings import RunSettings
+from clbench.results.schema import TaskSize
+from clbench.strategy.base import Strategy
+from clbench.strategy.combination import Combination, is_built_in
+from clbench.workflows.probes.loading import load_probes, question_probe
+from clbench.workflows.probes.probe import Probe
+
+from .configuration import Configuration, find_parts
+from .registry import StrategyClass
+
+_DATA_SETTINGS = {"train_size", "eval_size", "eval_split", "max_length", "probe_size"}
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Data:
+    """The chosen rows, and the kind that holds them tokenised."""
+
+    tasks: list[Selection]
+    general: list[Selection]
+    probes: list[Probe]
+    kind: Kind
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.fingerprint_of(len(self.tasks))
+
+    def fingerprint_of(self, tasks: int) -> str:
+        """Of that many first tasks, and of the general probes."""
+        return fingerprint([*self.tasks[:tasks], *self.general])
+
+    @cached_property
+    def sizes(self) -> dict[str, TaskSize]:
+        scored = zip(self.kind.scored_after(len(self.tasks)), [*self.tasks, *self.general], strict=True)
+        return {
+            task.info.name: TaskSize(
+                train_examples=len(task.train),
+                train_tokens=sum(len(example.tokens) for example in task.train),
+                eval_examples=len(task.eval),
+                eval_tokens=sum(len(example.tokens) for example in task.eval),
+                fingerprint=fingerprint([rows]),
+            )
+            for task, rows in scored
+        }
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    stream: Stream
+    found: list[StrategyClass]
+    code: dict[str, Code]
+    strategy: Combination
+    data: Data
+    kind: Kind
+    overrides: dict[str, Any]
+    notes: list[str]
+
+    @property
+    def strategy_name(self) -> str:
+        return "+".join(self.strategy.names)
+
+    def load_weights(self) -> None:
+        self.kind.load_weights()
+        self.strategy.accept(self.kind.model, self.kind.settings)
+
+
+def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | None = None) -> Plan:
+    """Checks what is cheap to check first. Of the model it reads the configuration and the tokenizer.
+
+    Plans that are given one `shared` dictionary read the same data once. Only the first gets its notes.
+    """
+    notes: list[str] = []
+    made = {} if shared is None else shared
+
+    def once(key: object, make: Callable[[], T]) -> T:
+        if repr(key) not in made:
+            made[repr(key)] = make()
+        return made[repr(key)]
+
+    found = find_parts(request.strategies)
+    stream = once(request.stream, lambda: find_stream(request.stream, notes))
+    configuration = Configuration(request, found, stream, notes)
+    data_dirs = data_folders(request.data_dirs)
+    source = (request.stream, request.tasks, data_dirs)
+    opened = once(source, lambda: open_tasks(stream, request.tasks, data_dirs, notes))
+    resolved = configuration.resolve(opened.kind, processes)
+    strategy, settings = configuration.strategy, resolved.settings
+
+    def read() -> Data:
+        probes = _probes(request, stream, opened, settings, data_dirs, notes)
+        tasks, general = (
+            [select(source, settings, opened.kind, notes) for source in sources]
+            for sources in (opened.tasks, opened.general)
+        )
+        kind_type = kind_class(opened.kind.name)
+        kind = kind_type(kind_type.open_model(resolved.model), settings)
+        kind.read(tasks, general, notes)
+        return Data(tasks, general, probes, kind)
+
+    data = once((source, resolved.model, request.probes, settings.model_dump(include=_DATA_SETTINGS)), read)
+    kind = copy.copy(data.kind)
+    kind.settings = settings
+    for part in strategy.parts:
+        if is_built_in(type(part)):  # Any other may look at the weights, so it is asked once they are loaded.
+            part.accept(kind.model, settings)
+    _refuse_tasks_without_targets(kind, strategy)
+    if data.probes and strategy.defines_prediction:
+        notes.append("Probes call the model itself, so they do not pass through the strategy's `forward`.")
+    code = {part.name: part.code for part in found}
+    unique_notes = list(dict.fromkeys(notes))  # Files are read more than once.
+    return Plan(request, stream, found, code, strategy, data, kind, resolved.overrides, unique_notes)
+
+
+def _probes(
+    request: Request,
+    stream: Stream,
+    opened: OpenTasks,
+    settings: RunSettings,
+    data_dirs: list[Path],
+    notes: list[str],
+) -> list[Probe]:
+    """Those named with --probes, then the question sets of the run's tasks."""
+    files = {
+        name: task.questions for task in stream.spec.tasks for name in task.task_names() if task.questions
+    }
+    asked = {
+        source.name: files[source.name] for source in (*opened.tasks, *opened.general) if source.name in files
+    }
+    if (request.probes or asked) and not opened.kind.scores_general_text:
+        raise UserError(
+            f"Probes and questions score a language model, but '{stream.spec.name}' is {opened.kind.title}."
+        )
+    questions = {
+        name: read_questions(stream.folder / file.replace("\\", "/"), notes) for name, file in asked.items()
+    }
+    return load_probes(request.probes, settings.probe_size, data_dirs) + [
+        question_probe(name, rows, settings.probe_size) for name, rows in questions.items()
+    ]
+
+
+def _refuse_tasks_without_targets(kind: Kind, strategy: Strategy) -> None:
+    for task in kind.tasks:
+        if not any(kind.total_weight(strategy.weigh(example)) > 0 for example in task.train):
+            raise UserError(
+                f"With these settings the strategy masks every target of task '{task.info.name}', "
+                "so there is nothing to train on."
+            )

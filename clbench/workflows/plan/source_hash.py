@@ -1,0 +1,88 @@
+"""A hash of a strategy's code, so that an edit never gets the result of the code before it."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from clbench.strategy.base import Traits
+
+USER_MODULE = "clbench_user_"
+"""Opens the module name of a strategy that is given as a file."""
+_CONSTANTS = (int, float, str, bytes, type(None), Traits)
+
+
+def source_hash(cls: type) -> str:
+    if files := _own_files(cls.__module__):
+        return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    return hashlib.sha256(repr(list(_notebook_code(cls))).encode()).hexdigest()
+
+
+def _own_files(module_name: str) -> list[Path]:
+    """The module's file, with the loaded modules of its package or, for a user's file, beside it."""
+    files = {
+        name: Path(file)
+        for name, module in list(sys.modules.items())
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+    }
+    if module_name not in files:
+        return []
+    package = module_name.partition(".")[0]
+    own = {file for name, file in files.items() if name.partition(".")[0] == package}
+    if module_name.startswith(USER_MODULE):
+        folder = files[module_name].parent
+        neighbours = {
+            name: folder / name.partition(".")[0] for name in files if not name.startswith("clbench")
+        }
+        own |= {
+            files[name]
+            for name, place in neighbours.items()
+            if files[name].with_suffix("").is_relative_to(place)
+        }
+    return sorted(file for file in own if file.is_file())
+
+
+def _notebook_code(cls: type) -> Iterator[str]:
+    """Of a class with no file: its code and constants, and those of the functions and classes it names."""
+    visited: set[Any] = set()
+
+    def walk(value: Any) -> Iterator[str]:
+        if isinstance(value, _CONSTANTS):
+            yield repr(value) + (getattr(value, "stage", None) or "")
+        elif isinstance(value, tuple):
+            yield from chain.from_iterable(map(walk, value))
+        elif isinstance(value, frozenset):
+            yield from sorted(map(repr, value))
+        elif isinstance(value, CodeType):
+            yield from walk((value.co_code, value.co_names, value.co_consts))
+        elif isinstance(value, property):
+            yield from walk(value.fget)
+        elif isinstance(value, staticmethod | classmethod):
+            yield from walk(value.__func__)
+        elif inspect.isclass(value) or inspect.isfunction(value):
+            value = inspect.unwrap(value)  # Past decorators such as torch.no_grad().
+            if value.__module__ == cls.__module__ and value not in visited:
+                visited.add(value)
+                yield from walk(_of_class(value) if inspect.isclass(value) else _of_function(value))
+
+    return walk(cls)
+
+
+def _of_class(cls: type) -> tuple[Any, ...]:
+    return cls.__bases__, *((name, value) for name, value in vars(cls).items() if name != "__firstlineno__")
+
+
+def _of_function(function: Any) -> tuple[Any, ...]:
+    named = tuple(function.__globals__.get(name) for name in _names(function.__code__))
+    return function.__code__, function.__defaults__, named
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)

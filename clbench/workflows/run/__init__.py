@@ -1,0 +1,1 @@
+"""Carries a plan out, and stores its result."""

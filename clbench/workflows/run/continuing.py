@@ -1,0 +1,58 @@
+"""Starts a run from the kept weights of a finished one that had fewer tasks."""
+
+from pathlib import Path
+from typing import Any
+
+from clbench.protocol.errors import UserError
+from clbench.protocol.identity import flat_settings
+from clbench.results.schema import Result
+from clbench.results.store import load_result
+from clbench.training.checkpoint import Checkpoint
+from clbench.training.foreign import foreign_loop
+from clbench.workflows.plan.planner import Plan
+
+
+def kept_run(path: str | Path) -> tuple[Result, Checkpoint]:
+    """A finished run and its weights."""
+    result = load_result(Path(path).expanduser())
+    assert result.path is not None
+    checkpoint = Checkpoint(result.path.parent)
+    if checkpoint.read().tasks_done != len(result.tasks):
+        raise UserError(
+            f"The weights of {path} were not kept. Train it again: {result.command} --keep-checkpoint"
+        )
+    return result, checkpoint
+
+
+def earlier_checkpoint(path: str | Path, plan: Plan, described: dict[str, Any]) -> Checkpoint:
+    """Its checkpoint, if the run at `path` did just what `plan` would do with its first tasks."""
+    if foreign_loop(plan.strategy):
+        raise UserError(f"'{plan.strategy_name}' cannot continue a run: its state is in another library.")
+    earlier, checkpoint = kept_run(path)
+    done = len(earlier.tasks)
+    if described["tasks"][:done] != earlier.tasks or len(described["tasks"]) == done:
+        raise UserError(
+            f"To continue {path}, list its tasks and then the new ones: --tasks {','.join(earlier.tasks)},NEW"
+        )
+    settings = earlier.flat_settings(with_neutral=False)
+    asked = flat_settings(
+        described["settings"], described["strategy_settings"], described["neutral_settings"]
+    )
+    code = [code.key for code in plan.code.values()]
+    same = {
+        "strategy": earlier.strategy == plan.strategy_name and checkpoint.read().code == code,
+        "seed": earlier.seed == plan.request.seed,
+        "model": earlier.model.fingerprint == plan.kind.record.fingerprint,
+        **{
+            key: asked.get(key) == settings.get(key)
+            for key in settings | asked
+            if earlier.strategy == plan.strategy_name or "." not in key
+        },
+        "data": earlier.data_fingerprint == plan.data.fingerprint_of(done),
+        "probes": earlier.probe_fingerprints.items() <= described["probe_fingerprints"].items(),
+    }
+    if differing := [what for what, is_same in same.items() if not is_same]:
+        raise UserError(
+            f"Cannot continue {path}: it differs in {', '.join(differing)}. It was run as: {earlier.command}"
+        )
+    return checkpoint

@@ -1,0 +1,140 @@
+"""Runs many requests, each in a process of its own, so that a crash or a leak costs one run only.
+
+Outcomes travel back as JSON files, which also reach a sweep from another node.
+"""
+
+import json
+import multiprocessing
+import os
+import signal
+import sys
+import traceback
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import wait
+from pathlib import Path
+from threading import Thread
+from typing import Any
+
+from clbench.protocol.errors import UserError, first_line
+from clbench.protocol.request import Request, RunOptions
+from clbench.results.schema import Result
+from clbench.results.store import load_result
+
+from .allocator import reuse_freed_memory
+
+
+@dataclass(frozen=True)
+class Slot:
+    """What one of the runs that go on at the same time may use. None leaves it as it is."""
+
+    threads: int | None = None
+    gpu: str | None = None
+    """As CUDA_VISIBLE_DEVICES names it; empty for no GPU."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at a request."""
+
+    request: Request
+    out: Path
+    home: Path
+    """What the request's paths are relative to."""
+    log: Path
+
+    def result(self) -> Result | None:
+        with suppress(KeyError, UserError):
+            return load_result(self._outcome()["result"])
+        return None
+
+    def failure(self) -> str:
+        if not self.log.exists():
+            return "It was cancelled, or failed before it could start."
+        return self._outcome().get("error", "It was killed, cancelled or out of time.")
+
+    def record(self, **outcome: str) -> None:
+        self.log.with_suffix(".json").write_text(json.dumps(outcome), "utf-8")
+
+    def _outcome(self) -> dict[str, str]:
+        with suppress(OSError, ValueError):
+            return json.loads(self.log.with_suffix(".json").read_bytes())
+        return {}
+
+
+def share_out(at_once: int | None, threads: int | None, cores: int, gpus: Sequence[str]) -> list[Slot]:
+    count = at_once or len(gpus) or 1
+    return [
+        Slot(threads or max(1, cores // count), gpus[n % len(gpus)] if gpus else "") for n in range(count)
+    ]
+
+
+def run_many(attempts: Sequence[Attempt], slots: Sequence[Slot]) -> Iterator[Attempt]:
+    """Yields each attempt when it has ended. Its processes end with the caller's, however that ends."""
+    context = _process_context(can_fork=all(slot.gpu == "" for slot in slots))
+    waiting, free = deque(attempts), deque(slots)
+    running: dict[Any, tuple[Any, Attempt, Slot]] = {}
+    try:
+        while waiting or running:
+            while waiting and free:
+                attempt, slot = waiting.popleft(), free.popleft()
+                process = context.Process(target=_work, args=(attempt, slot, dict(os.environ)))
+                process.start()
+                running[process.sentinel] = process, attempt, slot
+            for sentinel in wait(running):
+                process, attempt, slot = running.pop(sentinel)
+                process.join()
+                if process.exitcode < 0:
+                    attempt.record(error=f"Stopped by a signal: {signal.strsignal(-process.exitcode)}.")
+                free.append(slot)
+                yield attempt
+    finally:
+        for process, _, _ in running.values():
+            process.kill()  # Safe at any moment: checkpoints are written atomically.
+
+
+def _process_context(can_fork: bool) -> Any:
+    """Forking from a server that has imported torch saves each run those seconds. CUDA does not allow it."""
+    if not (can_fork and sys.platform == "linux"):
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([f"{__package__}.runner", "peft"])
+    os.environ["PYTHONSAFEPATH"] = "1"  # Or files in the working directory could pass for libraries there.
+    return context
+
+
+def _work(attempt: Attempt, slot: Slot, environment: dict[str, str]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the caller to answer.
+    Thread(target=_exit_with_parent, daemon=True).start()
+    os.environ.clear()
+    os.environ.update(environment)
+    if slot.gpu is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = slot.gpu
+    if slot.threads:
+        os.environ.update(OMP_NUM_THREADS=str(slot.threads), MKL_NUM_THREADS=str(slot.threads))
+    with attempt.log.open("a") as log:
+        for descriptor in (1, 2):
+            os.dup2(log.fileno(), descriptor)
+    os.chdir(attempt.home)
+    reuse_freed_memory()
+    try:
+        import torch
+
+        from .runner import execute
+
+        torch.set_num_threads(slot.threads or torch.get_num_threads())
+        attempt.record(result=str(execute(attempt.request, RunOptions(attempt.out, wait=True)).path))
+    except UserError as error:
+        print(f"Error: {error}")
+        attempt.record(error=str(error))
+    except Exception as error:
+        traceback.print_exc()
+        attempt.record(error=f"{type(error).__name__}: {first_line(error)}")
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

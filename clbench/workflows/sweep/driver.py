@@ -1,0 +1,56 @@
+"""Takes a sweep's jobs to their end, and reports on them."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from clbench.console.progress import Reporter
+from clbench.console.terminal import show
+from clbench.protocol.errors import UserError
+from clbench.results.store import load_result
+from clbench.workflows.run.many import Attempt
+
+from .job import Job
+from .report import Figures, figures, summary
+
+Launcher = Callable[[Sequence[Attempt]], Iterable[Attempt]]
+
+
+def finished_among(jobs: Sequence[Job]) -> dict[str, Figures]:
+    return {job.name: figures(load_result(job.finished)) for job in jobs if job.finished}
+
+
+def finish(jobs: Sequence[Job], out: Path, launch: Launcher, tune: bool, reporter: Reporter) -> bool:
+    """Launches the jobs that have no result, prints the tables, and says whether all now have one."""
+    finished = finished_among(jobs)
+    pending = [job for job in jobs if job.name not in finished]
+    reporter.say(f"Runs: {len(jobs)}. Finished before: {len(finished)}. To do: {len(pending)}.")
+    failures = []
+    if pending:
+        folder = _private_folder(out)
+        reporter.say(f"Logs: {folder}")
+        by_name = {job.name: job for job in pending}
+        for done, attempt in enumerate(launch([job.attempt(folder) for job in pending]), 1):
+            job = by_name[attempt.log.stem]
+            if result := attempt.result():
+                finished[job.name] = figures(result)
+            else:
+                log = attempt.log if attempt.log.exists() else attempt.log.parent
+                failures.append(f"{job.run}\n  {attempt.failure()}\n  Log: {log}")
+            reporter.say(f"[{done}/{len(pending)}] {'Finished' if result else 'FAILED'}: {job.run}")
+    tables, verdicts = summary(jobs, finished, tune)
+    heading = f"{len(failures)} of {len(jobs)} runs failed. The same command tries them again."
+    show(tables, [*verdicts, f"Results: {out}", *([heading, *failures] if failures else [])])
+    return not failures
+
+
+def _private_folder(out: Path) -> Path:
+    """New, and closed to other users, so that a job unpickles only what this invocation wrote for it."""
+    if not str(out).isprintable() or {"%", "\\"} & set(str(out)):  # Patterns to submitit and to Slurm.
+        raise UserError(f"A sweep cannot write to {out}: choose an --out without %, \\ or a line break.")
+    try:
+        (out / "sweeps").mkdir(parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=f"{datetime.now():%Y%m%d-%H%M%S}-", dir=out / "sweeps"))
+    except OSError as error:
+        raise UserError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from error

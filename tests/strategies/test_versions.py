@@ -1,0 +1,73 @@
+"""A built-in strategy's version stands for its numbers. `versions.json` holds those of each version.
+
+After raising a version, record it with `CLBENCH_RECORD_VERSIONS=1 pytest tests/strategies/test_versions.py`.
+A version that has a record is never written again.
+"""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from clbench import Strategy
+from clbench.boards.entry import read_entries
+from clbench.results.store import shipped_results
+from clbench.workflows.plan.registry import available, find
+from helpers import SMALL, SMALL_LABELLED, Bench
+
+RECORD = Path(__file__).with_name("versions.json")
+# Each changes which code runs. A penalty is made strong enough to show in a tiny model's losses.
+VARIANTS = {
+    "adapter_fusion": [{"fusion": "per_task"}],
+    "cacpt": [{"materialize": True, "rules": "metadata,80/20"}, {"rules": "first_k"}],
+    "dlepm": [{"literal": True}, {"routing": False, "prototypes": False}],
+    "ella": [{"strength": 1e6}],
+    "ewc": [{"online": False, "strength": 1e4}],
+    "llama_pro": [{"growth": "add"}],
+    "lora": [{"per_task": True}],
+    "replay": [{"budget": "replace", "general": False, "capacity": 4}],
+}
+CASES = [
+    pytest.param(
+        name, kind, variant, id=" ".join([name, kind, *map("{0[0]}={0[1]}".format, variant.items())])
+    )
+    for name in available()
+    if not name.startswith("avalanche:")
+    for kind in find(name).cls.traits.kinds
+    for variant in [{}, *VARIANTS.get(name, [])]
+]
+
+
+def numbers(name, kind, variant, stream, model):
+    """Each task's last loss, and the size of the final logits."""
+    small = SMALL_LABELLED if kind == "classification" else SMALL
+    lr = (
+        2e-2 if find(name).cls.phases is not Strategy.phases else 1e-3
+    )  # Adapters start at zero, and need more to matter.
+    settings = small | {"lr": lr, "epochs": 1, "train_size": 16, "dropout": False}
+    bench = Bench(name, stream, model, **settings, **{f"{name}.{key}": v for key, v in variant.items()})
+    losses = [loss for task in range(3) for loss in bench.train(task)[-1:]]
+    inputs = bench.kind.collate(list(bench.tasks[0].eval)).inputs
+    with torch.no_grad():
+        logits = bench.learner.predict(inputs, 0 if bench.learner.task_id_use == "required" else None).logits
+    return [*losses, round(logits.nan_to_num(neginf=0).abs().mean().item(), 6)]
+
+
+@pytest.mark.parametrize(("name", "kind", "variant"), CASES)
+def test_a_strategy_gives_the_numbers_of_its_version(name, kind, variant, corpora, labelled, tiny, request):
+    stream, family = (labelled, "bert") if kind == "classification" else (corpora, "gpt2")
+    found = numbers(name, kind, variant, stream, tiny(family))
+    records, key = json.loads(RECORD.read_text()), f"{request.node.callspec.id} v{find(name).cls.version}"
+    if key not in records and os.environ.get("CLBENCH_RECORD_VERSIONS"):
+        records[key] = found
+        RECORD.write_text("{\n" + ",\n".join(json.dumps({k: v})[1:-1] for k, v in records.items()) + "\n}\n")
+    assert key in records, __doc__
+    assert found == pytest.approx(records[key], rel=1e-4, abs=1e-5), f"Raise the version of {name}."
+
+
+def test_the_shipped_results_are_of_todays_versions():
+    entries, _ = read_entries(shipped_results())
+    shipped = {(name, code.version) for entry in entries for name, code in entry.run.code.items()}
+    assert shipped == {(name, find(name).cls.version) for name, _ in shipped}
