@@ -1,3 +1,3 @@
-from .cli import main
+from clbench.cli import main
 
 main()

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from clbench.boards.entry import Entry
+from clbench.boards.intervals import Estimate, Variance, difference, pooled_variance
+from clbench.boards.rows import BASE_MODEL, BoardRow, rows_of
 from clbench.protocol.identity import PROTOCOL_SETTINGS
 from clbench.protocol.views import View
 from clbench.results.outcome import Shares, score
 from clbench.results.schema import Result
-
-from .entry import Entry
-from .intervals import Estimate, Variance, difference, pooled_variance
-from .rows import BASE_MODEL, BoardRow, rows_of
 
 
 def protocol(run: Result) -> dict[str, Any]:

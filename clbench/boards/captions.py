@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from clbench.boards.board import Board
+from clbench.boards.rows import BoardRow, numbered
 from clbench.protocol.views import View
 from clbench.results.schema import Result
-
-from .board import Board
-from .rows import BoardRow, numbered
 
 _MOST_TASKS_NAMED = 8
 _ORIGINS = {

@@ -6,13 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from clbench.boards.entry import Entry
+from clbench.boards.intervals import Estimate, over_seeds
 from clbench.protocol.identity import PROTOCOL_SETTINGS, RUNTIME_SETTINGS
 from clbench.protocol.views import COSTS, Measure, View
 from clbench.results.outcome import Outcome, RunSamples
 from clbench.results.schema import Result
-
-from .entry import Entry
-from .intervals import Estimate, over_seeds
 
 BASE_MODEL = "base model"
 MARKS = {

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from clbench.boards.board import Board, Standing
+from clbench.boards.intervals import Estimate, over_seeds
+from clbench.boards.rows import BoardRow
 from clbench.protocol.errors import UserError
 from clbench.protocol.views import COSTS, Measure, View
 from clbench.results.outcome import Shares, score
 from clbench.results.table import Table
-
-from .board import Board, Standing
-from .intervals import Estimate, over_seeds
-from .rows import BoardRow
 
 Cell = str | int | Estimate | None
 Value = str | float | None

@@ -5,9 +5,8 @@ import io
 import re
 from collections.abc import Sequence
 
+from clbench.boards.tables import Sheet, Value
 from clbench.results.table import Table
-
-from .tables import Sheet, Value
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}

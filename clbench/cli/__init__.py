@@ -5,17 +5,16 @@ import sys
 
 import typer
 
+from clbench.cli.check import check
+from clbench.cli.compare import compare
+from clbench.cli.export import export
+from clbench.cli.leaderboard import leaderboard
+from clbench.cli.listing import list_all
+from clbench.cli.mcqa import mcqa
+from clbench.cli.run import run
+from clbench.cli.sweep import sweep
+from clbench.cli.verify import verify
 from clbench.protocol.errors import UserError
-
-from .check import check
-from .compare import compare
-from .export import export
-from .leaderboard import leaderboard
-from .listing import list_all
-from .mcqa import mcqa
-from .run import run
-from .sweep import sweep
-from .verify import verify
 
 app = typer.Typer(
     help="Measure what a way of training a language model learns, forgets and costs.",

@@ -7,9 +7,8 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from clbench.cli.run import assignment
 from clbench.results.table import Table
-
-from .run import assignment
 
 
 def check(

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from clbench.cli.run import assignment
 from clbench.protocol.errors import UserError
-
-from .run import assignment
 
 if TYPE_CHECKING:
     from clbench.workflows.sweep.spec import Sweep

@@ -6,9 +6,8 @@ from importlib.util import find_spec
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from clbench.console.terminal import make_console, plain, print_table
 from clbench.results.table import Table
-
-from .terminal import make_console, plain, print_table
 
 
 class Reporter:

@@ -7,12 +7,11 @@ from functools import partial
 
 import numpy as np
 
+from clbench.data.labels import NO_LABEL
+from clbench.data.rows import Row
+from clbench.data.sources import Source, Split
+from clbench.data.spool import Spool
 from clbench.protocol.errors import UserError
-
-from .labels import NO_LABEL
-from .rows import Row
-from .sources import Source, Split
-from .spool import Spool
 
 
 def split_by_class(source: Source, names: list[str]) -> list[Source]:

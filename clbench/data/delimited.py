@@ -7,9 +7,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from clbench.data.decoding import MAX_WHOLE_FILE_BYTES
 from clbench.protocol.errors import UserError
-
-from .decoding import MAX_WHOLE_FILE_BYTES
 
 HEADER_SEARCH_LINES = 50
 _SEPARATORS = ",;\t|"

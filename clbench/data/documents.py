@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from clbench.data.formats import Record
+from clbench.data.rows import clean_text
+from clbench.data.spec import TaskSpec
+from clbench.data.spool import Spool
 from clbench.protocol.errors import UserError
-
-from .formats import Record
-from .rows import clean_text
-from .spec import TaskSpec
-from .spool import Spool
 
 _WORDS_THAT_ARE_NO_ACCIDENT = 4
 

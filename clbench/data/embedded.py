@@ -13,9 +13,8 @@ from importlib import metadata
 from pathlib import Path
 from xml.etree import ElementTree
 
+from clbench.data.rows import Row
 from clbench.protocol.errors import UserError
-
-from .rows import Row
 
 _MIN_DOCUMENT_CHARACTERS = 400
 _SECTION_CHARACTERS = 1500

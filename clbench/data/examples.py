@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from . import cache
-from .spool import Spool, compact_json
+from clbench.data import cache
+from clbench.data.spool import Spool, compact_json
 
 GENERAL = -1
 

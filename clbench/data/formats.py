@@ -10,10 +10,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from clbench.data.decoding import read_text
+from clbench.data.delimited import read_delimited
 from clbench.protocol.errors import UserError, first_line
-
-from .decoding import read_text
-from .delimited import read_delimited
 
 MAX_JSON_LINE_CHARACTERS = 64 * 2**20
 

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
+from clbench.data.formats import Record
+from clbench.data.spec import TaskSpec
 from clbench.protocol.errors import UserError, first_line
-
-from .formats import Record
-from .spec import TaskSpec
 
 DATA_DIR_VARIABLE = "CLBENCH_DATA_DIR"
 _MOST_COLUMNS = 256

@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from .rows import clean_text
+from clbench.data.rows import clean_text
 
 if TYPE_CHECKING:
-    from .spec import TaskSpec
+    from clbench.data.spec import TaskSpec
 
 NO_LABEL = ("", "-1")
 EITHER = "\n"

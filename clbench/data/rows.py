@@ -4,7 +4,7 @@ import hashlib
 import unicodedata
 from typing import Any, NamedTuple
 
-from .decoding import unix_line_ends
+from clbench.data.decoding import unix_line_ends
 
 _ALWAYS_HASHED = ("text", "title", "abstract", "pair", "label")
 

@@ -10,14 +10,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from clbench.data.labels import NO_LABEL
+from clbench.data.rows import Row
+from clbench.data.sources import Source
+from clbench.data.spool import Spool
 from clbench.protocol.errors import UserError
 from clbench.protocol.kinds import KindDescription
 from clbench.protocol.settings import RunSettings
-
-from .labels import NO_LABEL
-from .rows import Row
-from .sources import Source
-from .spool import Spool
 
 HELD_OUT_EVERY = 10
 _OFTEN_MEAN_MISSING = {"na", "n/a", "#n/a", "nan", "null"}

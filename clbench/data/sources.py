@@ -7,16 +7,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
+from clbench.data.documents import join_blocks, without_title
+from clbench.data.embedded import load_embedded
+from clbench.data.formats import Reading, Record, class_names, read_records
+from clbench.data.hub import HubSplit
+from clbench.data.labels import Labeller
+from clbench.data.rows import Row, clean_text
+from clbench.data.spec import TaskSpec
+from clbench.data.spool import Spool
 from clbench.protocol.errors import UserError
-
-from .documents import join_blocks, without_title
-from .embedded import load_embedded
-from .formats import Reading, Record, class_names, read_records
-from .hub import HubSplit
-from .labels import Labeller
-from .rows import Row, clean_text
-from .spec import TaskSpec
-from .spool import Spool
 
 _ROWS_TO_FIND_COLUMNS = 1000
 _NEAR_MISSES = {"labels": "label", "class": "label", "target": "label", "text_pair": "pair", "text2": "pair"}

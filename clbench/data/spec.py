@@ -6,11 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from clbench.data.embedded import CORPORA
 from clbench.protocol.errors import unknown
 from clbench.protocol.kinds import KINDS
 from clbench.protocol.settings import PRESETS
-
-from .embedded import CORPORA
 
 STREAM_SCHEMA = 1
 PROBE = "general"

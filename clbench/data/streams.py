@@ -9,13 +9,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from clbench.data.class_split import split_by_class
+from clbench.data.formats import READERS
+from clbench.data.sources import Source, open_source
+from clbench.data.spec import PROBE, STREAM_SCHEMA, StreamSpec, plain_name
+from clbench.data.yaml_file import read_yaml
 from clbench.protocol.errors import UserError, explain, unknown
-
-from .class_split import split_by_class
-from .formats import READERS
-from .sources import Source, open_source
-from .spec import PROBE, STREAM_SCHEMA, StreamSpec, plain_name
-from .yaml_file import read_yaml
 
 _YAML = (".yaml", ".yml")
 _DOCUMENTATION = re.compile(r"(readme|licen[sc]e|notice|dataset_infos?)(\.\w+)?", re.IGNORECASE)

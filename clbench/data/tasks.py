@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from clbench.data.embedded import DEFAULT_PROBE
+from clbench.data.sources import Source, open_source
+from clbench.data.spec import PROBE, TaskSpec
+from clbench.data.streams import Stream
 from clbench.protocol.errors import UserError
 from clbench.protocol.kinds import KINDS, KindDescription
-
-from .embedded import DEFAULT_PROBE
-from .sources import Source, open_source
-from .spec import PROBE, TaskSpec
-from .streams import Stream
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,8 @@ from typing import Any, ClassVar
 
 import yaml
 
+from clbench.data.decoding import read_text
 from clbench.protocol.errors import UserError
-
-from .decoding import read_text
 
 MAX_BYTES = 2**20
 MAX_VALUES = 100_000

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from .base import Kind
+from clbench.kinds.base import Kind
 
 
 def kind_class(name: str) -> type[Kind]:

@@ -6,10 +6,9 @@ import transformers
 from torch import Tensor, nn
 from transformers.models.auto import modeling_auto
 
+from clbench.models.model import Inputs, Model, Output
+from clbench.models.pretrained import Pretrained, load_config
 from clbench.protocol.errors import UserError
-
-from .model import Inputs, Model, Output
-from .pretrained import Pretrained, load_config
 
 
 def open_causal_model(name: str) -> Pretrained:

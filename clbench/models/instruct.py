@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import torch
 
+from clbench.models.causal import open_causal_model
 from clbench.protocol.errors import UserError
-
-from .causal import open_causal_model
 
 BATCH_SIZE = 8
 CUT_OFF = "…"

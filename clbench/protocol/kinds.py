@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .views import LANGUAGE, TASK_AGNOSTIC, TASK_AWARE, View
+from clbench.protocol.views import LANGUAGE, TASK_AGNOSTIC, TASK_AWARE, View
 
 
 @dataclass(frozen=True)

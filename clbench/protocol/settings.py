@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from .errors import UserError, explain, unknown
+from clbench.protocol.errors import UserError, explain, unknown
 
 PRESETS = ("quick", "paper")
 

@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from clbench.protocol.views import TASK_AGNOSTIC, TASK_AWARE, View
-
-from . import metrics
-from .outcome import Outcome, Samples
-from .record import Record
-from .schema import Result, at_task_ends
-from .table import Table, number
+from clbench.results import metrics
+from clbench.results.outcome import Outcome, Samples
+from clbench.results.record import Record
+from clbench.results.schema import Result, at_task_ends
+from clbench.results.table import Table, number
 
 
 class Truth(Record):

@@ -10,13 +10,12 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from clbench.protocol.views import LANGUAGE
-
-from .metrics import forgetting
-from .outcome import Outcome, Samples, score
-from .probes import probe_cells, probe_tables
-from .record import Record
-from .schema import Result, at_task_ends
-from .table import Table, change, number
+from clbench.results.metrics import forgetting
+from clbench.results.outcome import Outcome, Samples, score
+from clbench.results.probes import probe_cells, probe_tables
+from clbench.results.record import Record
+from clbench.results.schema import Result, at_task_ends
+from clbench.results.table import Table, change, number
 
 _POSITION_ROUNDING = 1e-4  # `loss_by_position` has four decimals.
 

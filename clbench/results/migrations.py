@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from clbench.protocol.identity import SCHEMA_1_SETTINGS
-
-from .stages import Stage
+from clbench.results.stages import Stage
 
 
 def _from_schema_1(content: dict[str, Any]) -> dict[str, Any]:

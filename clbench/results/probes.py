@@ -7,8 +7,8 @@ from statistics import fmean, variance
 
 from pydantic import Field, PositiveInt
 
-from .record import Record
-from .table import Table
+from clbench.results.record import Record
+from clbench.results.table import Table
 
 _HEADLINE_METRICS = ("acc_norm", "acc", "exact_match")
 

@@ -11,12 +11,11 @@ from clbench.protocol.errors import unknown
 from clbench.protocol.identity import Code, flat_settings
 from clbench.protocol.kinds import KINDS, KindDescription
 from clbench.protocol.views import View
-
-from .outcome import Outcome
-from .probes import ProbeScore
-from .record import Record
-from .stages import Stage
-from .table import Table, number
+from clbench.results.outcome import Outcome
+from clbench.results.probes import ProbeScore
+from clbench.results.record import Record
+from clbench.results.stages import Stage
+from clbench.results.table import Table, number
 
 if TYPE_CHECKING:
     from pandas import DataFrame

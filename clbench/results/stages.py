@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import NonNegativeInt
 
-from .record import Record
+from clbench.results.record import Record
 
 
 class Stage(Record):

@@ -17,9 +17,8 @@ from pydantic_core import from_json
 
 from clbench.protocol.errors import UserError, explain
 from clbench.protocol.kinds import KINDS
-
-from .migrations import MIGRATIONS
-from .schema import RESULT_SCHEMA, Result
+from clbench.results.migrations import MIGRATIONS
+from clbench.results.schema import RESULT_SCHEMA, Result
 
 RESULT_FILE = "result.json"
 MAX_RESULT_MEGABYTES = 1000

@@ -12,8 +12,7 @@ from pydantic import ValidationError
 
 from clbench.protocol.errors import explain, first_line
 from clbench.protocol.settings import RunSettings
-
-from .schema import Result
+from clbench.results.schema import Result
 
 _DERIVED = {"metrics", "matrices"}
 

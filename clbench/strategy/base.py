@@ -11,8 +11,7 @@ from clbench.data.examples import Example, Examples, TaskInfo
 from clbench.models.model import Inputs, Model, Output
 from clbench.protocol.kinds import KINDS
 from clbench.protocol.settings import RunSettings
-
-from .context import Context
+from clbench.strategy.context import Context
 
 
 class StrategySettings(BaseModel):

@@ -11,9 +11,8 @@ from clbench.data.examples import Example, Examples, TaskInfo, lazy
 from clbench.models.model import Inputs, Model, Output
 from clbench.protocol.errors import UserError
 from clbench.protocol.settings import RunSettings
-
-from .base import Phase, Strategy, Traits
-from .context import Context
+from clbench.strategy.base import Phase, Strategy, Traits
+from clbench.strategy.context import Context
 
 _OWNED_HOOKS = {"phases": "choose which weights train", "forward": "define the prediction"}
 _STAGES = ("data", "model", "loss")

@@ -16,10 +16,9 @@ from clbench.protocol.errors import UserError, first_line
 from clbench.results.probes import ProbeScore
 from clbench.results.schema import Cost
 from clbench.results.store import replacing
-
-from .learner import Learner
-from .state import restore_state, split_state
-from .tensor_files import read_tensors, write_tensors
+from clbench.training.learner import Learner
+from clbench.training.state import restore_state, split_state
+from clbench.training.tensor_files import read_tensors, write_tensors
 
 
 class TaskProgress(BaseModel):

@@ -12,9 +12,8 @@ from clbench.models.instruct import BATCH_SIZE, InstructModel
 from clbench.models.model import Batch
 from clbench.protocol.errors import UserError
 from clbench.strategy.context import Context
-
-from .learner import Learner
-from .seeds import generator
+from clbench.training.learner import Learner
+from clbench.training.seeds import generator
 
 
 class TaskContext(Context):

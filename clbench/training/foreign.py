@@ -4,8 +4,7 @@ from clbench.kinds.base import Task
 from clbench.results.schema import Cost
 from clbench.strategy.base import Strategy
 from clbench.strategy.combination import Combination
-
-from .learner import Learner
+from clbench.training.learner import Learner
 
 
 class ForeignLoop(Strategy):

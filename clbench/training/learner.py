@@ -13,11 +13,10 @@ from clbench.models.model import Batch, Inputs, Output
 from clbench.models.shortcuts import enable_shortcuts
 from clbench.strategy.combination import Combination, overrides
 from clbench.strategy.context import Context
-
-from .meter import CostMeter
-from .processes import Processes
-from .seeds import reseed
-from .sharding import shard
+from clbench.training.meter import CostMeter
+from clbench.training.processes import Processes
+from clbench.training.seeds import reseed
+from clbench.training.sharding import shard
 
 Item = TypeVar("Item")
 T = TypeVar("T")

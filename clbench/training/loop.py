@@ -15,14 +15,13 @@ from clbench.protocol.errors import UserError
 from clbench.results.schema import Cost
 from clbench.strategy.base import Phase
 from clbench.strategy.context import Context
-
-from .checkpoint import TaskProgress
-from .context import TaskContext
-from .learner import Learner
-from .optimizer import clip_gradients, lr_factor, new_optimizer
-from .processes import new_accelerator
-from .seeds import forked_rng, generator, reseed
-from .timed_checkpoints import TimedCheckpoints
+from clbench.training.checkpoint import TaskProgress
+from clbench.training.context import TaskContext
+from clbench.training.learner import Learner
+from clbench.training.optimizer import clip_gradients, lr_factor, new_optimizer
+from clbench.training.processes import new_accelerator
+from clbench.training.seeds import forked_rng, generator, reseed
+from clbench.training.timed_checkpoints import TimedCheckpoints
 
 
 class Loop:

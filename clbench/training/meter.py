@@ -17,8 +17,7 @@ from torch import Tensor, nn
 from clbench.data import cache
 from clbench.data.spool import compact_json
 from clbench.results.schema import Cost
-
-from .processes import Processes
+from clbench.training.processes import Processes
 
 T = TypeVar("T")
 

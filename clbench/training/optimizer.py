@@ -7,8 +7,7 @@ import torch
 from torch import nn
 
 from clbench.protocol.settings import RunSettings
-
-from .sharding import local
+from clbench.training.sharding import local
 
 _DOT_LENGTH = 2**20  # Sums of squares stay exact to fp32's last digits in pieces of this size.
 

@@ -8,7 +8,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
 
-from .processes import Processes
+from clbench.training.processes import Processes
 
 
 def shard(backbone: Any, processes: Processes, precision: str) -> None:

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from clbench.data.spool import compact_json
 from clbench.protocol.errors import UserError
-
-from .sharding import placed_like
+from clbench.training.sharding import placed_like
 
 _EXTRA = "_extra_state"
 

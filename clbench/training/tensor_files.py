@@ -11,9 +11,8 @@ from torch import Tensor
 
 from clbench.protocol.errors import UserError, first_line
 from clbench.results.store import replacing
-
-from .processes import Processes
-from .sharding import whole
+from clbench.training.processes import Processes
+from clbench.training.sharding import whole
 
 PART_BYTES = 2**31
 

@@ -5,9 +5,9 @@ import time
 import torch
 from torch import Tensor, nn
 
-from .checkpoint import Checkpoint, RunState, TaskProgress
-from .learner import Learner
-from .sharding import placed_like
+from clbench.training.checkpoint import Checkpoint, RunState, TaskProgress
+from clbench.training.learner import Learner
+from clbench.training.sharding import placed_like
 
 
 class TimedCheckpoints:

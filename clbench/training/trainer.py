@@ -14,14 +14,13 @@ from clbench.models.model import Model
 from clbench.protocol.errors import UserError
 from clbench.results.probes import ProbeScore
 from clbench.results.stages import Stage
-
-from .checkpoint import Checkpoint, RunState
-from .foreign import foreign_loop
-from .learner import Learner
-from .loop import Loop
-from .seeds import reseed
-from .state import state_bytes
-from .timed_checkpoints import TimedCheckpoints
+from clbench.training.checkpoint import Checkpoint, RunState
+from clbench.training.foreign import foreign_loop
+from clbench.training.learner import Learner
+from clbench.training.loop import Loop
+from clbench.training.seeds import reseed
+from clbench.training.state import state_bytes
+from clbench.training.timed_checkpoints import TimedCheckpoints
 
 
 class Probe(Protocol):

@@ -1,5 +1,5 @@
 """Classification."""
 
-from .kind import Classification
+from clbench.kinds.classification.kind import Classification
 
 KIND = Classification

@@ -15,15 +15,14 @@ from clbench.data.labels import EITHER
 from clbench.data.rows import Row
 from clbench.data.selection import Selection
 from clbench.kinds.base import Kind, Predictor, Task
+from clbench.kinds.classification.classes import ClassIndex
+from clbench.kinds.classification.feature_map import MAPPED_ROWS, two_dimensions
+from clbench.kinds.classification.toy import ClassificationToy
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.models.pretrained import Pretrained, load_config
 from clbench.protocol.errors import UserError
 from clbench.protocol.kinds import CLASSIFICATION
 from clbench.results.classification import Predictions, Truth
-
-from .classes import ClassIndex
-from .feature_map import MAPPED_ROWS, two_dimensions
-from .toy import ClassificationToy
 
 
 class GrowingHead(nn.ModuleList):

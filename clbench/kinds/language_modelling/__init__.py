@@ -1,5 +1,5 @@
 """Language modelling."""
 
-from .kind import LanguageModelling
+from clbench.kinds.language_modelling.kind import LanguageModelling
 
 KIND = LanguageModelling

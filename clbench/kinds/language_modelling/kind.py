@@ -10,14 +10,13 @@ from torch import Tensor
 from clbench.data.examples import GENERAL, NO_EXAMPLES, Example, Examples, TaskInfo
 from clbench.data.selection import Rows, Selection
 from clbench.kinds.base import Kind, Predictor, Task
+from clbench.kinds.language_modelling.toy import LanguageToy
+from clbench.kinds.language_modelling.windows import WindowCutter
 from clbench.models.causal import CausalModel, open_causal_model
 from clbench.models.model import Batch, Inputs, Output
 from clbench.models.pretrained import Pretrained
 from clbench.protocol.kinds import LANGUAGE_MODELLING
 from clbench.results.language_modelling import WindowScores
-
-from .toy import LanguageToy
-from .windows import WindowCutter
 
 _MAX_MEAN_LOSS = 300  # Beyond this, the square of a perplexity overflows.
 

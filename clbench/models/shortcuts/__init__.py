@@ -7,13 +7,12 @@ from torch import Tensor
 
 from clbench.models.causal import CausalModel
 from clbench.models.model import Inputs, Model
-
-from .base import Shortcut
-from .dropout import FastDropout
-from .fused_loss import FusedLoss, SelectedLogits
-from .gelu import FusedGelu
-from .packing import Packing
-from .products import ConvolutionProducts
+from clbench.models.shortcuts.base import Shortcut
+from clbench.models.shortcuts.dropout import FastDropout
+from clbench.models.shortcuts.fused_loss import FusedLoss, SelectedLogits
+from clbench.models.shortcuts.gelu import FusedGelu
+from clbench.models.shortcuts.packing import Packing
+from clbench.models.shortcuts.products import ConvolutionProducts
 
 SHORTCUTS = (FusedGelu(), ConvolutionProducts(), Packing(), SelectedLogits(), FusedLoss())
 """Each is tried on top of those before it."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from .products import product
+from clbench.models.shortcuts.products import product
 
 MOST_ROWS = 512
 CPU_TILE_WIDTH = 2048

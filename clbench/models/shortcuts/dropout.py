@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from clbench.models.model import Model
-
-from .base import Shortcut, swap_classes
+from clbench.models.shortcuts.base import Shortcut, swap_classes
 
 _LEVELS = 2**16
 

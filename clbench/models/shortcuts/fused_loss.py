@@ -9,10 +9,9 @@ from torch import Tensor, nn
 
 from clbench.models.causal import CausalModel
 from clbench.models.model import Inputs, Model, Output
-
-from .base import Shortcut
-from .cross_entropy import token_losses, weighted_loss
-from .unmodified import is_unmodified
+from clbench.models.shortcuts.base import Shortcut
+from clbench.models.shortcuts.cross_entropy import token_losses, weighted_loss
+from clbench.models.shortcuts.unmodified import is_unmodified
 
 
 class SelectedLogits(Shortcut):

@@ -4,8 +4,7 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 
 from clbench.models.model import Model
-
-from .base import Shortcut, swap_classes
+from clbench.models.shortcuts.base import Shortcut, swap_classes
 
 
 class Gelu(NewGELUActivation):

@@ -15,10 +15,9 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from clbench.models.model import Model
-
-from .base import Shortcut
-from .dropout import dropout as drop
-from .unmodified import is_unmodified
+from clbench.models.shortcuts.base import Shortcut
+from clbench.models.shortcuts.dropout import dropout as drop
+from clbench.models.shortcuts.unmodified import is_unmodified
 
 FAMILIES = ("bert", "gpt2", "gpt_neox", "llama", "roberta")
 """Those whose attention is plain. A trial on short texts could not rule out a sliding window or a cap."""

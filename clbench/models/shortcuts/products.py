@@ -12,8 +12,7 @@ import transformers.pytorch_utils
 from torch import Tensor, nn
 
 from clbench.models.model import Model
-
-from .base import Shortcut, swap_classes
+from clbench.models.shortcuts.base import Shortcut, swap_classes
 
 SMALLEST_SIDE = 48
 """Below this, arranging the operands costs more than it saves."""

@@ -19,8 +19,7 @@ from clbench.training.foreign import ForeignLoop
 from clbench.training.learner import Learner
 from clbench.training.optimizer import new_optimizer
 from clbench.training.seeds import reseed
-
-from .library import require_avalanche
+from clbench.workflows.avalanche.library import require_avalanche
 
 CLASSIFICATION = Traits(kinds=("classification",))
 
@@ -71,7 +70,7 @@ class AvalancheMethod(ForeignLoop):
         return []
 
     def train_task(self, learner: Learner, task: Task, seed: int, cost: Cost) -> list[float]:
-        from .datasets import benchmark_of, encoding_of
+        from clbench.workflows.avalanche.datasets import benchmark_of, encoding_of
 
         if self.trainer is None:
             self._start(learner)
@@ -91,7 +90,7 @@ class AvalancheMethod(ForeignLoop):
         return self._rules.losses
 
     def _start(self, learner: Learner) -> None:
-        from .template import Logits, SharedRules
+        from clbench.workflows.avalanche.template import Logits, SharedRules
 
         kind, settings = learner.kind, learner.kind.settings
         seen = [task.info.classes_seen for task in kind.tasks if self.needs_all_logits]
@@ -113,7 +112,7 @@ class AvalancheMethod(ForeignLoop):
             )
 
     def _mirror(self) -> None:
-        from .datasets import example_of
+        from clbench.workflows.avalanche.datasets import example_of
 
         self.kept = nn.Module()
         for number, tensor in enumerate(self.kept_tensors()):

@@ -10,8 +10,7 @@ from torch import Tensor
 
 from clbench.protocol.errors import UserError
 from clbench.strategy.base import StrategySettings
-
-from .base import AvalancheMethod, Sizes, StoringMethod
+from clbench.workflows.avalanche.base import AvalancheMethod, Sizes, StoringMethod
 
 PREFIX = "avalanche:"
 

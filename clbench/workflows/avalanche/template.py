@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from clbench.models.model import Model
 from clbench.protocol.settings import RunSettings
 from clbench.training.optimizer import clip_gradients, lr_factor
-
-from .datasets import inputs_of
+from clbench.workflows.avalanche.datasets import inputs_of
 
 
 class Logits(nn.Module):

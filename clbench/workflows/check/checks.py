@@ -9,11 +9,10 @@ import torch
 from torch import Tensor
 
 from clbench.strategy.combination import overrides
-
-from .stored_rows import training_rows_held
-from .subject import MIXED, FinishedTrial, Subject
-from .toys import GENERAL, TASKS, ToyRow, scored_texts
-from .trial import Crash, Trial
+from clbench.workflows.check.stored_rows import training_rows_held
+from clbench.workflows.check.subject import MIXED, FinishedTrial, Subject
+from clbench.workflows.check.toys import GENERAL, TASKS, ToyRow, scored_texts
+from clbench.workflows.check.trial import Crash, Trial
 
 _ROUNDING = 1e-3
 """Predictions that are closer than this differ only by the order of floating-point sums."""

@@ -11,12 +11,11 @@ from clbench.protocol.errors import UserError
 from clbench.protocol.kinds import KINDS
 from clbench.protocol.request import split_names
 from clbench.strategy.base import Strategy
+from clbench.workflows.check.checks import CHECKS, Failed, Skipped
+from clbench.workflows.check.subject import Subject
+from clbench.workflows.check.toys import FIXED_SETTINGS, Toy
+from clbench.workflows.check.trial import Crash
 from clbench.workflows.plan.registry import find
-
-from .checks import CHECKS, Failed, Skipped
-from .subject import Subject
-from .toys import FIXED_SETTINGS, Toy
-from .trial import Crash
 
 _AFTER_A_CRASH = "Mend that first. `clbench run` with this strategy shows the traceback of a crash."
 

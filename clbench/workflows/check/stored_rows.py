@@ -11,8 +11,7 @@ from torch import Tensor, nn
 
 from clbench.strategy.base import Strategy
 from clbench.strategy.context import Context
-
-from .toys import ToyRow, rows_in
+from clbench.workflows.check.toys import ToyRow, rows_in
 
 
 def training_rows_held(root: object) -> set[ToyRow]:

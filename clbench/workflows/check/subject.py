@@ -8,11 +8,10 @@ from typing import Any
 from torch import Tensor
 
 from clbench.strategy.base import Strategy
+from clbench.workflows.check.stored_rows import class_attributes
+from clbench.workflows.check.toys import FIXED_SETTINGS, TASKS, TRAIN_ROWS, Toy, scored_texts
+from clbench.workflows.check.trial import Trial
 from clbench.workflows.plan.registry import StrategyClass, find
-
-from .stored_rows import class_attributes
-from .toys import FIXED_SETTINGS, TASKS, TRAIN_ROWS, Toy, scored_texts
-from .trial import Trial
 
 MIXED = [*scored_texts(0)[:7], scored_texts(1)[0], *scored_texts(2)[:2]]
 """Mostly from one task, so that a vote over the batch overrules the others."""

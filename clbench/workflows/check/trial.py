@@ -20,10 +20,9 @@ from clbench.strategy.base import Phase, Strategy
 from clbench.strategy.combination import overrides
 from clbench.strategy.context import Context
 from clbench.training.foreign import ForeignLoop
+from clbench.workflows.check.toys import TASKS, Toy, ToyRow, rows_in
 from clbench.workflows.plan.registry import StrategyClass
 from clbench.workflows.run.api import run
-
-from .toys import TASKS, Toy, ToyRow, rows_in
 
 State = dict[str, bytes]
 

@@ -18,8 +18,7 @@ from clbench.protocol.errors import UserError, explain, first_line, unknown
 from clbench.training.learner import Learner
 from clbench.training.processes import Processes
 from clbench.training.state import restore_state, split_state
-
-from .restore import OwnStrategies, grown_learner, plain_settings, stored_strategies
+from clbench.workflows.export.restore import OwnStrategies, grown_learner, plain_settings, stored_strategies
 
 CARD_FILE = "classifier.json"
 _WEIGHTS_FILE = "classifier.safetensors"

@@ -15,11 +15,10 @@ from clbench.results.classification import ClassificationResult
 from clbench.strategy.base import Strategy
 from clbench.strategy.combination import Combination, overrides
 from clbench.training.learner import Learner
+from clbench.workflows.export.classifier import Card, load_learner, save_classifier
+from clbench.workflows.export.plain import merge_adapters, save_plain
+from clbench.workflows.export.restore import OwnStrategies, grown_learner, plain_settings, stored_strategies
 from clbench.workflows.run.continuing import kept_run
-
-from .classifier import Card, load_learner, save_classifier
-from .plain import merge_adapters, save_plain
-from .restore import OwnStrategies, grown_learner, plain_settings, stored_strategies
 
 _CPU = torch.device("cpu")
 

@@ -15,8 +15,7 @@ from clbench.protocol.errors import UserError
 from clbench.protocol.kinds import LANGUAGE_MODELLING
 from clbench.protocol.settings import RunSettings, validated
 from clbench.training.processes import Processes
-
-from .question_writing import QuestionWriter
+from clbench.workflows.mcqa.question_writing import QuestionWriter
 
 DOCUMENTS_PER_QUESTION = 5
 """The most that are tried, so that a model that cannot write questions does not go through a whole corpus."""

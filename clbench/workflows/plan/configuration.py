@@ -15,8 +15,7 @@ from clbench.strategy.base import Strategy
 from clbench.strategy.combination import Combination
 from clbench.training.foreign import ForeignLoop, foreign_loop
 from clbench.training.seeds import reseed
-
-from .registry import StrategyClass, available, find
+from clbench.workflows.plan.registry import StrategyClass, available, find
 
 
 @dataclass(frozen=True)

@@ -20,11 +20,10 @@ from clbench.protocol.settings import RunSettings
 from clbench.results.schema import TaskSize
 from clbench.strategy.base import Strategy
 from clbench.strategy.combination import Combination, is_built_in
+from clbench.workflows.plan.configuration import Configuration, find_parts
+from clbench.workflows.plan.registry import StrategyClass
 from clbench.workflows.probes.loading import load_probes, question_probe
 from clbench.workflows.probes.probe import Probe
-
-from .configuration import Configuration, find_parts
-from .registry import StrategyClass
 
 _DATA_SETTINGS = {"train_size", "eval_size", "eval_split", "max_length", "probe_size"}
 

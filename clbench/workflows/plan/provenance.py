@@ -5,8 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from clbench.protocol.identity import SHARED, neutral_settings
-
-from .planner import Plan
+from clbench.workflows.plan.planner import Plan
 
 _TRAITS_NOT_RECORDED = ("kinds", "shardable", "stage")
 

@@ -16,8 +16,7 @@ from clbench.protocol.errors import UserError, first_line, unknown
 from clbench.protocol.identity import Code
 from clbench.strategy.base import Strategy
 from clbench.workflows.avalanche import methods as avalanche
-
-from .source_hash import USER_MODULE, source_hash
+from clbench.workflows.plan.source_hash import USER_MODULE, source_hash
 
 ENTRY_POINT_GROUP = "clbench.strategies"
 _BUILT_IN = "clbench.strategies"

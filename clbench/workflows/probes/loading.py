@@ -8,8 +8,7 @@ from typing import Any
 from clbench.data.hub import read_split
 from clbench.data.questions import Question
 from clbench.protocol.errors import UserError, first_line, nearest
-
-from .probe import Probe, isolated
+from clbench.workflows.probes.probe import Probe, isolated
 
 # The CA-CPT paper's ten, each with its folder in lm-eval. Indexing all of lm-eval takes twenty seconds.
 PAPER = {

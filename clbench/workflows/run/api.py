@@ -35,7 +35,7 @@ def run(
     Raises `UserError` for anything that the caller can fix.
     """
     request = make_request(strategy, stream, model, tasks, probes, data_dir, settings, preset, seed)
-    from .runner import execute  # It imports torch, which takes seconds.
+    from clbench.workflows.run.runner import execute  # It imports torch, which takes seconds.
 
     options = RunOptions(Path(out), keep_checkpoint, checkpoint_minutes, continue_from, overwrite, quiet)
     return execute(request, options)

@@ -22,8 +22,7 @@ from clbench.protocol.errors import UserError, first_line
 from clbench.protocol.request import Request, RunOptions
 from clbench.results.schema import Result
 from clbench.results.store import load_result
-
-from .allocator import reuse_freed_memory
+from clbench.workflows.run.allocator import reuse_freed_memory
 
 
 @dataclass(frozen=True)
@@ -122,7 +121,7 @@ def _work(attempt: Attempt, slot: Slot, environment: dict[str, str]) -> None:
     try:
         import torch
 
-        from .runner import execute
+        from clbench.workflows.run.runner import execute
 
         torch.set_num_threads(slot.threads or torch.get_num_threads())
         attempt.record(result=str(execute(attempt.request, RunOptions(attempt.out, wait=True)).path))

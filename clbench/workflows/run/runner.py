@@ -24,8 +24,7 @@ from clbench.training.processes import Processes
 from clbench.training.trainer import StreamTrainer
 from clbench.workflows.plan.planner import Plan, make_plan
 from clbench.workflows.plan.provenance import describe
-
-from .continuing import earlier_checkpoint
+from clbench.workflows.run.continuing import earlier_checkpoint
 
 _PACKAGES = ("clbench", "torch", "transformers", "tokenizers", "accelerate", "peft", "datasets", "numpy")
 

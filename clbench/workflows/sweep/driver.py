@@ -10,9 +10,8 @@ from clbench.console.terminal import show
 from clbench.protocol.errors import UserError
 from clbench.results.store import load_result
 from clbench.workflows.run.many import Attempt
-
-from .job import Job
-from .report import Figures, figures, summary
+from clbench.workflows.sweep.job import Job
+from clbench.workflows.sweep.report import Figures, figures, summary
 
 Launcher = Callable[[Sequence[Attempt]], Iterable[Attempt]]
 

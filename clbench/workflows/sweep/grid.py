@@ -6,8 +6,7 @@ from itertools import islice, product
 
 from clbench.protocol.errors import UserError
 from clbench.protocol.request import Request, make_request
-
-from .spec import Grid, Sweep
+from clbench.workflows.sweep.spec import Grid, Sweep
 
 MAX_RUNS = 1000
 """The largest job array that Slurm takes by default."""

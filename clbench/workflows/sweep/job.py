@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clbench.workflows.run.many import Attempt
-
-from .grid import Run
+from clbench.workflows.sweep.grid import Run
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,9 @@ from clbench.results.store import RESULT_FILE, load_result
 from clbench.workflows.plan.configuration import find_parts
 from clbench.workflows.plan.planner import Plan, make_plan
 from clbench.workflows.plan.provenance import describe
-
-from .grid import Run, expand
-from .job import Job
-from .spec import Sweep
+from clbench.workflows.sweep.grid import Run, expand
+from clbench.workflows.sweep.job import Job
+from clbench.workflows.sweep.spec import Sweep
 
 
 def plan_jobs(sweep: Sweep, home: Path, out: Path, only: Sequence[str] = ()) -> list[Job]:

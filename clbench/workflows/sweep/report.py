@@ -10,8 +10,7 @@ from clbench.protocol.views import SECONDS, Measure
 from clbench.results.outcome import score
 from clbench.results.schema import Result
 from clbench.results.table import Table, number
-
-from .job import Job
+from clbench.workflows.sweep.job import Job
 
 Figures = Mapping[Measure, float | None]
 
