@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from clbench import Inputs, Model, Output, Phase, Strategy, StrategySettings, TaskInfo, Traits
 
-from .parts.blocks import blocks_of
+from .parts.blocks import blocks_of, text_model
 
 
 class AdapterFusionSettings(StrategySettings):
@@ -72,11 +72,14 @@ class AdapterFusion(Strategy):
         quick = {"lr": 3e-3, "micro_batch_size": 8}  # Its batches are padded, and smaller ones waste less.
         return {"mask_classes": self._per_task} | (quick if preset == "quick" else {})
 
+    def accept(self, model: Model, settings: Any) -> None:
+        blocks_of(model)
+
     def grow(self, model: Model, task: TaskInfo) -> None:
-        blocks = blocks_of(model)
-        self.adapters.append(nn.ModuleList(Bottleneck(model.width, self.settings.reduction) for _ in blocks))
+        blocks, width = blocks_of(model), text_model(model).config.hidden_size
+        self.adapters.append(nn.ModuleList(Bottleneck(width, self.settings.reduction) for _ in blocks))
         if task.index == 0 or self._per_task:
-            self.fusions.append(nn.ModuleList(Fusion(model.width) for _ in blocks))
+            self.fusions.append(nn.ModuleList(Fusion(width) for _ in blocks))
         if task.index == 0:
             for layer, block in enumerate(blocks):
                 block.register_forward_hook(partial(self._adapt, layer))

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from clbench.data.examples import NO_EXAMPLES, Example, Examples, TaskInfo, on_disk
 from clbench.data.selection import Rows, Selection
+from clbench.models.files import loading
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.models.pretrained import Pretrained
 from clbench.protocol.errors import UserError
@@ -78,6 +79,14 @@ class Kind(ABC):
         self.pretrained = pretrained
         self.model = self.model_type(pretrained.empty_backbone(device), pretrained.tokenizer)
         self.settings = settings
+
+    def check_settings(self) -> None:
+        settings, pretrained = self.settings, self.pretrained
+        if settings.gradient_checkpointing and not self.model.backbone.supports_gradient_checkpointing:
+            raise UserError(
+                f"transformers has no gradient checkpointing for {pretrained.name}, a "
+                f"'{pretrained.config.model_type}' model. Set gradient_checkpointing=false."
+            )
         if settings.max_length > self.model.max_positions:
             raise UserError(
                 f"max_length is {settings.max_length}, but {pretrained.name} "
@@ -91,7 +100,8 @@ class Kind(ABC):
 
     def load_weights(self) -> None:
         backbone, self.record = self.pretrained.load(as_saved=self.settings.shard)
-        self.model = self.model_type(backbone, self.pretrained.tokenizer)
+        with loading(self.pretrained.name):  # It is tried on a text.
+            self.model = self.model_type(backbone, self.pretrained.tokenizer)
 
     @abstractmethod
     def read(self, tasks: Sequence[Selection], general: Sequence[Selection], notes: list[str]) -> None:

@@ -2,28 +2,29 @@
 
 from typing import Any
 
+import torch
 import transformers
 from torch import Tensor, nn
 from transformers.models.auto import modeling_auto
 
 from clbench.models.model import Inputs, Model, Output
-from clbench.models.pretrained import Pretrained, load_config
+from clbench.models.pretrained import Pretrained
 from clbench.protocol.errors import UserError
 
 
 def open_causal_model(name: str) -> Pretrained:
-    config = load_config(name)
-    # BERT and its relatives have a "causal" class too, which would see the token that it predicts.
-    if (
-        config.model_type not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-        or config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
-        or getattr(config, "is_encoder_decoder", False)
-    ):
+    pretrained = Pretrained(name, transformers.AutoModelForCausalLM)
+    config = pretrained.config
+    # BERT and its relatives have a "causal" class too, which hides later tokens only if told to.
+    is_encoder = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not (
+        getattr(config, "is_decoder", False)
+    )
+    has_class = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    if is_encoder or not has_class or getattr(config, "is_encoder_decoder", False):
         raise UserError(
             f"Language modelling needs a causal model (GPT-2, Llama, GPT-NeoX and the like), "
             f"but {name} is a '{config.model_type}' model."
         )
-    pretrained = Pretrained(name, config, transformers.AutoModelForCausalLM)
     if pretrained.tokenizer.eos_token_id is None:
         raise UserError(f"The tokenizer of {name} has no end-of-text token.")
     return pretrained
@@ -33,14 +34,28 @@ class CausalModel(Model):
     selects_before_head = False
     """A shortcut may set it, so that the head runs only on the positions that are asked for."""
 
+    def __init__(self, backbone: Any, tokenizer: Any) -> None:
+        super().__init__(backbone, tokenizer)
+        if isinstance(self.head, nn.Linear):
+            self.head.register_forward_hook(_in_fp32)
+
     @property
     def head(self) -> nn.Module:  # type: ignore[override]
         return self.backbone.get_output_embeddings()
 
-    def forward(self, inputs: Inputs) -> Output:
-        return Output(*self.logits_and_features(inputs))
+    @torch.no_grad()
+    def sees_later_tokens(self) -> bool:
+        """Found by changing the end of a text, since a configuration can say one thing and do another."""
+        tokens = self.sample_inputs([6, 6]).input_ids
+        tokens[1, :3] = tokens[0, :3]
+        one, other = self.backbone(input_ids=tokens, attention_mask=torch.ones_like(tokens)).logits[:, :3]
+        rounding = max(1e-4, 2 * torch.finfo(self.backbone.dtype).eps)
+        return bool((one - other).abs().max() > rounding * one.abs().max())
 
-    def logits_and_features(self, inputs: Inputs, with_logits: bool = True) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: Inputs) -> Output:
+        return self.run(inputs)
+
+    def run(self, inputs: Inputs, with_logits: bool = True) -> Output:
         wanted = inputs.attention_mask.bool() if inputs.predict_at is None else inputs.predict_at
         given: dict[str, Any] = {"input_ids": inputs.input_ids, "attention_mask": inputs.attention_mask}
         if self.pack and (row := self.pack(self, given)):
@@ -51,7 +66,20 @@ class CausalModel(Model):
             features.append(arguments[0][wanted])
             return features[0][None, : None if with_logits else 0] if self.selects_before_head else None
 
+        balance = getattr(self.text_config, "router_aux_loss_coef", 0) if self.training else 0
+        given |= {"output_router_logits": True} if balance else {}
         # A hook leaves the model's own forward pass in charge of whatever it does to the logits afterwards.
         with self.head.register_forward_pre_hook(keep_wanted):
-            logits = self.backbone(**given, use_cache=False).logits
-        return logits.squeeze(0) if self.selects_before_head else logits[wanted], features[0]
+            result = self.backbone(**given, use_cache=False)
+        logits = result.logits.squeeze(0) if self.selects_before_head else result.logits[wanted]
+        router_loss = getattr(result, "aux_loss", None) if balance else None
+        return Output(logits, features[0], router_loss=0.0 if router_loss is None else balance * router_loss)
+
+
+def _in_fp32(head: Any, inputs: tuple[Tensor, ...], logits: Tensor) -> Tensor:
+    """Scoring repeats a bf16 head in fp32: logits of three digits would raise every perplexity."""
+    if head.training or logits.dtype == torch.float32:
+        return logits
+    with torch.autocast(logits.device.type, enabled=False):
+        bias = None if head.bias is None else head.bias.float()
+        return nn.functional.linear(inputs[0].float(), head.weight.float(), bias)

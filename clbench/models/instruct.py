@@ -51,7 +51,9 @@ class InstructModel:
             verbose=False,
         ).to(self.backbone.device)
         length = prompts.input_ids.shape[1]
-        if length + max_tokens > (limit := getattr(self.backbone.config, "max_position_embeddings", 2**31)):
+        if length + max_tokens > (
+            limit := getattr(self.backbone.config.get_text_config(), "max_position_embeddings", 2**31)
+        ):
             raise UserError(f"{self.record.name} takes {limit} tokens, too few for a prompt of {length}.")
         sampling = {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
         written = self.backbone.generate(

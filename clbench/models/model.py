@@ -9,6 +9,9 @@ from torch import Tensor, nn
 
 from clbench.data.examples import Example
 
+NO_LIMIT = 2**31
+"""The length that a model with relative positions takes. Its configuration states none, or -1."""
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -44,6 +47,8 @@ class Output:
     """[rows, routes]: how a routed method shared each row among its experts or prompts."""
     extras: dict[str, Tensor] = field(default_factory=dict)
     """Whatever a strategy's `forward` wants to hand to its `penalty`."""
+    router_loss: Tensor | float = field(default=0.0, kw_only=True)
+    """Not public: in training, the loss that keeps a mixture of experts balanced."""
 
     def cross_entropy(self, targets: Tensor) -> Tensor:
         """Not public: each row's loss. A row's target is a token, or several that weigh the same."""
@@ -69,11 +74,35 @@ class Model(nn.Module):
         self.tokenizer = tokenizer
         self.cached: Callable[[object, Callable[[], Tensor]], Tensor] | None = None
         """Not public: set by the harness where frozen features may be shared between runs."""
+        self.width: int = (
+            self.text_config.hidden_size if backbone.device.type == "meta" else self._find_width()
+        )
+        """The size of a feature vector."""
+
+    @torch.no_grad()
+    def _find_width(self) -> int:
+        return self.embed(self.sample_inputs([2])).shape[1]
 
     @property
-    def width(self) -> int:
-        """The size of a feature vector."""
-        return int(self.backbone.config.hidden_size)
+    def text_config(self) -> Any:
+        """Not public: the backbone's configuration, or that of its text part if it has several."""
+        return self.backbone.config.get_text_config()
+
+    @property
+    def pad_token(self) -> int:
+        """Not public: a token to pad with."""
+        token = self.tokenizer.pad_token_id or 0
+        return token if token < self.backbone.get_input_embeddings().num_embeddings else 0
+
+    def sample_inputs(self, lengths: Sequence[int]) -> Inputs:
+        """Not public: rows of ordinary tokens, the same every time, on which to try the model."""
+        vocabulary = min(self.tokenizer.vocab_size, self.backbone.get_input_embeddings().num_embeddings)
+        ordinary = torch.tensor(
+            sorted(set(range(min(vocabulary, 1000))) - set(self.tokenizer.all_special_ids))
+        )
+        real = torch.arange(min(max(lengths), self.max_positions)) < torch.tensor(lengths)[:, None]
+        drawn = torch.randint(len(ordinary), real.shape, generator=torch.Generator().manual_seed(0))
+        return Inputs(ordinary[drawn].to(self.backbone.device), real.long().to(self.backbone.device))
 
     @property
     def start_token(self) -> Any:
@@ -84,13 +113,16 @@ class Model(nn.Module):
     @property
     def max_positions(self) -> int:
         """The longest input that the backbone takes."""
-        return int(getattr(self.backbone.config, "max_position_embeddings", 2**31)) - self.first_position
+        stated = [
+            getattr(self.text_config, key, None) or 0 for key in ("max_position_embeddings", "max_seq_len")
+        ]
+        return next((limit - self.first_position for limit in stated if limit > 0), NO_LIMIT)
 
     @property
     def first_position(self) -> int:
         """Not public: the first token's position id. RoBERTa's start after its padding index."""
         table = getattr(getattr(self.backbone, "embeddings", None), "position_embeddings", None)
-        return 0 if table is None or table.padding_idx is None else table.padding_idx + 1
+        return 0 if (padding := getattr(table, "padding_idx", None)) is None else padding + 1
 
     def forward(self, inputs: Inputs) -> Output:
         raise NotImplementedError

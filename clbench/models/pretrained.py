@@ -1,100 +1,137 @@
-"""Loads a pretrained model from the hub or a folder, without unpickling or running anything in it."""
+"""A pretrained model: first its configuration and tokenizer, and its weights only when they are needed."""
 
 import copy
 import hashlib
+import inspect
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import LocalEntryNotFoundError
-from huggingface_hub.utils.tqdm import enable_progress_bars
+from transformers.quantizers.auto import AUTO_QUANTIZATION_CONFIG_MAPPING
 
 from clbench.data import cache
-from clbench.protocol.errors import UserError, first_line
+from clbench.models.adapters import merge_adapter
+from clbench.models.files import find_file, loading, locate, quietly
+from clbench.protocol.errors import UserError
 from clbench.results.schema import ModelRecord
 
-_NO_CODE = {"trust_remote_code": False}
 GENERATION_FILE = "generation_config.json"
+_NO_CODE = {"trust_remote_code": False}
+# These say how the author ran the model, not what it is. An implementation may name code on the hub.
+_HOW_TO_RUN = {
+    "return_dict": True,
+    "output_attentions": False,
+    "output_hidden_states": False,
+    "_attn_implementation": None,
+    "_experts_implementation": None,
+}
+# Older checkpoints hold masks and tables that a model now works out for itself.
+_CONSTANTS = re.compile(r"(masked_bias|causal_mask|inv_freq|position_ids|att(n|ention)\.bias)$")
 
 
 class Pretrained:
-    """A model's configuration and tokenizer. Only `load` reads its weights."""
-
-    def __init__(self, name: str, config: Any, auto_class: Any) -> None:
+    def __init__(self, name: str, auto_class: Any) -> None:
         self.name = name
-        self.config = config
         self._auto_class = auto_class
-        with _loading(name):
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, **_NO_CODE)
-            config_file = _config_file(name)
+        self._base, self._adapter = locate(name)
+        with loading(name):
+            self.config = transformers.AutoConfig.from_pretrained(self._base.folder, **_NO_CODE)
+            self.config.update(_HOW_TO_RUN)
+            self._quantization = _take_quantization(self.config, name)
+            has_own_tokenizer = self._adapter and find_file(name, "tokenizer_config.json")
+            source = name if has_own_tokenizer else self._base.name
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(
+                source, config=self.config, **_NO_CODE
+            )
         # Without tokenizer files, transformers builds an empty tokenizer and says nothing.
         if not self.tokenizer.is_fast or len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
             raise UserError(f"The model {name} has no usable tokenizer: it needs a tokenizer.json.")
-        self._folder = config_file.parent
-        self.revision = None if Path(name).is_dir() else self._folder.name
-        self._hash = _hash_without_weights(config_file, self.tokenizer)  # Now: using a tokenizer changes it.
+        # Hashed at once, because using a tokenizer changes its state.
+        self._hash = _hash_without_weights(self._base.folder / "config.json", self.tokenizer)
         self.weightless_fingerprint = self._hash.hexdigest()
         self._fingerprint: str | None = None
 
     def empty_backbone(self, device: str = "meta") -> Any:
         """The architecture alone. On the `meta` device its weights have shapes, and take no memory."""
-        with _loading(self.name), torch.device(device):
+        with loading(self.name), torch.device(device):
             backbone = self._auto_class.from_config(
                 copy.deepcopy(self.config), dtype=torch.float32, **_NO_CODE
             )
-            if (self._folder / GENERATION_FILE).exists():
-                backbone.generation_config = transformers.GenerationConfig.from_pretrained(self._folder)
-        if len(self.tokenizer) > backbone.get_input_embeddings().num_embeddings:
-            raise UserError(f"The tokenizer of {self.name} has more tokens than the model has embeddings.")
-        return _without_pooler(backbone)
+            if (self._base.folder / GENERATION_FILE).exists():
+                backbone.generation_config = transformers.GenerationConfig.from_pretrained(self._base.folder)
+            self._check_vocabulary(backbone.get_input_embeddings().num_embeddings)
+        return _without_pooler(backbone).eval()
+
+    def _check_vocabulary(self, embeddings: int) -> None:
+        """No text yields a special token, so only those that frame a text need an embedding."""
+        tokenizer = self.tokenizer
+        framing = {
+            tokenizer.bos_token_id,
+            tokenizer.eos_token_id,
+            tokenizer.cls_token_id,
+            tokenizer.sep_token_id,
+        }
+        special = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
+        for number in sorted(set(range(embeddings, len(tokenizer))) - (special - framing)):
+            raise UserError(
+                f"The tokenizer of {self.name} has more tokens than the model has embeddings: "
+                f"there is none for {tokenizer.convert_ids_to_tokens(number)!r}."
+            )
 
     def load(self, as_saved: bool = False) -> tuple[Any, ModelRecord]:
         """`as_saved` keeps the files' precision, and so can leave the weights on disk until they are read."""
-        with _loading(self.name):
+        config = copy.deepcopy(self.config)
+        config.update({"dtype": None} | self._quantization)  # So that `auto` goes by the tensors themselves.
+        with loading(self.name):
             # Small updates vanish in 16 bits, so the weights are fp32 whatever they were saved as.
             backbone, report = self._auto_class.from_pretrained(
-                self.name,
-                config=copy.deepcopy(self.config),
+                self._base.name,
+                config=config,
                 dtype="auto" if as_saved else torch.float32,
                 use_safetensors=True,
+                use_kernels=False,
+                ignore_mismatched_sizes=True,
                 output_loading_info=True,
                 **_NO_CODE,
             )
-        _without_pooler(backbone)
-        if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
-            raise UserError(
-                f"The model {self.name} is of the wrong kind, or incomplete: it has no {missing[0]}."
-            )
+            _check_tensors(self._base.name, _without_pooler(backbone), report)
+            if self._adapter:
+                backbone = merge_adapter(backbone, self._adapter)
+        if not as_saved:
+            backbone.float()  # Dequantised weights come in 16 bits.
+        self._record_true_tying(backbone)
         content = self._hash.copy()
         for weight in backbone.parameters():
             content.update(weight.detach().float().contiguous().numpy().data)
         cache.store(self._files_key(), [content.hexdigest().encode()])
         return backbone, ModelRecord(
             name=self.name,
-            revision=self.revision,
+            revision=(self._adapter or self._base).revision,
             fingerprint=content.hexdigest(),
             saved_dtype=str(self.config.dtype or torch.float32).removeprefix("torch."),
             parameters=sum(weight.numel() for weight in backbone.parameters()),
         )
 
+    def _record_true_tying(self, backbone: Any) -> None:
+        """A head with weights of its own stays untied, whatever the configuration says. Copies must know."""
+        head = backbone.get_output_embeddings()
+        if head is not None and head.weight is not backbone.get_input_embeddings().weight:
+            for config in (self.config, backbone.config):
+                config.tie_word_embeddings = config.get_text_config().tie_word_embeddings = False
+
     def fingerprint(self) -> str:
         """The one that `load` records. The weights are read only if no run has hashed these very files."""
         if self._fingerprint is None:
             known = cache.recall(self._files_key(), lambda file: file.read().decode())
-            self._fingerprint = known or self.load(as_saved=True)[1].fingerprint
+            self._fingerprint = known or self.load(as_saved=not self._adapter)[1].fingerprint
         return self._fingerprint
 
     def _files_key(self) -> object:
-        stats = [(file.name, file.stat()) for file in sorted(self._folder.glob("*.safetensors"))]
-        files = self.revision or [
-            (name, s.st_ino, s.st_size, s.st_ctime_ns, s.st_mtime_ns) for name, s in stats
-        ]
-        return "weights", self.weightless_fingerprint, self._auto_class.__name__, files
+        stamps = [part.stamp() for part in (self._base, self._adapter) if part]
+        return "weights", self.weightless_fingerprint, self._auto_class.__name__, stamps
 
     def save_without_weights(self, folder: Path, backbone: Any) -> None:
         """As it was loaded, whatever has happened to the backbone's own configuration since."""
@@ -105,9 +142,39 @@ class Pretrained:
             generation.to_json_file(folder / GENERATION_FILE)  # `save_pretrained` refuses some that load.
 
 
-def load_config(name: str) -> Any:
-    with _loading(name):
-        return transformers.AutoConfig.from_pretrained(_config_file(name).parent, **_NO_CODE)
+def _take_quantization(config: Any, name: str) -> dict[str, Any]:
+    """Removes it from `config`, and returns the settings with which transformers dequantises the weights."""
+    found = [vars(part).pop("quantization_config", None) for part in (config, config.get_text_config())]
+    if not (stated := found[0] or found[1]):
+        return {}
+    method = stated.get("quant_method", "unnamed")
+    settings = AUTO_QUANTIZATION_CONFIG_MAPPING.get(method)
+    if settings is None or "dequantize" not in inspect.signature(settings).parameters:
+        raise UserError(
+            f"The weights of {name} are quantised by the method '{method}', which transformers cannot turn "
+            "back into ordinary ones. Give the model that it was made from."
+        )
+    return {"quantization_config": stated | {"dequantize": True}}
+
+
+def _check_tensors(name: str, backbone: Any, report: dict[str, Any]) -> None:
+    """transformers would leave a tensor out, or start one at random, with no more than a warning."""
+    for key, held, expected in sorted(report["mismatched_keys"]):
+        raise UserError(
+            f"The config.json of {name} does not fit its weights: {key} has the shape {list(held)}, "
+            f"where it expects {list(expected)}."
+        )
+    for key in sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        raise UserError(f"The model {name} is of the wrong kind, or incomplete: it has no {key}.")
+    # A part that is left out whole, such as the head of another task, changes nothing in the rest.
+    parts = {part for model in (backbone, backbone.base_model) for part, _ in model.named_children()}
+    for key in sorted(report["unexpected_keys"]):
+        part = key.removeprefix(f"{backbone.base_model_prefix}.").partition(".")[0]
+        if part in parts and not _CONSTANTS.search(key):
+            raise UserError(
+                f"The model {name} holds {key}, for which its config.json has no place. Without that tensor "
+                "it would be another model: it is quantised, or the configuration is not its own."
+            )
 
 
 def _without_pooler(backbone: Any) -> Any:
@@ -116,55 +183,9 @@ def _without_pooler(backbone: Any) -> Any:
     return backbone
 
 
-def _config_file(name: str) -> Path:
-    folder = Path(name)
-    if folder.is_dir():
-        if not (folder / "config.json").is_file():
-            raise UserError(f"{name} is not a model folder: it has no config.json.")
-        return folder / "config.json"
-    if folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
-        raise UserError(f"The model folder {name} does not exist.")
-    try:
-        return Path(hf_hub_download(name, "config.json"))
-    except LocalEntryNotFoundError as error:
-        raise UserError(
-            f"Cannot get the model {name} from the Hugging Face hub, and it is not in the local cache. "
-            "Check the name and the connection, or give a model folder with --model."
-        ) from error
-
-
 def _hash_without_weights(config_file: Path, tokenizer: Any) -> "hashlib._Hash":
     content = hashlib.sha256(config_file.read_bytes())
     content.update(tokenizer.backend_tokenizer.to_str().encode())
     choices = (tokenizer.special_tokens_map, tokenizer.truncation_side, tokenizer.chat_template)
     content.update(json.dumps(choices, sort_keys=True, default=str).encode())
     return content
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()  # Its report on unused heads reads like a fault.
-    if had_bars := transformers.logging.is_progress_bar_enabled():
-        transformers.logging.disable_progress_bar()
-        enable_progress_bars()  # A download is worth a bar; reading the weights is not.
-    try:
-        yield
-    finally:
-        transformers.logging.set_verbosity(verbosity)
-        if had_bars:
-            transformers.logging.enable_progress_bar()
-
-
-@contextmanager
-def _loading(name: str) -> Iterator[None]:
-    try:
-        with quietly():
-            yield
-    except UserError:
-        raise
-    except Exception as error:  # A faulty model file surfaces as almost any class of error.
-        raise UserError(
-            f"Cannot load the model {name}: {first_line(error).rstrip('.')}. "
-            "--model takes a hub id or a folder, with safetensors weights."
-        ) from error

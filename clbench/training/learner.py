@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from clbench.data.examples import TaskInfo
 from clbench.kinds import Kind
+from clbench.models.dropout import disable_dropout
 from clbench.models.model import Batch, Inputs, Output
 from clbench.models.shortcuts import enable_shortcuts
 from clbench.strategy.combination import Combination, overrides
@@ -104,11 +105,7 @@ class Learner(nn.Module):
             weight.requires_grad_(True)
         self._extend_shortcuts()
         if not self.kind.settings.dropout:
-            for module in self.modules():
-                if isinstance(module, nn.Dropout):
-                    module.p = 0.0
-                elif isinstance(getattr(module, "attention_dropout", None), float):
-                    module.attention_dropout = 0.0  # type: ignore[assignment]
+            disable_dropout(self)
         return chosen
 
     def autocast(self) -> AbstractContextManager[object]:
@@ -131,7 +128,7 @@ class Learner(nn.Module):
         """This micro-batch's share of its step's loss, so that the shares add up however the step is cut."""
         output = self.predict(batch.inputs, ctx.task.index)
         with self.autocast():
-            penalty = self.strategy.penalty(self.model, output, ctx)
+            penalty = self.strategy.penalty(self.model, output, ctx) + output.router_loss
         return self.loss(output, batch, scale / step_weight) + penalty * (
             scale * len(batch.examples) / step_rows
         )

@@ -1,6 +1,5 @@
 """The processes that share one run. Every method also works with a single process."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from itertools import islice
@@ -20,13 +19,13 @@ _TIMEOUT = timedelta(hours=3)  # The others wait while the first writes a checkp
 
 
 def new_accelerator() -> Accelerator:
-    launched = int(os.environ.get("WORLD_SIZE", 1)) > 1
     return Accelerator(
-        cpu=launched and not torch.cuda.is_available(),  # Otherwise each CPU process would work alone.
+        cpu=not torch.cuda.is_available(),  # Never MPS or another device whose cost is not measured.
         kwargs_handlers=[
             InitProcessGroupKwargs(backend=None, timeout=_TIMEOUT),
-            # Whether every trainable weight gets a gradient is up to the strategy.
-            DistributedDataParallelKwargs(find_unused_parameters=True),
+            # Whether every trainable weight gets a gradient is up to the strategy. Its buffers, such as EWC's
+            # anchors, can be as large as the model, so they are broadcast after each task and not each step.
+            DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False),
         ],
     )
 

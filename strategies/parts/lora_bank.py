@@ -1,24 +1,34 @@
 """LoRA adapters from peft, numbered in the order in which they were added."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners.lora import LoraLayer
-from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as QUERY_AND_VALUE
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-from clbench import Model, StrategySettings, UserError
+from clbench import Model, StrategySettings
+
+from .lora_targets import lora_targets
+
+
+def _names(names: Any) -> Any:
+    listed = names.strip("[]").replace(",", " ").split() if isinstance(names, str) else names
+    return sorted({str(name).lower() for name in listed})
 
 
 class LoraSettings(StrategySettings):
-    rank: int = Field(8, gt=0, description="Rank of each adapter, on the query and value projections.")
+    rank: int = Field(8, gt=0, description="Rank of each adapter.")
     alpha: float = Field(16, gt=0, description="An adapter's update is scaled by alpha / rank.")
     dropout: float = Field(0.1, ge=0, lt=1, description="Dropout on an adapter's input.")
+    targets: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
+        (), description="Names of the layers to adapt, or all-linear. By default, query and value."
+    )
 
 
 class LoraBank:
@@ -32,13 +42,14 @@ class LoraBank:
         self.layers: list[Any] = []
 
     def accept(self, model: Model) -> None:
-        if (family := model.backbone.config.model_type) not in QUERY_AND_VALUE:
-            raise UserError(f"peft does not know the query and value layers of a '{family}' model.")
+        lora_targets(model, self._settings.targets)
 
     def add(self, model: Model) -> None:
         """Adds an adapter, and makes all of them active."""
         settings, name = self._settings, f"adapter{len(self.names)}"
         config = LoraConfig(r=settings.rank, lora_alpha=settings.alpha, lora_dropout=settings.dropout)
+        # As a pattern, because peft rewrites a list of names for models whose layout has changed.
+        config.target_modules = "|".join(map(re.escape, lora_targets(model, settings.targets)))
         with warnings.catch_warnings():
             # Both are expected: a second adapter is the point, and peft mends GPT-2's transposed layers.
             warnings.filterwarnings("ignore", "Already found a `peft_config`|fan_in_fan_out")

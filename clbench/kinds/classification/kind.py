@@ -1,6 +1,7 @@
 """Classification: one head over all classes seen so far, scored with and without the task's identity."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -19,10 +20,15 @@ from clbench.kinds.classification.classes import ClassIndex
 from clbench.kinds.classification.feature_map import MAPPED_ROWS, two_dimensions
 from clbench.kinds.classification.toy import ClassificationToy
 from clbench.models.model import Batch, Inputs, Model, Output
-from clbench.models.pretrained import Pretrained, load_config
+from clbench.models.pretrained import Pretrained
 from clbench.protocol.errors import UserError
 from clbench.protocol.kinds import CLASSIFICATION
 from clbench.results.classification import Predictions, Truth
+
+_TEXT_MODELS = (
+    modeling_auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES,
+    modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+)
 
 
 class GrowingHead(nn.ModuleList):
@@ -33,7 +39,9 @@ class GrowingHead(nn.ModuleList):
         return sum(layer.out_features for layer in self.children() if isinstance(layer, nn.Linear))
 
     def forward(self, features: Tensor) -> Tensor:
-        return torch.cat([layer(features) for layer in self], dim=-1)
+        # Scores come from an fp32 head, since bf16 logits often tie.
+        with nullcontext() if self.training else torch.autocast(features.device.type, enabled=False):
+            return torch.cat([layer(features.float()) for layer in self], dim=-1)
 
 
 class Classifier(Model):
@@ -56,14 +64,15 @@ class Classification(Kind):
 
     @classmethod
     def open_model(cls, name: str) -> Pretrained:
-        config = load_config(name)
-        can_classify = config.model_type in modeling_auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
+        pretrained = Pretrained(name, transformers.AutoModel)
+        config = pretrained.config
+        can_classify = any(config.model_type in models for models in _TEXT_MODELS)
         if not can_classify or getattr(config, "is_encoder_decoder", False):
             raise UserError(
                 f"Classification needs a text encoder or a causal model (BERT, RoBERTa, GPT-2 and the like), "
                 f"but {name} is a '{config.model_type}' model."
             )
-        return Pretrained(name, config, transformers.AutoModel)
+        return pretrained
 
     def read(self, tasks: Sequence[Selection], general: Sequence[Selection], notes: list[str]) -> None:
         self._classes = ClassIndex()
@@ -119,10 +128,10 @@ class Classification(Kind):
         return example.weights[0] if example.weights else 1.0
 
     def collate(self, examples: Sequence[Example]) -> Batch:
-        tokens = self.padded([example.tokens for example in examples], self.model.tokenizer.pad_token_id or 0)
+        tokens = self.padded([example.tokens for example in examples], self.model.pad_token)
         real = self.padded([[1] * len(example.tokens) for example in examples])
         segments = None
-        if getattr(self.model.backbone.config, "type_vocab_size", 0) > 1:
+        if getattr(self.model.text_config, "type_vocab_size", 0) > 1:
             starts = tokens.new_tensor([example.pair_start or len(example.tokens) for example in examples])
             segments = (torch.arange(tokens.shape[1], device=tokens.device) >= starts[:, None]) * real
         weights = torch.tensor([self.total_weight(example) for example in examples], device=tokens.device)

@@ -15,6 +15,7 @@ from clbench.kinds.language_modelling.windows import WindowCutter
 from clbench.models.causal import CausalModel, open_causal_model
 from clbench.models.model import Batch, Inputs, Output
 from clbench.models.pretrained import Pretrained
+from clbench.protocol.errors import UserError
 from clbench.protocol.kinds import LANGUAGE_MODELLING
 from clbench.results.language_modelling import WindowScores
 
@@ -25,10 +26,19 @@ class LanguageModelling(Kind):
     description = LANGUAGE_MODELLING
     model_type = CausalModel
     toy = LanguageToy()
+    model: CausalModel
 
     @classmethod
     def open_model(cls, name: str) -> Pretrained:
         return open_causal_model(name)
+
+    def load_weights(self) -> None:
+        super().load_weights()
+        if self.model.sees_later_tokens():
+            raise UserError(
+                f"Language modelling needs a causal model, but what {self.pretrained.name} predicts "
+                "depends on later tokens: it would see the token that it is scored on."
+            )
 
     def read(self, tasks: Sequence[Selection], general: Sequence[Selection], notes: list[str]) -> None:
         settings, tokenizer = self.settings, self.model.tokenizer

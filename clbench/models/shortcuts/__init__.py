@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from clbench.models.causal import CausalModel
-from clbench.models.model import Inputs, Model
+from clbench.models.model import Model
 from clbench.models.shortcuts.base import Shortcut
 from clbench.models.shortcuts.dropout import FastDropout
 from clbench.models.shortcuts.fused_loss import FusedLoss, SelectedLogits
@@ -47,10 +47,7 @@ def _agrees(model: Model, plain: Tensor) -> bool:
 @torch.no_grad()
 def _trial_output(model: Model) -> Tensor:
     """What the model gives one small padded batch: its features, and a language model's losses."""
-    lengths = torch.tensor(_TRIAL_LENGTHS).clamp_max(model.max_positions)
-    real = torch.arange(int(lengths.max())) < lengths[:, None]
-    tokens = torch.randint(model.tokenizer.vocab_size, real.shape, generator=torch.Generator().manual_seed(0))
-    inputs = Inputs(tokens.to(model.backbone.device), real.long().to(model.backbone.device))
+    inputs = model.sample_inputs(_TRIAL_LENGTHS)
     if not isinstance(model, CausalModel):
         return model.embed(inputs)
     output = model.for_loss(inputs, sparse=False)

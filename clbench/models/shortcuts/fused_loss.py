@@ -34,8 +34,7 @@ class FusedLoss(Shortcut):
         """Only if logits are the head's to the last bit: a soft cap hides within any tolerance at first."""
         if not (isinstance(model, CausalModel) and model.selects_before_head and _is_linear(model.head)):
             return False
-        tokens = torch.arange(2, device=model.backbone.device)[None]
-        output = model(Inputs(tokens, torch.ones_like(tokens)))
+        output = model(model.sample_inputs([2]))
         return torch.equal(output.logits, model.head(output.features[None])[0])
 
     def switch(self, model: Model, on: bool) -> None:
@@ -55,10 +54,10 @@ def _deferred(model: Any, inputs: Inputs, sparse: bool) -> Output | None:
     table.sparse = sparse and table.weight is head.weight and table.weight.is_cpu
     matrix = _Identity.apply(head.weight)
     try:
-        _, features = model.logits_and_features(inputs, with_logits=False)
+        output = model.run(inputs, with_logits=False)
     finally:
         table.sparse = False
-    return DeferredOutput(None, features, head=head, matrix=matrix)  # type: ignore[arg-type]
+    return DeferredOutput(None, output.features, router_loss=output.router_loss, head=head, matrix=matrix)  # type: ignore[arg-type]
 
 
 @dataclass(kw_only=True)
@@ -77,12 +76,13 @@ class DeferredOutput(Output):
     def logits(self) -> Tensor:  # type: ignore[override]
         # With a gradient if their own pass had one, even if they are first read under `no_grad`.
         with torch.set_grad_enabled(self.features.requires_grad or self.matrix.requires_grad):
-            return self.head(self.features)
+            return self.head(self.features.float())
 
     def cross_entropy(self, targets: Tensor) -> Tensor:
         if "logits" in vars(self):
             return super().cross_entropy(targets)
-        return token_losses(self.features, self.head, targets)
+        with torch.autocast(self.features.device.type, enabled=False):  # Scores come from an fp32 head.
+            return token_losses(self.features.float(), self.head, targets)
 
     def weighted_cross_entropy(self, targets: Tensor, weights: Tensor) -> Tensor:
         if "logits" in vars(self) or not torch.is_grad_enabled():

@@ -13,7 +13,7 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from clbench.kinds import Kind
-from clbench.models.pretrained import quietly
+from clbench.models.files import quietly
 
 TASKS = ("task1", "task2", "task3")
 CLASSES = 6

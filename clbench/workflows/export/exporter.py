@@ -57,8 +57,7 @@ def _write(run: Path, folder: Path, own: OwnStrategies) -> tuple[bool, Inputs, T
     ungrown = backbone.state_dict()  # Shares its memory with the weights that are restored next.
     learner = grown_learner(kind, parts, state.tasks, _CPU)
     checkpoint.restore(learner, state)
-    tokens = torch.randint(len(pretrained.tokenizer), (2, 4), generator=torch.Generator().manual_seed(0))
-    inputs = Inputs(tokens, torch.ones_like(tokens))
+    inputs = kind.model.sample_inputs([4, 4])
     expected = _logits(learner, inputs)
 
     is_classifier = isinstance(result, ClassificationResult)

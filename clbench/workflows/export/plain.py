@@ -6,8 +6,9 @@ from typing import Any
 from peft.tuners.tuners_utils import BaseTunerLayer
 from torch import Tensor
 
+from clbench.models.files import quietly
 from clbench.models.model import Model
-from clbench.models.pretrained import GENERATION_FILE, quietly
+from clbench.models.pretrained import GENERATION_FILE
 
 
 def merge_adapters(backbone: Any) -> None:

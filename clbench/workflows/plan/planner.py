@@ -113,12 +113,14 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
         )
         kind_type = kind_class(opened.kind.name)
         kind = kind_type(kind_type.open_model(resolved.model), settings)
+        kind.check_settings()
         kind.read(tasks, general, notes)
         return Data(tasks, general, probes, kind)
 
     data = once((source, resolved.model, request.probes, settings.model_dump(include=_DATA_SETTINGS)), read)
     kind = copy.copy(data.kind)
     kind.settings = settings
+    kind.check_settings()
     for part in strategy.parts:
         if is_built_in(type(part)):  # Any other may look at the weights, so it is asked once they are loaded.
             part.accept(kind.model, settings)

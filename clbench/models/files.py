@@ -1,0 +1,121 @@
+"""Finds a model's files, in a folder or on the hub. No weights are read here, and none is ever unpickled."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import transformers
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+from huggingface_hub.utils.tqdm import enable_progress_bars
+
+from clbench.data.hub import hub_refusal
+from clbench.protocol.errors import UserError, first_line
+
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+_KERNELS_VARIABLE = "USE_HUB_KERNELS"
+
+
+@dataclass(frozen=True)
+class Repository:
+    """A folder, or a model on the hub."""
+
+    name: str
+    folder: Path
+    """For the hub, its snapshot in the local cache."""
+
+    @property
+    def revision(self) -> str | None:
+        return None if Path(self.name).is_dir() else self.folder.name
+
+    def stamp(self) -> object:
+        """Changes whenever the weights may have, and takes no reading of them."""
+        stats = {file.name: file.stat() for file in sorted(self.folder.glob("*.safetensors"))}
+        return self.revision or [(name, s.st_ino, s.st_size, s.st_ctime_ns) for name, s in stats.items()]
+
+
+def locate(name: str) -> tuple[Repository, Repository | None]:
+    """The whole model; and the PEFT adapter to be merged into it, if `name` is one."""
+    with loading(name):
+        if (adapter_config := find_file(name, ADAPTER_CONFIG)) is None:
+            return _whole_model(name), None
+        if any(Path(name).glob("model*.safetensors")):
+            raise UserError(
+                f"{name} holds both a whole model and an adapter, which may be merged into it already. If it "
+                f"is, take {ADAPTER_CONFIG} out. If not, give the adapter in a folder of its own."
+            )
+        base = json.loads(adapter_config.read_bytes()).get("base_model_name_or_path") or ""
+        # A relative path is as the training script saw it, which was most likely in a folder above.
+        nearby = (folder / base for folder in (Path(), *Path(name).absolute().parents))
+        base = base and str(next((folder for folder in nearby if folder.is_dir()), base))
+    try:
+        with loading(base):
+            if not base or find_file(base, ADAPTER_CONFIG):
+                raise UserError("It must be a whole model.")
+            return _whole_model(base), Repository(name, adapter_config.parent)
+    except UserError as error:
+        raise UserError(
+            f"{name} is an adapter, and the base model that its {ADAPTER_CONFIG} names ('{base}') "
+            f"cannot be used. {error}"
+        ) from error
+
+
+def _whole_model(name: str) -> Repository:
+    if (config := find_file(name, "config.json")) is not None:
+        return Repository(name, config.parent)
+    if Path(name).is_dir():
+        raise UserError(f"{name} is not a model folder: it has no config.json.")
+    raise UserError(
+        f"Cannot get the model {name} from the Hugging Face hub, and it is not in the local cache. "
+        "Check the name and the connection, or give a model folder with --model."
+    )
+
+
+def find_file(name: str, file: str) -> Path | None:
+    folder = Path(name)
+    if folder.is_dir():
+        return folder / file if (folder / file).is_file() else None
+    if folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
+        raise UserError(f"The model folder {name} does not exist.")
+    try:
+        return Path(hf_hub_download(name, file))
+    except (EntryNotFoundError, LocalEntryNotFoundError) as error:
+        if hub_refusal(error):
+            raise
+        return None
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()  # Its report on unused heads reads like a fault.
+    if had_bars := transformers.logging.is_progress_bar_enabled():
+        transformers.logging.disable_progress_bar()
+        enable_progress_bars()  # A download is worth a bar; reading the weights is not.
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+        if had_bars:
+            transformers.logging.enable_progress_bar()
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Around a library's loading: it prints nothing, fetches no code, and fails with one message."""
+    kernels, os.environ[_KERNELS_VARIABLE] = os.environ.get(_KERNELS_VARIABLE), "NO"
+    try:
+        with quietly():
+            yield
+    except UserError:
+        raise
+    except Exception as error:  # A faulty model file surfaces as almost any class of error.
+        advice = "--model takes a hub id or a folder, with safetensors weights."
+        reason = hub_refusal(error) or f"{first_line(error).rstrip('.')}. {advice}"
+        raise UserError(f"Cannot load the model {name}: {reason}") from error
+    finally:
+        os.environ.pop(_KERNELS_VARIABLE, None)
+        os.environ.update({} if kernels is None else {_KERNELS_VARIABLE: kernels})

@@ -1,0 +1,85 @@
+"""Every family is scored as plain transformers scores it, trains in every way, continues and exports."""
+
+import math
+
+import pytest
+import torch
+import transformers
+
+import clbench
+from clbench.workflows.export.exporter import export
+from helpers import SMALL, SMALL_LABELLED, Bench
+from models.families import CAUSAL, ENCODERS
+
+SHORT = {"train_size": 4, "eval_size": 4, "epochs": 1}
+
+
+@torch.no_grad()
+def plain_perplexity(folder, windows):
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    losses = []
+    for window in windows:
+        tokens = torch.tensor([0, *window.tokens])
+        logits = model(tokens[None]).logits[0, :-1]
+        losses += torch.nn.functional.cross_entropy(logits, tokens[1:], reduction="none").tolist()
+    return math.exp(sum(losses) / len(losses))
+
+
+@pytest.mark.parametrize("strategy", ["cpt", "lora", "llama_pro"])
+@pytest.mark.parametrize("name", CAUSAL)
+def test_a_causal_family(name, strategy, family, run_language, corpora, tmp_path):
+    arguments = {"settings": SHORT, "model": family(name), "keep_checkpoint": True}
+    first = run_language(strategy, tasks="farm", **arguments)
+    result = run_language(strategy, tasks="farm,sea", continue_from=first.path, **arguments)
+    export(result.path, tmp_path / "exported")
+    (base, _, _), (trained, sea, _), (final, learned, _) = result.matrices["perplexity"]
+    windows = Bench("cpt", corpora, family(name), **SMALL | SHORT).tasks[0].eval
+    assert base == pytest.approx(plain_perplexity(family(name), windows), rel=1e-5)
+    assert (trained < base, learned < sea, result.resumed_from_task) == (True, True, 1)
+    assert final == pytest.approx(plain_perplexity(tmp_path / "exported", windows), rel=1e-4)
+    assert result.cost.tokens_processed == sum(size.train_tokens for size in result.data.values())
+
+
+@pytest.mark.parametrize("strategy", ["finetune", "lora"])
+@pytest.mark.parametrize("name", [*ENCODERS, "gemma3", "granite", "mixtral", "opt"])
+def test_a_family_that_classifies(name, strategy, family, run_labelled, labelled, tmp_path):
+    arguments = {"settings": SHORT, "model": family(name), "keep_checkpoint": True}
+    first = run_labelled(strategy, tasks="a", **arguments)
+    result = run_labelled(strategy, tasks="a,b", continue_from=first.path, **arguments)
+    export(result.path, tmp_path / "exported")
+    bench = Bench(strategy, labelled, family(name), **SMALL_LABELLED | SHORT)
+    texts = [row.text for row in bench.plan.data.tasks[0].eval]
+    predicted = clbench.load_classifier(tmp_path / "exported").predict(texts)
+    assert predicted == [result.classes[number] for number in result.scores[-1]["a"].task_agnostic]
+
+    rows, plain = list(bench.tasks[0].eval), transformers.AutoModel.from_pretrained(family(name))
+    bench.grow(0)
+    inputs = bench.kind.collate(rows).inputs
+    alone = torch.stack([plain(torch.tensor([row.tokens])).last_hidden_state[0].mean(0) for row in rows])
+    torch.testing.assert_close(bench.model.embed(inputs), alone, rtol=1e-4, atol=1e-5)
+    bench.loop.train_task(bench.tasks[0], bench.cost)
+    assert not torch.allclose(bench.model.embed(inputs), alone, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", CAUSAL)
+def test_expansion_keeps_the_logits_and_zeroes_one_matrix_in_each_branch(name, family, corpora):
+    bench = Bench("llama_pro", corpora, family(name), **SMALL, **{"llama_pro.blocks": 2})
+    inputs = bench.model.sample_inputs([20, 9])
+    before = bench.model(inputs).logits
+    bench.grow(0)
+    torch.testing.assert_close(bench.model(inputs).logits, before)
+    zeroed = [key for key, w in bench.strategy._newest[0].named_parameters() if w.ndim > 1 and not w.any()]
+    ends = {key.removesuffix(".weight").rpartition(".")[2] for key in zeroed}
+    assert len(zeroed) == 2
+    assert ends <= {"o_proj", "out_proj", "c_proj", "dense", "down_proj", "dense_4h_to_h", "fc_out", "fc2"}
+
+
+@pytest.mark.parametrize("name", [*CAUSAL, *ENCODERS])
+def test_without_dropout_a_training_pass_draws_nothing(name, family, corpora, labelled):
+    stream, small = (corpora, SMALL) if name in CAUSAL else (labelled, SMALL_LABELLED)
+    bench = Bench("lora" if name != "xlnet" else "finetune", stream, family(name), **small, dropout=False)
+    bench.grow(0)
+    inputs = bench.model.sample_inputs([20, 9])
+    scored = bench.model(inputs).logits
+    bench.learner.train_only(bench.model.parameters())
+    torch.testing.assert_close(bench.model(inputs).logits, scored)
