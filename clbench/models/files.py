@@ -11,6 +11,7 @@ import transformers
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 from huggingface_hub.utils.tqdm import enable_progress_bars
+from safetensors import safe_open
 
 from clbench.data.hub import hub_refusal
 from clbench.protocol.errors import UserError, first_line
@@ -30,6 +31,15 @@ class Repository:
     @property
     def revision(self) -> str | None:
         return None if Path(self.name).is_dir() else self.folder.name
+
+    def saved_dtype(self) -> str:
+        """That of the first matrix in its files, whatever its configuration says."""
+        for file in sorted(self.folder.glob("*.safetensors")):
+            with safe_open(file, "pt") as tensors:
+                for part in map(tensors.get_slice, tensors.keys()):
+                    if len(part.get_shape()) == 2 and part[:1].is_floating_point():
+                        return str(part[:1].dtype).removeprefix("torch.")
+        return "unknown"
 
     def stamp(self) -> object:
         """Changes whenever the weights may have, and takes no reading of them."""

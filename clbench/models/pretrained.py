@@ -63,7 +63,7 @@ class Pretrained:
             if (self._base.folder / GENERATION_FILE).exists():
                 backbone.generation_config = transformers.GenerationConfig.from_pretrained(self._base.folder)
             self._check_vocabulary(backbone.get_input_embeddings().num_embeddings)
-        return _without_pooler(backbone).eval()
+        return _without_pooler(backbone).to(device).eval()  # XLNet makes some weights on the CPU regardless.
 
     def _check_vocabulary(self, embeddings: int) -> None:
         """No text yields a special token, so only those that frame a text need an embedding."""
@@ -111,7 +111,7 @@ class Pretrained:
             name=self.name,
             revision=(self._adapter or self._base).revision,
             fingerprint=content.hexdigest(),
-            saved_dtype=str(self.config.dtype or torch.float32).removeprefix("torch."),
+            saved_dtype=self._base.saved_dtype(),
             parameters=sum(weight.numel() for weight in backbone.parameters()),
         )
 

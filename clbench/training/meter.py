@@ -46,14 +46,21 @@ class CostMeter:
     def watch(self, backbone: Any) -> None:
         """Counts tokens with a hook on the backbone, which also sees a strategy's own passes and a copy's."""
 
-        def count(_: nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
-            given = (*arguments[:1], named.get("input_ids"), named.get("inputs_embeds"))
-            rows, length = next(value for value in given if value is not None).shape[:2]
-            mask = named.get("attention_mask")
-            tokens = int(mask[:, -length:].sum()) if mask is not None and mask.ndim == 2 else rows * length
-            self._tokens += tokens * self._processes.counted
+        depth = 0  # Models are nested, and some skip a level when they call, so the outermost call counts.
 
-        backbone.base_model.register_forward_pre_hook(count, with_kwargs=True)
+        def enter(_: nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+            nonlocal depth
+            depth += 1
+            if depth == 1:
+                self._tokens += _real_tokens(arguments, named) * self._processes.counted
+
+        def leave(*_: Any) -> None:
+            nonlocal depth
+            depth -= 1
+
+        for model in dict.fromkeys([backbone.base_model, backbone.get_decoder()]):
+            model.register_forward_pre_hook(enter, with_kwargs=True)
+            model.register_forward_hook(leave, always_call=True)
 
     @contextmanager
     def timing(self, activity: str) -> Iterator[None]:
@@ -109,6 +116,13 @@ class CostMeter:
         import resource
 
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _real_tokens(arguments: tuple[Any, ...], named: dict[str, Any]) -> int:
+    given = (*arguments[:1], named.get("input_ids"), named.get("inputs_embeds"))
+    rows, length = next(value for value in given if value is not None).shape[:2]
+    mask = named.get("attention_mask")
+    return int(mask[:, -length:].sum()) if isinstance(mask, Tensor) and mask.ndim == 2 else rows * length
 
 
 def _parse(file: gzip.GzipFile) -> list[Any]:

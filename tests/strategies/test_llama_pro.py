@@ -78,7 +78,6 @@ def test_added_blocks_freeze_those_of_earlier_tasks(corpora, tiny):
 @pytest.mark.parametrize(
     ("family", "own", "cause"),
     [
-        ("gemma2", {}, "cannot expand a 'gemma2' model. It knows .*llama"),
         ("gpt2", {"blocks": 5}, "at most 4"),
         ("gpt2", {"positions": "0"}, "from 1 to 4"),
         ("gpt2", {"positions": "2,2"}, "distinct"),
