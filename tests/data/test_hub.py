@@ -118,6 +118,13 @@ def test_a_gated_data_set_gives_the_hubs_reason_and_how_to_log_in(reach, denial)
             HubSplit(TaskSpec(name="a", hub="lab/absent"), "train", [])
 
 
+def test_a_gated_model_gives_the_hubs_reason(reach, run_language):
+    with serving({}, gated={"lab/closed": (403, "You are not on the list.")}) as address:
+        reach(address)
+        with pytest.raises(UserError, match=r"lab/closed.*You are not on the list.*hf auth login"):
+            run_language("cpt", model="lab/closed")
+
+
 def test_the_reason_is_found_in_transformers_error(reach):
     with serving({}, gated={"lab/closed": (403, "You are not on the list.")}) as address:
         reach(address)

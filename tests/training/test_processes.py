@@ -7,11 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import accelerate
 import pytest
 import torch
 import transformers
 
 import clbench
+from clbench.training.processes import Processes
 from clbench.workflows.export.exporter import export
 from helpers import SMALL, SMALL_LABELLED, set_flags
 
@@ -105,6 +107,7 @@ def test_two_processes_train_as_one_does(jobs, ranks, tmp_path, name):
         assert [first["share"], second["share"]] == pytest.approx([0.5, 0.5], abs=0.01)
     else:
         assert first["state"] == second["state"]
+        assert "buffers sent" not in first  # Those of EWC are twice the size of the model.
 
 
 def test_only_the_first_process_writes(ranks):
@@ -143,3 +146,10 @@ def test_the_command_prints_once(corpora, tiny, tmp_path):
     done = launch("-m", "clbench", "run", *arguments, cwd=tmp_path)
     assert json.loads(done.stdout)["hardware"]["processes"] == 2
     assert done.stderr.count("Weights:") == 1
+
+
+def test_a_mac_trains_on_its_cpu(monkeypatch):
+    monkeypatch.setattr(accelerate.state, "is_mps_available", lambda *_: True)
+    monkeypatch.setattr(accelerate.PartialState, "_shared_state", {})
+    monkeypatch.setattr(accelerate.state.AcceleratorState, "_shared_state", {})
+    assert Processes().device.type == "cpu"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 from torch.distributed.tensor import DTensor
+from torch.nn.parallel import DistributedDataParallel as DDP
 
 import clbench
 from clbench.training.loop import Loop
@@ -40,6 +41,11 @@ def save_and_stop(checkpoints, position, optimizer):
         raise KeyboardInterrupt
 
 
+def watched_buffers(ddp):
+    seen["buffers sent"] = True
+    sync_buffers(ddp)
+
+
 def note_writes(event, arguments):
     if (
         event == "open"
@@ -53,6 +59,7 @@ job_file = Path(sys.argv[1])
 runs, report = job_file.with_name("runs"), {}
 Loop.train_task, TimedCheckpoints.save = watched_task, save_and_stop
 Processes.broadcast = watched_broadcast
+sync_buffers, DDP._sync_buffers = DDP._sync_buffers, watched_buffers
 sys.addaudithook(note_writes)
 for name, job in json.loads(job_file.read_text()).items():
     seen = report[name] = {}
