@@ -6,31 +6,24 @@ so that its peak memory is its own, and the contenders take turns. Use a machine
     python benchmarks/against_trainer.py [--data-dir DIR] [--rounds N] [WORK...]
 """
 
-import argparse
-import json
 import os
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+from dataclasses import replace
 from statistics import median
+from typing import Annotated
 
+import typer
+from contenders import time_clbench, time_trainer
+from measuring import in_own_process
+
+from clbench.protocol.request import Request
+
+GOVERNMENT = {"stream": "domains", "tasks": ["government"]}
 WORKS = {
-    "cpt-128": {"strategy": "cpt", "stream": "domains", "task": "government", "settings": {"train_size": 48}},
-    "cpt-512": {
-        "strategy": "cpt",
-        "stream": "domains",
-        "task": "government",
-        "settings": {"train_size": 12, "max_length": 512},
-    },
-    "cacpt": {"strategy": "cacpt", "stream": "domains", "task": "government", "settings": {"train_size": 12}},
-    "lora-sst2": {"strategy": "lora", "stream": "mixed", "task": "sst2", "settings": {"train_size": 640}},
-    "lora-ag-news": {
-        "strategy": "lora",
-        "stream": "mixed",
-        "task": "ag-news",
-        "settings": {"train_size": 320},
-    },
+    "cpt-128": Request(["cpt"], **GOVERNMENT, settings={"train_size": 48}),
+    "cpt-512": Request(["cpt"], **GOVERNMENT, settings={"train_size": 12, "max_length": 512}),
+    "cacpt": Request(["cacpt"], **GOVERNMENT, settings={"train_size": 12}),
+    "lora-sst2": Request(["lora"], "mixed", tasks=["sst2"], settings={"train_size": 640}),
+    "lora-ag-news": Request(["lora"], "mixed", tasks=["ag-news"], settings={"train_size": 320}),
 }
 TRAINERS = {
     "Trainer": {},
@@ -40,26 +33,14 @@ TRAINERS = {
 }
 
 
-def contend(contender: str, job: dict) -> dict:
-    script = Path(__file__).with_name("contenders.py")
-    done = subprocess.run(
-        [sys.executable, script, contender], input=json.dumps(job), text=True, capture_output=True
-    )
-    if done.returncode:
-        sys.exit(done.stderr)
-    return json.loads(done.stdout.splitlines()[-1])
-
-
-def compare(name: str, data_dirs: list[str], rounds: int, rows_file: Path) -> None:
-    job = WORKS[name] | {"data_dirs": data_dirs, "rows_file": str(rows_file)}
+def compare(name: str, request: Request, rounds: int) -> None:
     trainers = {key: options for key, options in TRAINERS.items() if "grouped" not in key or "lora" in name}
-    timings: dict[str, list[dict]] = {key: [] for key in ("clbench", *trainers)}
+    ours, timings = [], {key: [] for key in trainers}
     for _ in range(rounds):
-        # First, because it writes the rows for the others.
-        timings["clbench"].append(contend("clbench", job))
+        measured, job = in_own_process(time_clbench, request)
+        ours.append(measured)
         for key, options in trainers.items():
-            timings[key].append(contend("trainer", job | options))
-    ours = timings.pop("clbench")
+            timings[key].append(in_own_process(time_trainer, **job, **options))
     seconds, memory = (median(run[key] for run in ours) for key in ("seconds", "memory_mb"))
     line = f"{name}: clbench {ours[0]['tokens'] / seconds:,.0f} tokens/s, {memory:,.0f} MB"
     if flop := ours[0].get("flop"):
@@ -77,17 +58,15 @@ def compare(name: str, data_dirs: list[str], rounds: int, rows_file: Path) -> No
         )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("works", nargs="*", default=list(WORKS), help=", ".join(WORKS))
-    parser.add_argument("--data-dir", action="append", default=[])
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
+def main(
+    works: Annotated[list[str] | None, typer.Argument(help=", ".join(WORKS))] = None,
+    data_dir: list[str] | None = None,
+    rounds: int = 3,
+) -> None:
     os.environ.update(ACCELERATE_USE_CPU="true", CUDA_VISIBLE_DEVICES="")
-    with tempfile.TemporaryDirectory() as folder:
-        for name in arguments.works:
-            compare(name, arguments.data_dir, arguments.rounds, Path(folder, "rows.json"))
+    for name in works or WORKS:
+        compare(name, replace(WORKS[name], data_dirs=data_dir or ()), rounds)
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

@@ -3,8 +3,9 @@
 python benchmarks/anchor_overhead.py [--stream STREAM] [--tasks A,B] [--rounds N]
 """
 
-import argparse
 import tempfile
+
+import typer
 
 import clbench
 from clbench.workflows.run.allocator import reuse_freed_memory
@@ -16,19 +17,12 @@ def training_seconds(strategy: str, stream: str, tasks: str | None) -> float:
     return result.cost.train_seconds
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stream", default="domains")
-    parser.add_argument("--tasks")
-    parser.add_argument("--rounds", type=int, default=1)
-    arguments = parser.parse_args()
+def main(stream: str = "domains", tasks: str | None = None, rounds: int = 1) -> None:
     reuse_freed_memory()
-    for _ in range(arguments.rounds):
-        cpt, anchor = (
-            training_seconds(name, arguments.stream, arguments.tasks) for name in ("cpt", "anchor")
-        )
+    for _ in range(rounds):
+        cpt, anchor = (training_seconds(name, stream, tasks) for name in ("cpt", "anchor"))
         print(f"cpt {cpt:.0f} s, anchor {anchor:.0f} s: {anchor / cpt:.2f} times")
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

@@ -7,25 +7,26 @@ peak memory are counted from the end of a first, minimal run, which pays for imp
 """
 
 import json
-import multiprocessing
 import os
 import random
-import resource
 import tempfile
 import time
 from pathlib import Path
+
+from measuring import in_own_process, peak_memory_mb
 
 import clbench
 from clbench.kinds import kind_class
 from clbench.workflows.check.toys import Toy
 
-CAPPED = {"train_size": 48, "eval_size": 20}
-# Strategy, kind, tasks, documents in each, settings, and which of the two numbers grows.
+CAPPED = {"max_length": 16, "train_size": 48, "eval_size": 20}
+UNCAPPED = {"max_length": 16, "train_size": "all"}
+# Strategy, kind, settings, and the sizes to compare as (tasks, documents in each).
 CASES = {
-    "documents, capped run": ("cpt", "language_modelling", 1, 50_000, CAPPED, "documents"),
-    "documents, all trained": ("cpt", "language_modelling", 1, 1_000, {"train_size": "all"}, "documents"),
-    "tasks, cacpt+replay": ("cacpt+replay", "language_modelling", 4, 100, CAPPED, "tasks"),
-    "tasks, ewc": ("ewc", "classification", 4, 100, CAPPED, "tasks"),
+    "documents, capped run": ("cpt", "language_modelling", CAPPED, [(1, 50_000), (1, 500_000)]),
+    "documents, all trained": ("cpt", "language_modelling", UNCAPPED, [(1, 1_000), (1, 10_000)]),
+    "tasks, cacpt+replay": ("cacpt+replay", "language_modelling", CAPPED, [(4, 100), (40, 100)]),
+    "tasks, ewc": ("ewc", "classification", CAPPED, [(4, 100), (40, 100)]),
 }
 
 
@@ -42,18 +43,11 @@ def write_stream(folder: Path, toy: Toy, tasks: int, documents: int) -> Path:
     return folder
 
 
-def measure(strategy: str, kind: str, tasks: int, documents: int, settings: dict) -> tuple[float, float]:
+def measure(strategy: str, kind: str, settings: dict, tasks: int, documents: int) -> tuple[float, float]:
     def run(stream: Path) -> tuple[float, float]:
         start = time.perf_counter()
-        clbench.run(
-            strategy,
-            stream,
-            model=toy.model(),
-            settings=settings | {"max_length": 16},
-            out=folder,
-            quiet=True,
-        )
-        return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        clbench.run(strategy, stream, model=toy.model(), settings=settings, out=folder, quiet=True)
+        return time.perf_counter() - start, peak_memory_mb()
 
     with tempfile.TemporaryDirectory() as folder:
         toy = Toy(kind_class(kind), Path(folder))
@@ -64,15 +58,10 @@ def measure(strategy: str, kind: str, tasks: int, documents: int, settings: dict
 
 def main() -> None:
     os.environ.update(CLBENCH_CACHE_DIR="off", OMP_NUM_THREADS="1")
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for name, (strategy, kind, tasks, documents, settings, growing) in CASES.items():
-            for factor in (1, 10):
-                size = (tasks * factor, documents) if growing == "tasks" else (tasks, documents * factor)
-                seconds, memory = pool.apply(measure, (strategy, kind, *size, settings))
-                print(
-                    f"{name}: {size[0]} x {size[1]:,} documents, {seconds:.1f} s, {memory:+.0f} MB",
-                    flush=True,
-                )
+    for name, (strategy, kind, settings, sizes) in CASES.items():
+        for tasks, documents in sizes:
+            seconds, memory = in_own_process(measure, strategy, kind, settings, tasks, documents)
+            print(f"{name}: {tasks} x {documents:,} documents, {seconds:.1f} s, {memory:+.0f} MB", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ import json
 import sys
 import tempfile
 import time
-from itertools import cycle
 from pathlib import Path
 from statistics import median
 
@@ -23,12 +22,13 @@ ROUNDS = 3
 
 def write_runs(folder: Path, originals: list[Path], count: int) -> None:
     contents = [json.loads(run.read_bytes()) for run in originals]
-    for row, content in zip(range(-(-count // 3)), cycle(contents)):
+    for number in range(count):
+        row, seed = divmod(number, 3)
+        content = contents[row % len(contents)]
         content["settings"]["lr"] = content["overrides"]["lr"] = (row + 1) / 1e6
-        for number in range(3 * row, min(3 * row + 3, count)):
-            (folder / str(number)).mkdir()
-            text = json.dumps(content | {"seed": number % 3}, separators=(",", ":"))
-            (folder / str(number) / RESULT_FILE).write_text(text)
+        (folder / str(number)).mkdir()
+        text = json.dumps(content | {"seed": seed}, separators=(",", ":"))
+        (folder / str(number) / RESULT_FILE).write_text(text)
 
 
 def first_board(browser: Browser, folder: Path) -> tuple[float, float, float]:
@@ -45,13 +45,11 @@ def first_board(browser: Browser, folder: Path) -> tuple[float, float, float]:
 
 
 def main(count: int) -> None:
+    one_board = [run for run in shipped_results() if run.parent.name.startswith("mixed-lda")]
     layouts = {
         "none": (shipped_results(), 0),
         f"{count:,} over all boards": (shipped_results(), count),
-        f"{count:,} on one board": (
-            [run for run in shipped_results() if run.parent.name.startswith("mixed-lda")],
-            count,
-        ),
+        f"{count:,} on one board": (one_board, count),
     }
     print(f"Own runs | server starts | first board | second visitor (seconds, medians of {ROUNDS})")
     with chromium() as browser:

@@ -3,24 +3,20 @@
 python benchmarks/plot_rates.py RUNS_FOLDER PICTURE
 """
 
-import argparse
 from itertools import cycle, groupby
 from pathlib import Path
 
+import typer
 from matplotlib.figure import Figure
 from matplotlib.ticker import MultipleLocator, NullLocator, ScalarFormatter
 
 import clbench
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", type=Path)
-    parser.add_argument("picture", type=Path)
-    arguments = parser.parse_args()
-    results = [clbench.load_result(path) for path in arguments.runs.glob("*/result.json")]
+def main(folder: Path, picture: Path) -> None:
+    results = [clbench.load_result(path) for path in folder.glob("*/result.json")]
     if len({result.data_fingerprint for result in results}) != 1:
-        parser.error(f"{arguments.runs} must hold runs, all on the same data")
+        raise typer.BadParameter(f"{folder} must hold runs, all on the same data")
     results.sort(key=lambda result: (result.strategy, result.settings["lr"]))
 
     figure = Figure(figsize=(7, 4.5), layout="constrained")
@@ -31,9 +27,8 @@ def main() -> None:
         domain, general, _ = zip(*points, strict=True)
         axes.plot(domain, general, marker=next(markers), label=strategy)
         for x, y, rate in points:
-            axes.annotate(
-                f"{rate:.0e}".replace("e-0", "e-"), (x, y), (5, 4), textcoords="offset points", size=8
-            )
+            label = f"{rate:.0e}".replace("e-0", "e-")
+            axes.annotate(label, (x, y), (5, 4), textcoords="offset points", size=8)
             print(f"{strategy}\t{rate:g}\t{x:.1f}\t{y:.1f}")
     base = results[0].metrics
     axes.axhline(base.base_general_ppl, color="grey", linestyle=":", label="base model")
@@ -46,8 +41,8 @@ def main() -> None:
     axes.yaxis.set_major_formatter(ScalarFormatter())
     axes.margins(x=0.08)
     axes.legend()
-    figure.savefig(arguments.picture, dpi=120)
+    figure.savefig(picture, dpi=120)
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

@@ -27,10 +27,8 @@ def headline_boards() -> dict[str, Board]:
     return {name: next(board for board in boards if board.run.stream == name) for name in STREAMS}
 
 
-def named(places: list[Standing], view: View) -> str:
-    return ", ".join(
-        f"`{p.row.name}` {formatted(view.score, p.row.estimate(view.score, view))}" for p in places
-    )
+def named(place: Standing, view: View) -> str:
+    return f"`{place.row.name}` {formatted(view.score, place.row.estimate(view.score, view))}"
 
 
 def headline_table() -> str:
@@ -44,12 +42,11 @@ def headline_table() -> str:
         score = f"{view.name} FA ↑" if view.score.higher_is_better else "bits per byte ↓"
         seeds = sorted({len(place.row.entries) for place in ranked})
         first = [place for place in ranked if place.rank == 1]
-        cells = [
-            f"`{stream}`",
-            score,
-            named(first[:3], view) + f" and {len(first) - 3} more" * (len(first) > 3),
-        ]
-        cells += [named(ranked[-1:], view), str(len(ranked)), " or ".join(map(str, seeds))]
+        leaders = ", ".join(named(place, view) for place in first[:3])
+        if len(first) > 3:
+            leaders += f" and {len(first) - 3} more"
+        last = named(ranked[-1], view)
+        cells = [f"`{stream}`", score, leaders, last, str(len(ranked)), " or ".join(map(str, seeds))]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
 
@@ -59,7 +56,7 @@ def screenshot(file: Path) -> None:
         page = browser.new_page(viewport={"width": 1366, "height": 1000})
         page.goto(f"{url}/?board={headline_boards()['domains'].key}")
         page.get_by_text("How to read this board").wait_for()
-        page.wait_for_timeout(3000)  # The tables are drawn on a canvas, which says nothing when it is done.
+        page.wait_for_timeout(3000)  # The tables are drawn on a canvas, which signals no end.
         page.screenshot(path=file)
 
 

@@ -12,19 +12,19 @@ from clbench.results.store import find_results, save_result
 from clbench.results.verify import contradictions
 
 SHIPPED = Path(__file__).parents[1] / "leaderboard" / "results"
-MAPPED_SEED = 42
+TSNE_SEED = 42  # t-SNE maps are large, so only this seed keeps its own.
 
 
 def ship(run: Path) -> Path:
     result = load_result(run)
     faults = contradictions(result)
-    faults += [
-        f"its command names {word}" for word in shlex.split(result.command) if Path(word).is_absolute()
-    ]
-    faults += ["it is scored on validation data"] * (result.settings["eval_split"] != "test")
+    paths = [word for word in shlex.split(result.command) if Path(word).is_absolute()]
+    faults += [f"its command names {path}" for path in paths]
+    if result.settings["eval_split"] != "test":
+        faults.append("it is scored on validation data")
     if faults:
         raise UserError(f"{run} cannot be shipped: {faults[0]}.")
-    if result.kind == "classification" and result.seed != MAPPED_SEED:
+    if result.kind == "classification" and result.seed != TSNE_SEED:
         for predictions in result.scores[-1].values():
             predictions.tsne = None
     folder = SHIPPED / result.path.resolve().parent.name

@@ -1,0 +1,41 @@
+"""What the timing scripts share."""
+
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+from clbench.protocol.request import Request
+from clbench.workflows.run.allocator import reuse_freed_memory
+
+
+def in_own_process(function, *arguments, **options):
+    """Calls `function` in a new process, so that the peak memory which it reads is its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments, **options).result()
+
+
+def peak_memory_mb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def train(request: Request):
+    """Trains on the CPU without scoring. Returns the learner, and the seconds that its last task took."""
+    # Imported here, so that they add nothing to the memory of a process that times another library.
+    import torch
+
+    from clbench.console.progress import Reporter
+    from clbench.results.schema import Cost
+    from clbench.training.learner import Learner
+    from clbench.training.loop import Loop
+    from clbench.workflows.plan.planner import make_plan
+
+    reuse_freed_memory()
+    plan = make_plan(request)
+    plan.load_weights()
+    learner = Learner(plan.kind, plan.strategy, torch.device("cpu"), "fp32")
+    for task in plan.kind.tasks:
+        learner.grow(task.info)
+        start = time.perf_counter()
+        Loop(learner, 0, Reporter(quiet=True)).train_task(task, Cost())
+    return learner, time.perf_counter() - start
