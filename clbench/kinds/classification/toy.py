@@ -19,10 +19,9 @@ class ClassificationToy:
         tokenizer.backend_tokenizer.post_processor = TemplateProcessing(
             f"{end[0]} $A {end[0]}", special_tokens=[end]
         )
-        model = transformers.BertModel(
-            transformers.BertConfig(**shape, num_hidden_layers=2, intermediate_size=64)
-        )
-        # As in a trained model, a topic's words lie together, so that frozen features are of use.
+        config = transformers.BertConfig(**shape, num_hidden_layers=2, intermediate_size=64)
+        model = transformers.BertModel(config)
+        # As in a trained model, a topic's words get similar embeddings, so that a frozen encoder can learn.
         centres, words = torch.randn(int(word_topics.max()) + 1, shape["hidden_size"]), word_topics >= 0
         model.get_input_embeddings().weight.data[words] += 0.05 * centres[word_topics[words]]
         return model
@@ -33,7 +32,5 @@ class ClassificationToy:
     def learning(self, result: Any) -> tuple[bool, str]:
         accuracy = fmean(row[task] for task, row in enumerate(result.matrices["task_aware_accuracy"]))
         chance = len(result.tasks) / len(result.classes)
-        return (
-            accuracy >= 40,
-            f"a task's accuracy is {accuracy:.0f}% once it is trained; chance is {chance:.0%}",
-        )
+        seen = f"a task's accuracy is {accuracy:.0f}% once it is trained; chance is {chance:.0%}"
+        return accuracy >= 40, seen

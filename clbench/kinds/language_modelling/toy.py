@@ -14,7 +14,7 @@ class LanguageToy:
     epochs = 1
 
     def model(self, shape: dict[str, Any], tokenizer: Any, word_topics: Tensor) -> Any:
-        # Four blocks leave room to add some. Large weights let an adapter steer the frozen head.
+        # Four blocks, so that `llama_pro` can insert more. Large weights let adapters move the logits.
         config = transformers.GPT2Config(**shape, num_hidden_layers=4, n_inner=64, initializer_range=0.1)
         return transformers.GPT2LMHeadModel(config)
 
@@ -24,7 +24,5 @@ class LanguageToy:
     def learning(self, result: Result) -> tuple[bool, str]:
         base, *after = result.matrices["perplexity"]
         ratio = geometric_mean(row[task] / base[task] for task, row in enumerate(after))
-        return (
-            ratio <= 0.99,
-            f"a task's perplexity is {ratio - 1:+z.1%} from the base model's once it is trained",
-        )
+        seen = f"a task's perplexity is {ratio - 1:+z.1%} from the base model's once it is trained"
+        return ratio <= 0.99, seen

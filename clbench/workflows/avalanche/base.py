@@ -1,17 +1,17 @@
 """The base of Avalanche's methods as strategies."""
 
-import math
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from itertools import pairwise
 from typing import Any
 
 from torch import Tensor, nn
 
-from clbench.kinds.base import Task
+from clbench.kinds.base import Kind, Task
 from clbench.models.model import Model
-from clbench.protocol.errors import UserError
+from clbench.protocol.errors import UserError, first_line
 from clbench.protocol.settings import RunSettings
 from clbench.results.schema import Cost
 from clbench.strategy.base import Traits
@@ -19,19 +19,20 @@ from clbench.training.foreign import ForeignLoop
 from clbench.training.learner import Learner
 from clbench.training.optimizer import new_optimizer
 from clbench.training.seeds import reseed
-from clbench.workflows.avalanche.library import require_avalanche
 
 CLASSIFICATION = Traits(kinds=("classification",))
+_INSTALL = 'In a clone of clbench, run: pip install ".[avalanche]"'
 
 
-@dataclass(frozen=True)
-class Sizes:
-    """What a method may need to know of a run before it starts."""
-
-    tasks: int
-    batch: int
-    first_steps: int
-    """The optimiser steps of the first task."""
+def require_avalanche() -> None:
+    """Imports Avalanche, which is optional and slow to load."""
+    if find_spec("avalanche") is None:
+        raise UserError(f"This needs Avalanche, which is not installed. {_INSTALL}")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # They are about parts that the bridge never uses.
+            import_module("avalanche")
+    except Exception as error:  # A torchvision built for another torch raises a RuntimeError.
+        raise UserError(f"Avalanche failed to import: {first_line(error).rstrip('.')}. {_INSTALL}") from error
 
 
 class AvalancheMethod(ForeignLoop):
@@ -46,7 +47,7 @@ class AvalancheMethod(ForeignLoop):
         super().__init__(settings)
         require_avalanche()
         self.trainer: Any = None
-        # What Avalanche keeps is mirrored here, where it counts as stored.
+        # These refer to the tensors and rows that Avalanche keeps, so that a run's cost counts them.
         self.kept = nn.Module()
         self._examples: list[dict[str, Any]] = []
 
@@ -54,9 +55,15 @@ class AvalancheMethod(ForeignLoop):
         if settings.mask_classes:
             raise UserError("Avalanche's methods compute their own loss, so they do not take mask_classes.")
 
-    def make_trainer(self, sizes: Sizes, **common: Any) -> Any:
-        """Avalanche's strategy, given the arguments that all of them take."""
-        raise NotImplementedError
+    def make_trainer(self, kind: Kind, **common: Any) -> Any:
+        """Avalanche's strategy, given the arguments that all of them take. Most are `Naive` with a plugin."""
+        self.plugin = self.make_plugin(import_module("avalanche.training.plugins"), kind)
+        if self.plugin is not None:
+            common["plugins"].append(self.plugin)
+        return import_module("avalanche.training").Naive(**common)
+
+    def make_plugin(self, plugins: Any, kind: Kind) -> Any:
+        """The method's plugin, if it has one, from the module `plugins`."""
 
     def prepare(self) -> None:
         """Runs before each task."""
@@ -70,37 +77,39 @@ class AvalancheMethod(ForeignLoop):
         return []
 
     def train_task(self, learner: Learner, task: Task, seed: int, cost: Cost) -> list[float]:
-        from clbench.workflows.avalanche.datasets import benchmark_of, encoding_of
+        from clbench.workflows.avalanche.datasets import benchmark_of, example_of
 
         if self.trainer is None:
             self._start(learner)
-        self.trainer.model.hand_over()
+        self.trainer.model.transfer_placeholder()
         weights = learner.train_only(self.trainer.model.parameters())
         self.trainer.optimizer = new_optimizer(weights, learner.kind.settings)
         self.trainer.optimized_param_id = None  # Otherwise Avalanche edits the new optimiser's groups.
         self.prepare()
         reseed(seed, task.info.index, "avalanche")
         # This task's training rows alone, so that no test row or later task is within Avalanche's reach.
-        (experience,) = benchmark_of({"train": [task.train]}, encoding_of(learner.kind)).train_stream
+        (experience,) = benchmark_of({"train": [task.train]}, learner.kind).train_stream
         self.trainer.train(experience)
         learner.eval().zero_grad()
-        self._mirror()
-        cost.tokens_supervised += self._rules.rows
+        self.kept = nn.Module()
+        for number, tensor in enumerate(self.kept_tensors()):
+            self.kept.register_buffer(str(number), tensor.detach())
+        self._examples = [example_of(x, y).to_json() for x, y, *_ in self.kept_rows()]
+        cost.tokens_supervised += self._steps.rows
         cost.trainable_parameters = max(cost.trainable_parameters, sum(weight.numel() for weight in weights))
-        return self._rules.losses
+        return self._steps.losses
 
     def _start(self, learner: Learner) -> None:
-        from clbench.workflows.avalanche.template import Logits, SharedRules
+        from clbench.workflows.avalanche.template import Logits, StepPlugin
 
         kind, settings = learner.kind, learner.kind.settings
         seen = [task.info.classes_seen for task in kind.tasks if self.needs_all_logits]
         later_classes = [after - before for before, after in pairwise(seen)]
-        self._rules = SharedRules(settings)
-        first_steps = settings.epochs * math.ceil(len(kind.tasks[0].train) / settings.batch_size)
+        self._steps = StepPlugin(settings)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "No loggers specified")  # clbench does the scoring.
             self.trainer = self.make_trainer(
-                Sizes(len(kind.tasks), settings.batch_size, first_steps),
+                kind,
                 model=Logits(learner.model, learner.precision == "bf16", later_classes).to(learner.device),
                 optimizer=None,
                 criterion=nn.CrossEntropyLoss(),
@@ -108,16 +117,8 @@ class AvalancheMethod(ForeignLoop):
                 train_epochs=settings.epochs,
                 device=learner.device,
                 evaluator=None,
-                plugins=[self._rules],
+                plugins=[self._steps],
             )
-
-    def _mirror(self) -> None:
-        from clbench.workflows.avalanche.datasets import example_of
-
-        self.kept = nn.Module()
-        for number, tensor in enumerate(self.kept_tensors()):
-            self.kept.register_buffer(str(number), tensor.detach())
-        self._examples = [example_of(x, y).to_json() for x, y, *_ in self.kept_rows()]
 
 
 class StoringMethod(AvalancheMethod):

@@ -1,5 +1,6 @@
 """Avalanche's methods as strategies: their settings, and what each keeps. Defaults are Avalanche's."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import import_module
@@ -8,9 +9,10 @@ from typing import Any
 from pydantic import Field
 from torch import Tensor
 
+from clbench.kinds.base import Kind
 from clbench.protocol.errors import UserError
 from clbench.strategy.base import StrategySettings
-from clbench.workflows.avalanche.base import AvalancheMethod, Sizes, StoringMethod
+from clbench.workflows.avalanche.base import AvalancheMethod, StoringMethod
 
 PREFIX = "avalanche:"
 
@@ -18,33 +20,18 @@ PREFIX = "avalanche:"
 class Naive(AvalancheMethod):
     """Plain fine-tuning in Avalanche's loop: the baseline of its other methods."""
 
-    def make_trainer(self, sizes: Sizes, **common: Any) -> Any:
-        return import_module("avalanche.training").Naive(**common)
-
-
-class _Plugged(Naive):
-    """A method that is a plugin of plain training."""
-
-    def make_plugin(self, plugins: Any, sizes: Sizes) -> Any:
-        raise NotImplementedError
-
-    def make_trainer(self, sizes: Sizes, **common: Any) -> Any:
-        self.plugin = self.make_plugin(import_module("avalanche.training.plugins"), sizes)
-        common["plugins"].append(self.plugin)
-        return super().make_trainer(sizes, **common)
-
 
 class LwfSettings(StrategySettings):
     alpha: float = Field(1.0, gt=0, description="Weight of the distillation loss.")
     temperature: float = Field(2.0, gt=0, description="Softens both models' predictions.")
 
 
-class Lwf(_Plugged):
+class Lwf(AvalancheMethod):
     """Learning without forgetting: distils the last task's model on the new task's rows."""
 
     Settings = LwfSettings
 
-    def make_plugin(self, plugins: Any, sizes: Sizes) -> Any:
+    def make_plugin(self, plugins: Any, kind: Kind) -> Any:
         return plugins.LwFPlugin(self.settings.alpha, self.settings.temperature)
 
     def kept_tensors(self) -> Iterable[Tensor]:
@@ -56,12 +43,12 @@ class MasSettings(StrategySettings):
     alpha: float = Field(0.5, ge=0, le=1, description="Share of the old importance in the new.")
 
 
-class Mas(_Plugged):
+class Mas(AvalancheMethod):
     """Memory aware synapses: holds the weights to which the output is most sensitive."""
 
     Settings = MasSettings
 
-    def make_plugin(self, plugins: Any, sizes: Sizes) -> Any:
+    def make_plugin(self, plugins: Any, kind: Kind) -> Any:
         return plugins.MASPlugin(self.settings.strength, self.settings.alpha)
 
     def kept_tensors(self) -> Iterable[Tensor]:
@@ -74,15 +61,16 @@ class RwalkSettings(StrategySettings):
     interval: int = Field(10, gt=0, description="Steps between updates of the path scores.")
 
 
-class Rwalk(_Plugged):
+class Rwalk(AvalancheMethod):
     """Riemannian walk: a running Fisher, plus how much each weight's path lowered the loss."""
 
     Settings = RwalkSettings
 
-    def make_plugin(self, plugins: Any, sizes: Sizes) -> Any:
-        if sizes.first_steps < self.settings.interval:
+    def make_plugin(self, plugins: Any, kind: Kind) -> Any:
+        steps = kind.settings.epochs * math.ceil(len(kind.tasks[0].train) / kind.settings.batch_size)
+        if steps < self.settings.interval:
             raise UserError(
-                f"The first task has {sizes.first_steps} steps, so RWalk would never score a path and would "
+                f"The first task has {steps} steps, so RWalk would never score a path and would "
                 f"divide by zero. Set {PREFIX}rwalk.interval to at most that, or train for more steps."
             )
         return plugins.RWalkPlugin(self.settings.strength, self.settings.alpha, self.settings.interval)
@@ -96,17 +84,15 @@ class BufferSettings(StrategySettings):
     capacity: int = Field(200, gt=0, description="Examples in the buffer, over all tasks.")
 
 
-class Agem(_Plugged, StoringMethod):
+class Agem(StoringMethod):
     """Averaged GEM: projects a gradient that would raise the loss on stored examples."""
 
     Settings = BufferSettings
 
-    def make_plugin(self, plugins: Any, sizes: Sizes) -> Any:
-        if self.settings.capacity < sizes.tasks:
-            raise UserError(
-                f"A-GEM needs a row of each task: set {PREFIX}agem.capacity to {sizes.tasks} or more."
-            )
-        return plugins.AGEMPlugin(self.settings.capacity // sizes.tasks, max(sizes.batch, sizes.tasks))
+    def make_plugin(self, plugins: Any, kind: Kind) -> Any:
+        if self.settings.capacity < (tasks := len(kind.tasks)):
+            raise UserError(f"A-GEM needs a row of each task: set {PREFIX}agem.capacity to {tasks} or more.")
+        return plugins.AGEMPlugin(self.settings.capacity // tasks, max(kind.settings.batch_size, tasks))
 
     def kept_rows(self) -> Iterable[Sequence[Any]]:
         return _rows(*self.plugin.buffers)
@@ -123,12 +109,12 @@ class Derpp(StoringMethod):
     Settings = DerppSettings
     needs_all_logits = True  # Stored logits must keep their width.
 
-    def make_trainer(self, sizes: Sizes, **common: Any) -> Any:
+    def make_trainer(self, kind: Kind, **common: Any) -> Any:
         settings, der = self.settings, import_module("avalanche.training").DER
         return der(mem_size=settings.capacity, alpha=settings.alpha, beta=settings.beta, **common)
 
     def prepare(self) -> None:
-        # It silently replays nothing from a buffer that is smaller than its batch.
+        # Avalanche's DER silently replays nothing from a buffer that is smaller than its batch.
         stored = len(self.trainer.storage_policy.buffer)
         self.trainer.batch_size_mem = max(min(self.trainer.train_mb_size, stored), 1)
 
@@ -150,7 +136,7 @@ _REFUSED = {
 
 
 def standard_name(wanted: str) -> str:
-    """Of `avalanche:LwF`, `avalanche:A-GEM` and the like."""
+    """The key in `METHODS` for a spelling such as `avalanche:LwF` or `avalanche:A-GEM`."""
     name = re.sub(r"[-_ ]", "", wanted.lower().removeprefix(PREFIX))
     name = _SPELLINGS.get(name, name)
     if name in _REFUSED:

@@ -15,18 +15,18 @@ from clbench.workflows.avalanche.datasets import inputs_of
 
 
 class Logits(nn.Module):
-    """Maps x to logits. It holds the model alone, because LwF copies it."""
+    """Maps x to logits. It refers to the model and nothing else of the run, because LwF copies it."""
 
     def __init__(self, model: Model, bf16: bool, later_classes: Iterable[int]) -> None:
-        """`later_classes` are the new classes of each later task, for a method that needs them at once."""
+        """`later_classes` counts each later task's classes, which get placeholder layers until then."""
         super().__init__()
         self.model = model
         self.later = nn.ModuleList(nn.Linear(model.width, classes) for classes in later_classes if classes)
         self._layers = len([*model.head.children(), *self.later])
         self._bf16 = bf16
 
-    def hand_over(self) -> None:
-        """Once the head has grown, its new layer takes the place of the one that stood in for it."""
+    def transfer_placeholder(self) -> None:
+        """Once the head has grown, moves the next placeholder's trained weights into its new layer."""
         head = list(self.model.head.children())
         if self.later and len(head) + len(self.later) > self._layers:
             head[-1].load_state_dict(self.later.pop(0).state_dict())
@@ -38,7 +38,7 @@ class Logits(nn.Module):
             return torch.cat([output.logits, *(layer(output.features) for layer in self.later)], 1).float()
 
 
-class SharedRules(SupervisedPlugin):
+class StepPlugin(SupervisedPlugin):
     """Applies clbench's schedule and clipping to Avalanche's steps, and records them."""
 
     def __init__(self, settings: RunSettings) -> None:

@@ -2,9 +2,8 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from clbench.kinds import kind_class
 from clbench.protocol.errors import UserError
@@ -20,8 +19,7 @@ from clbench.workflows.plan.registry import find
 _AFTER_A_CRASH = "Mend that first. `clbench run` with this strategy shows the traceback of a crash."
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     check: str
     status: Literal["passed", "FAILED", "skipped"]
     detail: str
@@ -40,21 +38,19 @@ def check_strategy(
     if not kinds:
         served = "; ".join(f"'{part.name}' serves {part.cls.traits.kinds}" for part in found)
         raise UserError(f"There is no kind of task to check on, among {tuple(KINDS)}: {served}.")
+    kind_settings = {key for kind in KINDS.values() for key in kind.own_settings}
     findings = {}
     for kind in kinds:
+        of_other_kinds = kind_settings.difference(KINDS[kind].own_settings)
+        own = {key: value for key, value in given.items() if key not in of_other_kinds}
         with tempfile.TemporaryDirectory(prefix="clbench-check-") as folder:
-            toy = Toy(kind_class(kind), Path(folder))
-            of_others = {key for other in KINDS.values() for key in other.own_settings} - {
-                *KINDS[kind].own_settings
-            }
-            own = {key: value for key, value in given.items() if key not in of_others}
-            findings[kind] = list(_findings(Subject(found, toy, own)))
+            findings[kind] = list(_findings(Subject(found, Toy(kind_class(kind), Path(folder)), own)))
     return findings
 
 
 def _findings(subject: Subject) -> Iterator[Finding]:
     try:
-        tasks = subject.first.trial.result.tasks
+        tasks = subject.first.result.tasks
     except Crash as crash:
         yield Finding("run", "FAILED", str(crash), _AFTER_A_CRASH)
         yield from (Finding(check.name, "skipped", "it does not run") for check in CHECKS)

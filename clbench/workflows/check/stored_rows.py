@@ -16,7 +16,7 @@ from clbench.workflows.check.toys import ToyRow, rows_in
 
 def training_rows_held(root: object) -> set[ToyRow]:
     rows: set[ToyRow] = set()
-    visited: dict[int, object] = {}  # Keeps them alive, so that no id is used twice.
+    visited: dict[int, object] = {}  # Holds each object, so that Python cannot reuse its id.
     pending = [root]
     while pending:
         if id(value := pending.pop()) in visited:
@@ -47,7 +47,7 @@ def class_attributes(cls: type) -> dict[str, Any]:
 
 
 def _contents(value: Any) -> list[Any]:
-    # A `ctx` leads to all of the harness, but offers only what the traits declare.
+    # A `ctx` refers to all of a run's data, but hands out only what the traits declare, so it is skipped.
     if isinstance(value, Context | type) or inspect.ismodule(value) or inspect.isroutine(value):
         return []
     if isinstance(value, Mapping):
@@ -55,7 +55,7 @@ def _contents(value: Any) -> list[Any]:
     if isinstance(value, np.ndarray):
         return value.ravel().tolist()
     if not isinstance(value, nn.Module):
-        # A lazy view holds what it shows, not all that lies behind it.
+        # Of a lazy slice, count its items and not the whole data set that it refers to.
         with suppress(Exception):
             return list(value) if isinstance(value, Collection) else [value[i] for i in range(len(value))]
     slots = (getattr(value, name, None) for name in getattr(type(value), "__slots__", ()))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import transformers
@@ -17,10 +17,18 @@ from clbench.models.pretrained import quietly
 
 TASKS = ("task1", "task2", "task3")
 CLASSES = 6
-"""In each task: enough that a random head does not pass for a trained one."""
+"""Classes in each task: enough that a random head scores well below a trained one."""
 TRAIN_ROWS = 24
 GENERAL = len(TASKS)
-"""The task number of the probe's rows."""
+"""The task number of the general text, which is scored but is not a task."""
+FIXED_SETTINGS = {
+    "train_size": TRAIN_ROWS,
+    "eval_size": "all",
+    "eval_split": "test",
+    "max_length": 24,
+    "precision": "fp32",
+}
+"""The checks rely on these, so a user cannot change them."""
 
 _SPECIAL = ("<pad>", "<eos>", "<unk>")
 _TOPIC_WORDS = 8
@@ -38,7 +46,7 @@ class ToyRow(NamedTuple):
 
 
 def _rows(task: int, split: str, count: int) -> Iterator[ToyRow]:
-    """Each class has its own words. The other test split has other rows, with other and uneven labels."""
+    """Each class has its own words. `other` is a second test split, with different rows and skewed labels."""
     rng = random.Random(f"{task} {split}")
     for number in range(count):
         topic = task * CLASSES + number % CLASSES
@@ -66,6 +74,10 @@ def scored_texts(task: int) -> list[str]:
     return [row.text for row in ROWS if (row.task, row.split) == (task, "test")]
 
 
+MIXED_BATCH = [*scored_texts(0)[:7], scored_texts(1)[0], *scored_texts(2)[:2]]
+"""Mostly from one task, so that a strategy that votes over a batch gets the other rows wrong."""
+
+
 @dataclass(frozen=True)
 class Toy:
     """A model and a stream of one kind, in `folder`."""
@@ -73,26 +85,28 @@ class Toy:
     kind: type[Kind]
     folder: Path
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        """They replace a strategy's own defaults, which are meant for real models."""
-        return {
-            "lr": 0.01,
-            "epochs": self.kind.toy.epochs,
-            "batch_size": 8,
-            "micro_batch_size": 2 * TRAIN_ROWS,
-        }
-
     def model(self) -> Path:
-        if not (folder := self.folder / "model").exists():
-            _save_model(folder, self.kind)
+        if (folder := self.folder / "model").exists():
+            return folder
+        raw = Tokenizer(models.WordLevel(_IDS, unk_token="<unk>"))
+        raw.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+        tokenizer = transformers.PreTrainedTokenizerFast(
+            tokenizer_object=raw, pad_token="<pad>", bos_token="<eos>", eos_token="<eos>", unk_token="<unk>"
+        )
+        shape = {"hidden_size": 32, "num_attention_heads": 2, "max_position_embeddings": 256}
+        vocabulary = {"vocab_size": len(_IDS), "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 1}
+        word_topics = torch.tensor([*[-1] * len(_SPECIAL), *(n // _TOPIC_WORDS for n in range(len(_WORDS)))])
+        with torch.random.fork_rng([]), quietly():
+            torch.manual_seed(0)
+            self.kind.toy.model(shape | vocabulary, tokenizer, word_topics).save_pretrained(folder)
+            tokenizer.save_pretrained(folder)
         return folder
 
-    def stream(self, scored: str) -> Path:
-        """The stream whose test split is the rows of `scored`: `test` or `other`."""
-        stream = self.folder / scored
+    def stream(self, test_split: str) -> Path:
+        """Writes the stream, with the rows of `test` or of `other` as its test split."""
+        stream = self.folder / test_split
         names = (*TASKS, "general") if self.kind.description.scores_general_text else TASKS
-        for (task, name), split in product(enumerate(names), ("train", scored)):
+        for (task, name), split in product(enumerate(names), ("train", test_split)):
             file = stream / name / ("train.jsonl" if split == "train" else "test.jsonl")
             file.parent.mkdir(parents=True, exist_ok=True)
             rows = (self._columns(row) for row in ROWS if (row.task, row.split) == (task, split))
@@ -103,33 +117,3 @@ class Toy:
         title = " ".join(row.text.split()[-2:]) if row.task == 0 else ""
         cells = {"text": row.text, "label": row.label, "title": title}
         return {column: cell for column, cell in cells.items() if column in self.kind.description.columns}
-
-
-FIXED_SETTINGS = {
-    "train_size": TRAIN_ROWS,
-    "eval_size": "all",
-    "eval_split": "test",
-    "max_length": 24,
-    "precision": "fp32",
-}
-"""The checks rely on these."""
-
-
-def _save_model(folder: Path, kind: type[Kind]) -> None:
-    raw = Tokenizer(models.WordLevel(_IDS, unk_token="<unk>"))
-    raw.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    tokenizer = transformers.PreTrainedTokenizerFast(
-        tokenizer_object=raw, pad_token="<pad>", bos_token="<eos>", eos_token="<eos>", unk_token="<unk>"
-    )
-    shape = {
-        "vocab_size": len(_IDS),
-        "hidden_size": 32,
-        "num_attention_heads": 2,
-        "max_position_embeddings": 256,
-    }
-    shape |= {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 1}
-    word_topics = torch.tensor([*[-1] * len(_SPECIAL), *(n // _TOPIC_WORDS for n in range(len(_WORDS)))])
-    with torch.random.fork_rng([]), quietly():
-        torch.manual_seed(0)
-        kind.toy.model(shape, tokenizer, word_topics).save_pretrained(folder)
-        tokenizer.save_pretrained(folder)

@@ -1,4 +1,4 @@
-"""One real run with the strategy watched. Only this module of `check` knows how the harness calls it."""
+"""One real run on a toy stream, which records what the strategy does in its hooks."""
 
 import inspect
 import tempfile
@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -15,16 +15,19 @@ from torch import Tensor, nn
 from clbench.data.examples import Example, TaskInfo
 from clbench.models.model import Model
 from clbench.protocol.errors import UserError, first_line
-from clbench.results.schema import Result
 from clbench.strategy.base import Phase, Strategy
 from clbench.strategy.combination import overrides
 from clbench.strategy.context import Context
 from clbench.training.foreign import ForeignLoop
-from clbench.workflows.check.toys import TASKS, Toy, ToyRow, rows_in
+from clbench.workflows.check.stored_rows import class_attributes
+from clbench.workflows.check.toys import FIXED_SETTINGS, MIXED_BATCH, TASKS, TRAIN_ROWS, Toy, ToyRow, rows_in
 from clbench.workflows.plan.registry import StrategyClass
 from clbench.workflows.run.api import run
 
 State = dict[str, bytes]
+StopAt = Literal["after first task", "inside last task", "before last scoring"]
+_SETTINGS = {"lr": 0.01, "batch_size": 8, "micro_batch_size": 2 * TRAIN_ROWS}
+"""They replace a strategy's own defaults, which are meant for real models."""
 
 
 class Crash(Exception):
@@ -36,65 +39,63 @@ class _Stop(BaseException):
 
 
 class Trial:
-    """What was seen of one run. The model and the strategies are as the run left them."""
+    """Runs the strategy, and keeps the model and the parts as the run left them."""
 
     model: Model
-    result: Result
 
-    def __init__(self, found: Sequence[StrategyClass], toy: Toy) -> None:
+    def __init__(
+        self,
+        found: Sequence[StrategyClass],
+        toy: Toy,
+        settings: Mapping[str, Any],
+        test_split: str = "test",
+        out: Path | None = None,
+        stop: StopAt | None = None,
+    ) -> None:
+        self._found, self._toy, self._stop = found, toy, stop
         self.parts: dict[str, Strategy] = {}
-        self.trained: list[State] = []
-        """After each task's training."""
-        self.scored: list[State] = []
-        """After the scoring that followed."""
-        self.read: dict[int, set[ToyRow]] = defaultdict(set)
+        self.after_training: list[State] = []
+        self.after_scoring: list[State] = []
+        self.rows_read: dict[int, set[ToyRow]] = defaultdict(set)
         """The rows that went into the model while each task was trained."""
-        self.frozen: dict[tuple[int, str], bool] = {}
+        self.stayed_frozen: dict[tuple[int, str], bool] = {}
         """For each task and each weight that it left out of training, whether the weight stayed the same."""
         self.sizes: list[int] = []
-        """The parameters beside the head, after each task."""
-        self.penalties: dict[str, bool] = {}
-        """For each part whose penalty was called, whether it ever had a gradient."""
-        self._found = found
-        self._toy = toy
+        """The number of parameters outside the head, after each task."""
+        self.penalties_with_gradient: set[str] = set()
         self._task = -1
-        self._unfinished = 0  # The parts that have yet to end the task; none during scoring.
-        self._stop_before: int | None = None
-        self._chosen: set[nn.Parameter] | None = None  # The weights in this task's phases; None for all.
+        self._parts_training = 0  # Those that have yet to end the task; none during scoring.
+        self._trainable: set[nn.Parameter] | None = None  # The weights in this task's phases; None for all.
+
+        before = self._class_state()
+        settings = {**_SETTINGS, "epochs": toy.kind.toy.epochs, **settings, **FIXED_SETTINGS}
+        self._run(toy.stream(test_split), settings, out or Path(tempfile.mkdtemp(dir=toy.folder)))
+        if stop in (None, "before last scoring"):
+            self.predictions = self.predict(MIXED_BATCH)  # Now, because a check may disturb the strategy.
+        self.changed_on_class = [name for name, now in self._class_state().items() if now != before.get(name)]
 
     @property
-    def foreign(self) -> bool:
+    def has_foreign_loop(self) -> bool:
         return any(issubclass(part.cls, ForeignLoop) for part in self._found)
 
-    def run(
-        self,
-        settings: Mapping[str, Any],
-        scored: str = "test",
-        out: Path | None = None,
-        stop_before: int | None = None,
-        inside_task: bool = False,
-    ) -> "Trial":
-        """Stops before the task `stop_before`; if that is one past the last, before the last scoring.
-
-        With `inside_task` it saves after every step, and stops a few steps into the last task.
-        """
-        self._stop_before, self._inside_task = stop_before, inside_task
-        options: dict[str, Any] = {"checkpoint_minutes": 0} if inside_task else {}
+    def _run(self, stream: Path, settings: Mapping[str, Any], out: Path) -> None:
+        options: dict[str, Any] = {"checkpoint_minutes": 0} if self._stop == "inside last task" else {}
         watched: Any = [replace(part, cls=self._watched(part)) for part in self._found]
-        stream, model = self._toy.stream(scored), self._toy.model()
-        out = out or Path(tempfile.mkdtemp(dir=self._toy.folder))
+        model = self._toy.model()
         try:
             self.result = run(watched, stream, model=model, settings=settings, out=out, quiet=True, **options)
-            self.scored.append(self.state())
+            self.after_scoring.append(self.state())
         except _Stop:
             pass
         except Exception as error:
             if isinstance(error, UserError) and self._task < 0:
                 raise  # The request was refused before any training.
-            doing = "training" if self._unfinished else "scoring or saving after"
+            doing = "training" if self._parts_training else "scoring or saving after"
             when = f"while {doing} {TASKS[self._task]}" if self._task >= 0 else "before training"
             raise self._crash(error, when) from error
-        return self
+
+    def _class_state(self) -> dict[str, str]:
+        return {name: repr(value) for p in self._found for name, value in class_attributes(p.cls).items()}
 
     def state(self) -> State:
         """What a checkpoint would hold."""
@@ -133,7 +134,7 @@ class Trial:
         return {w: f"{owner}.{name}" for owner, module in modules for name, w in module.named_parameters()}
 
     def _watched(self, found: StrategyClass) -> type[Strategy]:
-        """A subclass that tells this trial what happens, and overrides no hook that has to have one owner."""
+        """A subclass whose hooks report to this trial."""
         cls: Any = found.cls
 
         def start(part: Strategy, settings: Any = None) -> None:
@@ -146,56 +147,58 @@ class Trial:
             cls.grow(part, model, task)
 
         def phases(*arguments: Any) -> Iterator[Phase]:
-            self._chosen = set()
+            self._trainable = set()
             for phase in cls.phases(*arguments):
                 weights = list(phase.parameters)
-                self._chosen.update(weights)
+                self._trainable.update(weights)
                 yield replace(phase, parameters=weights)
 
         def batch(part: Strategy, rows: list[Example], ctx: Context) -> list[Example]:
-            if self._inside_task and (ctx.task.index, ctx.step) == (len(TASKS) - 1, 2):
+            if self._stop == "inside last task" and (ctx.task.index, ctx.step) == (len(TASKS) - 1, 2):
                 raise _Stop
             return cls.batch(part, rows, ctx)
 
         def penalty(*arguments: Any) -> Any:
             value = cls.penalty(*arguments)
-            self.penalties[found.name] = self.penalties.get(found.name) or self._has_gradient(value)
+            if found.name not in self.penalties_with_gradient and self._has_gradient(value):
+                self.penalties_with_gradient.add(found.name)
             return value
 
         last = "train_task" if issubclass(cls, ForeignLoop) else "end_task"
 
         def end(*arguments: Any) -> Any:
             value = getattr(cls, last)(*arguments)
-            self._unfinished -= 1
-            if not self._unfinished:
+            self._parts_training -= 1
+            if not self._parts_training:
                 self._end()
             return value
 
+        # Only where the strategy has them: the harness treats a part that overrides one differently.
         optional: dict[str, Callable[..., Any]] = {"phases": phases, "penalty": penalty}
         hooks = {name: hook for name, hook in optional.items() if overrides(cls, name)}
         members = {"__module__": cls.__module__, "__init__": start, "grow": grow, "batch": batch, last: end}
         return type(cls.__name__, (cls,), members | hooks)
 
     def _begin(self, model: Model, task: int) -> None:
-        if task == self._stop_before:
+        if self._stop == "after first task" and task == 1:
             raise _Stop
         if self._task < 0:
             self.model = model
-            # A lambda, because copying the model would copy a bound method's object, and lose its notes.
-            model.backbone.get_input_embeddings().register_forward_pre_hook(lambda _, ids: self._note(ids[0]))
-        if self.trained:
+            # Not a bound method: a deep copy of the model would then report to a copy of this trial.
+            model.backbone.get_input_embeddings().register_forward_pre_hook(lambda _, x: self._record(x[0]))
+        if self.after_training:
             # The harness has already added the new task's classes to the head.
-            state, before = self.state(), self.trained[-1]
-            self.scored.append(
+            state, before = self.state(), self.after_training[-1]
+            self.after_scoring.append(
                 {k: v for k, v in state.items() if k in before or not k.startswith("model.head.")}
             )
-        self._task, self._unfinished = task, len(self.parts)
+        self._task, self._parts_training = task, len(self.parts)
         self._before = {weight: _content(weight) for weight in self._weights()}
-        self._chosen = None
+        self._trainable = None
 
-    def _note(self, token_ids: Tensor) -> None:
-        if self._unfinished:
-            self.read[self._task] |= rows_in(token_ids.flatten().tolist())
+    def _record(self, token_ids: Tensor) -> None:
+        if self._parts_training:
+            self.rows_read[self._task] |= rows_in(token_ids.flatten().tolist())
 
     def _has_gradient(self, value: Any) -> bool:
         if not (isinstance(value, Tensor) and value.requires_grad):
@@ -206,17 +209,17 @@ class Trial:
 
     def _end(self) -> None:
         weights = self._weights()
-        self.trained.append(self.state())
+        self.after_training.append(self.state())
         self.sizes.append(sum(weight.numel() for weight in weights.keys() - {*self.model.head.parameters()}))
-        if self._chosen:
-            # As in the cost, a weight that a hook unfroze for its own optimiser counts as trained.
-            frozen = {weight for weight in weights.keys() - self._chosen if not weight.requires_grad}
+        if self._trainable:
+            # A weight that a hook unfroze for its own optimiser counts as trained, as in a run's cost.
+            frozen = {weight for weight in weights.keys() - self._trainable if not weight.requires_grad}
         else:
-            frozen = set() if self._chosen is None else {*self.model.backbone.parameters()}
+            frozen = set() if self._trainable is None else {*self.model.backbone.parameters()}
         for weight, before in self._before.items():
             if weight in frozen:
-                self.frozen[self._task, weights[weight]] = _content(weight) == before
-        if self._task + 1 == self._stop_before == len(TASKS):
+                self.stayed_frozen[self._task, weights[weight]] = _content(weight) == before
+        if self._stop == "before last scoring" and self._task == len(TASKS) - 1:
             raise _Stop
 
     def _crash(self, error: Exception, when: str) -> Crash:

@@ -1,7 +1,6 @@
 """An exported classifier: a plain backbone, with its head and any experts or router beside it."""
 
 from collections.abc import Iterable, Mapping
-from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,6 +24,8 @@ _WEIGHTS_FILE = "classifier.safetensors"
 
 
 class Card(BaseModel):
+    """The contents of `classifier.json`."""
+
     model_config = ConfigDict(serialize_by_alias=True)
 
     schema_version: Literal[1] = Field(default=1, alias="schema")
@@ -85,25 +86,22 @@ def save_classifier(learner: Learner, card: Card, plain: Mapping[str, Tensor], f
 def load_learner(
     folder: Path, own: OwnStrategies, device: torch.device
 ) -> tuple[Learner, Classification, Card]:
+    card_file = folder / CARD_FILE
     try:
-        card = Card.model_validate_json((folder / CARD_FILE).read_bytes())
+        card = Card.model_validate_json(card_file.read_bytes())
     except OSError as error:
         raise UserError(f"{folder} holds no classifier. `clbench export RUN DIR` writes one.") from error
     except ValidationError as error:
-        raise UserError(
-            f"{folder / CARD_FILE} is damaged, or from a newer clbench: {explain(error)}."
-        ) from error
+        raise UserError(f"{card_file} is damaged, or from a newer clbench: {explain(error)}.") from error
     kind = Classification(Classification.open_model(str(folder.absolute())), plain_settings(card.settings))
     kind.load_weights()
     loaded = set(kind.model.backbone.parameters())
-    learner = grown_learner(
-        kind, stored_strategies(card.strategy_settings, card.code, own), card.tasks, device
-    )
-    in_place = [(name, weight.detach()) for name, weight in learner.named_parameters() if weight in loaded]
+    parts = stored_strategies(card.strategy_settings, card.code, own)
+    learner = grown_learner(kind, parts, card.tasks, device)
+    tensors = {name: weight.detach() for name, weight in learner.named_parameters() if weight in loaded}
     try:
-        restore_state(
-            learner, chain(in_place, load_file(folder / _WEIGHTS_FILE).items()), card.extra_state, device
-        )
+        tensors |= load_file(folder / _WEIGHTS_FILE)
+        restore_state(learner, tensors.items(), card.extra_state, device)
     except (OSError, ValueError, KeyError, AttributeError, RuntimeError, SafetensorError) as error:
         raise UserError(f"{folder / _WEIGHTS_FILE} is damaged: {first_line(error)}.") from error
     return learner, kind, card

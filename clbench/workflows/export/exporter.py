@@ -1,22 +1,24 @@
-"""Writes a run's model, loads it again, and keeps it only if it answers as the run's did."""
+"""Writes a run's model, loads it again, and keeps the export only if both give the same logits."""
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import torch
+from peft.tuners.tuners_utils import BaseTunerLayer
 from safetensors import SafetensorError
 from torch import Tensor
 
 from clbench.kinds import kind_class
 from clbench.models.causal import open_causal_model
-from clbench.models.model import Inputs
+from clbench.models.model import Inputs, Model
+from clbench.models.pretrained import GENERATION_FILE, quietly
 from clbench.protocol.errors import UserError, first_line
 from clbench.results.classification import ClassificationResult
 from clbench.strategy.base import Strategy
 from clbench.strategy.combination import Combination, overrides
 from clbench.training.learner import Learner
 from clbench.workflows.export.classifier import Card, load_learner, save_classifier
-from clbench.workflows.export.plain import merge_adapters, save_plain
 from clbench.workflows.export.restore import OwnStrategies, grown_learner, plain_settings, stored_strategies
 from clbench.workflows.run.continuing import kept_run
 
@@ -46,7 +48,7 @@ def export(run: Path, target: Path, own: OwnStrategies = ()) -> bool:
 
 
 def _write(run: Path, folder: Path, own: OwnStrategies) -> tuple[bool, Inputs, Tensor]:
-    """Returns also some inputs, and the logits that the run's model gives them."""
+    """Returns whether it is a classifier, some inputs, and the logits that the run's model gives them."""
     result, checkpoint = kept_run(run)
     state, kind_type = checkpoint.read(), kind_class(result.kind)
     code = dict(zip(sorted(result.strategy_settings), state.code, strict=True))
@@ -54,43 +56,61 @@ def _write(run: Path, folder: Path, own: OwnStrategies) -> tuple[bool, Inputs, T
     pretrained = kind_type.open_model(str(checkpoint.model_folder.absolute()))
     kind = kind_type(pretrained, plain_settings(result.settings), device="cpu")
     backbone = kind.model.backbone
-    ungrown = backbone.state_dict()  # Shares its memory with the weights that are restored next.
+    original_layers = backbone.state_dict()  # These tensors are views, so restoring the run fills them in.
     learner = grown_learner(kind, parts, state.tasks, _CPU)
     checkpoint.restore(learner, state)
     tokens = torch.randint(len(pretrained.tokenizer), (2, 4), generator=torch.Generator().manual_seed(0))
     inputs = Inputs(tokens, torch.ones_like(tokens))
     expected = _logits(learner, inputs)
 
-    is_classifier = isinstance(result, ClassificationResult)
-    routed = is_classifier and (
-        learner.strategy.defines_prediction or any(True for _ in learner.strategy.parameters())
+    if not isinstance(result, ClassificationResult):
+        _merge_adapters(backbone)
+        _save_plain(kind.model, folder, backbone.state_dict())
+        return False, inputs, expected
+
+    # Parts that only served training are left out, and with them any stored examples.
+    if learner.strategy.defines_prediction or list(learner.strategy.parameters()):
+        parts = {name: part for name, part in parts.items() if _shapes_predictions(part)}
+        plain = original_layers
+    else:
+        _merge_adapters(backbone)
+        parts, plain = {}, backbone.state_dict()
+    _save_plain(kind.model, folder, dict(plain))
+    learner.strategy = Combination(parts or {"": Strategy()})
+    card = Card(
+        classes=result.classes,
+        tasks=state.tasks,
+        settings=result.settings,
+        strategy_settings={name: result.strategy_settings[name] for name in parts},
+        code={name: code[name] for name in parts},
     )
-    if not routed:
-        merge_adapters(backbone)
-    plain = ungrown if routed else backbone.state_dict()
-    save_plain(kind.model, folder, dict(plain))
-    if isinstance(result, ClassificationResult):
-        # What only served training stays behind, and with it any stored examples.
-        needed = {name: part for name, part in parts.items() if routed and _shapes_predictions(part)}
-        learner.strategy = Combination(needed or {"": Strategy()})
-        settings = {name: result.strategy_settings[name] for name in needed}
-        card = Card(
-            classes=result.classes,
-            tasks=state.tasks,
-            settings=result.settings,
-            strategy_settings=settings,
-            code={name: code[name] for name in needed},
-        )
-        save_classifier(learner, card, plain, folder)
-    return is_classifier, inputs, expected
+    save_classifier(learner, card, plain, folder)
+    return True, inputs, expected
 
 
 def _shapes_predictions(part: Strategy) -> bool:
-    return (
-        overrides(type(part), "forward")
-        or overrides(type(part), "grow")
-        or any(True for _ in part.parameters())
-    )
+    return overrides(type(part), "forward") or overrides(type(part), "grow") or bool(list(part.parameters()))
+
+
+def _merge_adapters(backbone: Any) -> None:
+    """Adds every active adapter into the layer that it wraps, and takes the wrapper away."""
+    for name, module in list(backbone.named_modules()):
+        if isinstance(module, BaseTunerLayer):
+            module.merge()
+            backbone.set_submodule(name, module.get_base_layer())
+
+
+def _save_plain(model: Model, folder: Path, weights: dict[str, Tensor]) -> None:
+    """Writes a backbone that transformers loads by itself."""
+    backbone = model.backbone
+    if backbone.can_generate():
+        # `save_pretrained` refuses some generation settings that models ship with, so they go in afterwards.
+        shipped, backbone.generation_config = backbone.generation_config, type(backbone.generation_config)()
+    with quietly():
+        backbone.save_pretrained(folder, state_dict=weights)
+        model.tokenizer.save_pretrained(folder)
+    if backbone.can_generate():
+        shipped.to_json_file(folder / GENERATION_FILE)
 
 
 @torch.no_grad()

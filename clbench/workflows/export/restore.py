@@ -41,7 +41,7 @@ def stored_strategies(
         if name in given and code.get(name, "") != found.code.key:
             raise UserError(f"The code of '{name}' has changed since it was trained. Give it as it was then.")
         cls = found.cls
-        # Only what was changed, because a setting may refuse to be given where it has no effect.
+        # Defaults are left out: some strategies refuse a setting that has no effect with their others.
         defaults = cls.Settings.model_construct().model_dump(mode="json")
         changed = {
             key: value for key, value in values.items() if key not in defaults or value != defaults[key]

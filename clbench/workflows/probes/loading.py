@@ -37,23 +37,21 @@ def load_probes(names: Sequence[str], rows: int | None, data_dirs: Sequence[Path
         if name.lower() not in known:
             hint = nearest(name, [*manager.all_tasks, "paper"])
             raise UserError(f"Unknown probe '{name}'.{hint} `lm-eval ls tasks` lists them.")
-    probes = []
+    probes, origin = [], "data-dir" if data_dirs else "hub"
     for name in dict.fromkeys(known.get(name) or known[name.lower()] for name in wanted):
         with isolated(f"Cannot load the probe '{name}'"):
-            probes.append(
-                Probe(name, _load(manager, name, data_dirs), rows, "data-dir" if data_dirs else "hub")
-            )
+            probes.append(Probe(name, _load(manager, name, data_dirs), rows, origin))
     return probes
 
 
 def question_probe(task: str, questions: Sequence[Question], rows: int | None) -> Probe:
-    """Asked as ARC is: the likeliest answer wins, so a model need not know what a letter stands for."""
+    """Scored like ARC, by the likeliest answer text, so a model need not know how to answer with a letter."""
     import datasets
     from lm_eval.api.task import ConfigurableTask
 
     name = f"{task} questions"
     data = datasets.Dataset.from_list([question._asdict() for question in questions])
-    # Functions, where templates would read a question's text as code.
+    # Functions and not Jinja templates, which would evaluate `{{ }}` in a question's text.
     config = {
         "task": name,
         "custom_dataset": lambda **_: datasets.DatasetDict(test=data),
@@ -96,7 +94,7 @@ def _load(manager: Any, name: str, data_dirs: Sequence[Path]) -> Any:
 
 
 def _from_folders(data_dirs: Sequence[Path], config_source: str, **options: Any) -> Any:
-    """A task's data. lm-eval tells its loader only which file describes the task."""
+    """A task's data from local folders. lm-eval passes only `config_source`, the task's YAML file."""
     import datasets
     from lm_eval.tasks._yaml_loader import load_yaml
 

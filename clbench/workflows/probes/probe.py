@@ -31,11 +31,12 @@ class Probe:
         self._loaded = loaded
         self._rows = rows
         content = hashlib.sha256(name.encode())
-        for task_name, task in self._tasks().items():
+        for task_name, task in loaded["tasks"].items():
             if getattr(task, "UNSAFE_CODE", False):
                 raise UserError(
                     f"The probe '{task_name}' runs code that the model writes; clbench never does."
                 )
+            task.set_fewshot_seed(_SEED)
             task.build_all_requests(limit=rows)
             content.update(repr([(request.args, request.doc) for request in task.instances]).encode())
         self.fingerprint = content.hexdigest()
@@ -46,10 +47,11 @@ class Probe:
         from lm_eval.models.huggingface import HFLM
 
         with isolated(f"Cannot score the probe '{self.name}'"):
-            self._tasks()
+            for task in self._loaded["tasks"].values():
+                task.set_fewshot_seed(_SEED)  # Every scoring draws the same few-shot examples.
             wrapped = HFLM(
                 model.backbone,
-                tokenizer=copy.deepcopy(model.tokenizer),  # It gets a pad token.
+                tokenizer=copy.deepcopy(model.tokenizer),  # A copy, because lm-eval adds a pad token.
                 backend="causal",
                 batch_size=batch_size,
                 max_length=model.max_positions,
@@ -66,12 +68,6 @@ class Probe:
             raise UserError(f"The probe '{self.name}' gave no finite score.")
         return {task: {"rows": rows[task], "metrics": metrics} for task, metrics in by_task.items()}
 
-    def _tasks(self) -> dict[str, Any]:
-        """The tasks, set to draw the same few-shot examples as every other time."""
-        for task in self._loaded["tasks"].values():
-            task.set_fewshot_seed(_SEED)
-        return self._loaded["tasks"]
-
 
 def _metrics(result: dict[str, Any], samples: list[list[dict[str, Any]]]) -> dict[str, Any]:
     """lm-eval names a figure `metric,filter` and its error `metric_stderr,filter`. `samples` is by task."""
@@ -85,8 +81,8 @@ def _metrics(result: dict[str, Any], samples: list[list[dict[str, Any]]]) -> dic
             if all(by_task) and all(_finite(row) for task in by_task for row in task):
                 rows = np.concatenate([np.array(task, float) for task in by_task]).tolist()
                 sizes = list(map(len, by_task)) if len(by_task) > 1 else None
-                whole = metric.model_copy(update={"per_row": rows, "task_rows": sizes})
-                metric = whole if whole.follows_from(rows) else metric
+                with_rows = metric.model_copy(update={"per_row": rows, "task_rows": sizes})
+                metric = with_rows if with_rows.follows_from(rows) else metric
             metrics[key.removesuffix(",none")] = metric.model_dump()
     return metrics
 
@@ -114,7 +110,7 @@ def isolated(failure: str) -> Iterator[None]:
             yield
     except (UserError, torch.OutOfMemoryError):
         raise
-    except Exception as error:  # Thousands of tasks, each with code of its own.
+    except Exception as error:  # lm-eval's tasks have code of their own, which can raise anything.
         raise UserError(f"{failure}: {type(error).__name__}: {first_line(error)}") from error
     finally:
         logging.disable(logged)

@@ -7,8 +7,7 @@ from typing import Any
 
 from clbench.protocol.request import make_request
 from clbench.strategy.base import Strategy
-from clbench.workflows.avalanche.base import CLASSIFICATION
-from clbench.workflows.avalanche.library import require_avalanche
+from clbench.workflows.avalanche.base import CLASSIFICATION, require_avalanche
 from clbench.workflows.plan.planner import make_plan
 
 
@@ -33,14 +32,14 @@ def avalanche_benchmark(
     mask and the token types. The benchmark's `class_names` and `n_classes` describe y.
     """
     require_avalanche()
-    from clbench.workflows.avalanche.datasets import benchmark_of, encoding_of
+    from clbench.workflows.avalanche.datasets import benchmark_of
 
     plan = make_plan(make_request(Avalanche, stream, model, tasks, (), data_dir, settings, preset))
     for note in plan.notes:
         warnings.warn(note, stacklevel=2)
     kind = plan.kind
     streams = {"train": [task.train for task in kind.tasks], "test": [task.eval for task in kind.tasks]}
-    benchmark = benchmark_of(streams, encoding_of(kind))
+    benchmark = benchmark_of(streams, kind)
     untrained = any(not example.classes for task in kind.tasks for example in task.eval)
     benchmark.class_names = [*kind.describe()["classes"], *["(never trained)"] * untrained]
     benchmark.n_classes = len(benchmark.class_names)
