@@ -35,7 +35,7 @@ def trainer_rows(kind, strategy: str) -> list[dict]:
 
     examples = kind.tasks[0].train
     if kind.description.name == "classification":
-        return [{"input_ids": example.tokens, "labels": example.classes[0]} for example in examples]
+        return [{"input_ids": list(example.tokens), "labels": example.classes[0]} for example in examples]
     if strategy == "cacpt":
         examples = CaCpt(CaCptSettings(materialize=True)).examples(examples, None)
     rows = []
