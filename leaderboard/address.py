@@ -10,11 +10,11 @@ _LAST_SEEN, _IS_NEW, _CHOSEN = "address.last_seen", "address.is_new", "address.c
 
 
 @contextmanager
-def kept_in_step() -> Iterator[None]:
-    """Around a page. The address is written once, because each write is an entry in the browser's history."""
+def synced() -> Iterator[None]:
+    """Wraps a page. The address is written once, because each write is an entry in the browser's history."""
     state = st.session_state
     current = {key: st.query_params.get_all(key) for key in st.query_params}
-    # Streamlit empties the address on the way to another page, where the choices should stand.
+    # Streamlit empties the address on the way to another page, but the choices should be kept.
     state[_IS_NEW] = bool(current) and current != state.get(_LAST_SEEN)
     state[_LAST_SEEN], state[_CHOSEN] = current, {}
     yield
@@ -24,7 +24,7 @@ def kept_in_step() -> Iterator[None]:
 
 
 def asked(key: str) -> list[str] | None:
-    """What the address says of a choice, if the visitor has just come by it."""
+    """The address's values for a choice, or None if the address has not changed since the page wrote it."""
     return st.query_params.get_all(key) if st.session_state[_IS_NEW] else None
 
 
@@ -34,5 +34,5 @@ def record(key: str, values: Sequence[str]) -> None:
 
 
 def link() -> str:
-    """To this page, with the choices recorded so far."""
+    """The URL of this page, with the choices recorded so far."""
     return f"{st.context.url or ''}?{urlencode(st.session_state[_CHOSEN], doseq=True)}"

@@ -45,9 +45,10 @@ def _show(page: str, contents: Contents) -> None:
             more = ["`clbench verify` names the rest."] * (len(problems) > _MOST_PROBLEMS_LISTED)
             st.text("\n".join(problems[:_MOST_PROBLEMS_LISTED] + more))
     if contents.boards or page == "papers":
-        # Only now, because the first board need not wait for the charting library.
+        # Imported late, so that the first page need not wait for the charting library.
         screen = import_module(f".screens.{page}", __package__)
-        with address.kept_in_step():
+        st.header("clbench leaderboard" if page == "boards" else _PAGES[page], anchor=False)
+        with address.synced():
             screen.show(contents)
     if not contents.has_own_runs and page != "papers" and (page == "boards" or not contents.boards):
         with st.container(border=True):

@@ -26,7 +26,7 @@ class _Part(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Contest(_Part):
+class Comparison(_Part):
     """A row against the best of some others."""
 
     board: str
@@ -34,16 +34,13 @@ class Contest(_Part):
     against: list[str]
     measure: Literal["score", "general", "domains"] = "score"
     expect: Finding
-    """What the verdict rests on. A test holds it to the results, so that it cannot go stale."""
+    """The finding that the verdict rests on. A test checks it against the shipped results."""
 
-    def _played(self, boards: Boards) -> tuple[BoardRow, BoardRow, Estimate]:
+    def _compare(self, boards: Boards) -> tuple[BoardRow, BoardRow, Estimate]:
         board = boards[self.board]
         view, tasks, general = board.views[0], board.run.tasks, board.run.general
-        rows = {row.name: row for row in board.rows}
-        row = rows[self.row]
-        rival = min(
-            map(rows.__getitem__, self.against), key=[place.row for place in board.standings(view)].index
-        )
+        rows = {place.row.name: place.row for place in board.standings(view)}
+        row, rival = rows[self.row], min((rows[name] for name in self.against), key=list(rows.values()).index)
         shares = {
             "score": board.shares(view),
             "general": dict.fromkeys(general, 1 / max(len(general), 1)),
@@ -52,13 +49,13 @@ class Contest(_Part):
         return row, rival, board.difference(row, rival, view, shares[self.measure])
 
     def finding(self, boards: Boards) -> Finding:
-        *_, gap = self._played(boards)
+        *_, gap = self._compare(boards)
         if not gap.excludes_zero:
             return "no different"
         return "better" if gap.mean * boards[self.board].views[0].score.sign > 0 else "worse"
 
-    def told(self, boards: Boards) -> str:
-        row, rival, gap = self._played(boards)
+    def describe(self, boards: Boards) -> str:
+        row, rival, gap = self._compare(boards)
         view = boards[self.board].views[0]
         shown = {"score": view.score, "general": view.forgetting, "domains": view.learning}[self.measure]
         ours, theirs = (
@@ -78,7 +75,7 @@ class Figures(_Part):
     boards: list[str]
     row: str
 
-    def told(self, boards: Boards) -> str:
+    def describe(self, boards: Boards) -> str:
         lines = []
         for name in self.boards:
             view, row = boards[name].views[0], {row.name: row for row in boards[name].rows}[self.row]
@@ -92,7 +89,7 @@ class Positions(_Part):
 
     positions_on: str
 
-    def told(self, boards: Boards) -> str:
+    def describe(self, boards: Boards) -> str:
         *_, general = load_result(boards[self.positions_on].entries[0].path).scores[0].values()
         losses = (f"{number(general.loss_by_position[at - 1])} at token {at}" for at in _POSITIONS)
         return f"**{self.positions_on}**: the base model's loss on general text is {', '.join(losses)}."
@@ -101,9 +98,9 @@ class Positions(_Part):
 class Claim(_Part):
     claim: str
     reported: str
-    evidence: list[Contest | Figures | Positions] = []
+    evidence: list[Comparison | Figures | Positions] = []
     measured: str = ""
-    """What no shipped result holds, with where it comes from."""
+    """A measurement that is in no shipped result, with its source."""
     differs: str = ""
     verdict: Verdict
     because: str = ""
@@ -112,7 +109,7 @@ class Claim(_Part):
         lines = []
         for evidence in self.evidence:
             try:
-                lines.append(evidence.told(boards))
+                lines.append(evidence.describe(boards))
             except KeyError as missing:
                 lines.append(f"The shipped results for {missing} are missing or cannot be read.")
         return lines + [self.measured] * bool(self.measured)
@@ -126,7 +123,7 @@ class Paper(_Part):
 
 
 class Claims(_Part):
-    boards: dict[str, list[str]]
+    boards: dict[str, tuple[str, ...]]
     """A name for the board with the most shipped runs on these tasks."""
     papers: list[Paper]
 
@@ -138,7 +135,7 @@ def papers() -> tuple[list[Paper], Boards]:
     shipped = boards_of(read_entries(shipped_results(), shipped=True)[0])
     by_tasks = {tuple(board.run.tasks): board for board in reversed(shipped)}
     return claims.papers, {
-        name: by_tasks[tuple(tasks)] for name, tasks in claims.boards.items() if tuple(tasks) in by_tasks
+        name: by_tasks[tasks] for name, tasks in claims.boards.items() if tasks in by_tasks
     }
 
 

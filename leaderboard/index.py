@@ -5,22 +5,25 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from threading import Lock
+from typing import NamedTuple
 
 from clbench.boards.board import Board, boards_of
 from clbench.boards.captions import titles
-from clbench.boards.entry import Entry, read_entry
-from clbench.protocol.errors import UserError
+from clbench.boards.entry import Entry, read_entries
 from clbench.results.store import results_in, shipped_results
 
-_Stamp = tuple[Path, bool, tuple[int, int] | None]
-"""A result file, whether it is shipped, and its size and time."""
+
+class _Stamp(NamedTuple):
+    file: Path
+    shipped: bool
+    size_and_mtime: tuple[int, int] | None
 
 
 @dataclass(frozen=True)
 class Contents:
     folders: Sequence[Path]
     boards: dict[str, Board]
-    """By key. That of the user's latest run is first."""
+    """By key. The board of the user's latest run comes first."""
     titles: dict[str, str]
     problems: list[str]
     has_own_runs: bool
@@ -30,7 +33,7 @@ class ResultIndex:
     def __init__(self, folders: Sequence[Path], shipped: bool) -> None:
         self._folders = folders
         self._shipped = shipped_results() if shipped else []
-        self._read: dict[_Stamp, Entry | str] = {}
+        self._read: dict[_Stamp, tuple[list[Entry], list[str]]] = {}
         self._contents: Contents | None = None
         self._lock = Lock()  # Each visitor has a thread.
 
@@ -39,30 +42,26 @@ class ResultIndex:
         with self._lock:
             stamps = self._stamps()
             if self._contents is None or stamps != list(self._read):
-                self._read = {stamp: self._read.get(stamp) or _entry(*stamp[:2]) for stamp in stamps}
+                self._read = {s: self._read.get(s) or read_entries([s.file], s.shipped) for s in stamps}
                 self._contents = self._arranged()
             return self._contents
 
     def _stamps(self) -> list[_Stamp]:
-        own = [
-            run for folder in self._folders for run in ([folder] if folder.is_file() else results_in(folder))
-        ]
+        own = [run for place in self._folders for run in ([place] if place.is_file() else results_in(place))]
         stamps: dict[object, _Stamp] = {}
         for run, shipped in [*((run, True) for run in self._shipped), *((run, False) for run in own)]:
             try:
                 found = run.stat()
             except OSError:
-                stamps[run] = run, shipped, None
+                stamps[run] = _Stamp(run, shipped, None)
                 continue
-            # One file may be reached through two of the folders.
-            stamps.setdefault(
-                (found.st_dev, found.st_ino), (run, shipped, (found.st_size, found.st_mtime_ns))
-            )
+            inode = found.st_dev, found.st_ino  # One file may be reached through two of the folders.
+            stamps.setdefault(inode, _Stamp(run, shipped, (found.st_size, found.st_mtime_ns)))
         return list(stamps.values())
 
     def _arranged(self) -> Contents:
-        entries = [entry for entry in self._read.values() if isinstance(entry, Entry)]
-        problems = [problem for problem in self._read.values() if isinstance(problem, str)]
+        entries = [entry for found, _ in self._read.values() for entry in found]
+        problems = [problem for _, found in self._read.values() for problem in found]
         boards = sorted(boards_of(entries, mark_yours=bool(self._shipped)), key=_latest_own, reverse=True)
         has_own = not all(entry.shipped for entry in entries)
         return Contents(self._folders, {b.key: b for b in boards}, titles(boards), problems, has_own)
@@ -72,13 +71,6 @@ class ResultIndex:
 def index_for(which: str, *folders: str) -> ResultIndex:
     """From the script's arguments: `shipped` or `own`, then the user's folders."""
     return ResultIndex([Path(folder) for folder in folders], which == "shipped")
-
-
-def _entry(run: Path, shipped: bool) -> Entry | str:
-    try:
-        return read_entry(run, shipped)
-    except UserError as error:
-        return str(error)
 
 
 def _latest_own(board: Board) -> str:

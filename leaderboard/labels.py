@@ -8,7 +8,7 @@ Side = tuple[Literal["left", "right"], int]
 """How a name is aligned, and how many pixels below its point it stands."""
 
 _MOST_LABELLED = 40
-# As shares of a plot's width and height, at half a laptop's screen.
+# A letter's width and a pixel's height, as fractions of a plot that fills half a laptop's screen.
 _LETTER, _PIXEL = 0.014, 0.003
 _LINE = 13 * _PIXEL
 _SIDES: tuple[Side, ...] = tuple((side, down) for down in (0, -11, 12) for side in ("left", "right"))

@@ -41,7 +41,7 @@ def serve(
 
 
 def _warm_up(index: ResultIndex) -> None:
-    """What the first page would wait for, done while the browser starts."""
+    """Reads the results and imports pandas while the browser starts, so that the first page comes sooner."""
     index.contents()
     import_module("pandas")
 

@@ -1,4 +1,4 @@
-"""The rows that no other beats on two counts."""
+"""The Pareto front: the rows that no other row beats on both of two measures."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -4,8 +4,9 @@ Streamlit reads most strings as Markdown. A user's names go only where it does n
 a select box's options, a data frame's cells and a chart's data.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Literal
 
 import pandas as pd
 import streamlit as st
@@ -18,17 +19,14 @@ from clbench.protocol.views import View
 from . import address
 from .index import Contents
 
-if TYPE_CHECKING:
-    from altair import Chart, LayerChart
-
 _ROW_PIXELS, _MOST_ROWS_UNSCROLLED = 35, 24
 _LETTER_PIXELS, _MOST_LETTERS = 7, 40
 _YOURS = "background-color: rgba(255, 190, 40, 0.22)"
-_MOST_ROWS_COLOURED = 200  # Styles are slow, and the rows' names say the same.
+_MOST_ROWS_COLOURED = 200  # Styles are slow, and the names say "(yours)" anyway.
 
 
 def _restore(label: str, key: str, state: str, options: Sequence[str], default: str | None) -> None:
-    """A new address decides; otherwise a choice that was made stands, or else the default."""
+    """Sets a widget's value: from a new address, or else the visitor's last choice, or else the default."""
     asked = address.asked(key) or []
     if not set(asked) <= set(options):
         st.warning(f"The link's choice of “{label}” is not among these results, so another is shown.")
@@ -52,7 +50,7 @@ def switch(label: str, key: str, options: Sequence[str], state: str = "") -> str
     return chosen or options[0]
 
 
-def several(label: str, key: str, options: Sequence[str]) -> list[str]:
+def multiselect(label: str, key: str, options: Sequence[str]) -> list[str]:
     if (asked := address.asked(key)) is not None:
         st.session_state[key] = [option for option in options if option in asked]
     chosen = st.pills(label, options, selection_mode="multi", key=key, persist_state="session")
@@ -69,7 +67,7 @@ def search(label: str, key: str, placeholder: str) -> str:
 
 
 def choose_board(contents: Contents) -> tuple[Board, View, str]:
-    """With the heading that its tables get."""
+    """The board and view that the visitor chooses, and the heading for their tables."""
     left, right = st.columns([3, 2], vertical_alignment="bottom")
     with left:
         board = contents.boards[select("Board", "board", contents.titles)]
@@ -104,7 +102,7 @@ def table(sheet: Sheet, yours: Sequence[bool] = (), links: Sequence[str | None] 
                 "95%", help="Half the width of the 95% interval.", format=f"± {style}", alignment="left"
             )
         for name in config.keys() & {column.title, column.margin_title}:
-            # Rounded here, because the browser would round a half otherwise than the downloads do.
+            # Rounded here, because the browser would round halves differently from the downloads.
             rounded = [
                 round(v, column.decimals) + 0 if isinstance(v, int | float) else None for v in values[name]
             ]
@@ -120,27 +118,18 @@ def table(sheet: Sheet, yours: Sequence[bool] = (), links: Sequence[str | None] 
     st.dataframe(shown, width, height, hide_index=True, column_config=config, placeholder="–")
 
 
-def chart(drawn: "Chart | LayerChart", key: str | None = None) -> None:
-    # Vega's menu offers to send a chart's data to an editor on the web.
-    st.altair_chart(drawn.properties(usermeta={"embedOptions": {"actions": False}}), key=key)
-
-
-def take_away(sheet: Sheet, note: str, name: str) -> None:
+def downloads(sheet: Sheet, note: str, name: str) -> None:
     """Downloads of the table, and a link to the view."""
-    files: dict[str, tuple[str, str, Callable[[], str | bytes]]] = {
-        # The byte order mark makes Excel read UTF-8.
-        "CSV": ("csv", "text/csv", lambda: typeset.as_csv([sheet]).encode("utf-8-sig")),
-        "LaTeX": ("tex", "application/x-tex", lambda: typeset.as_latex(sheet.as_text(), note)),
-        "Markdown": ("md", "text/markdown", lambda: typeset.as_markdown(sheet.as_text(), note)),
-    }
+    button = partial(st.download_button, on_click="ignore", icon=":material/download:")
+    stem, text = f"clbench-{name}", sheet.as_text
     with st.container(horizontal=True):
-        for label, (suffix, mime, write) in files.items():
-            st.download_button(
-                label, write, f"clbench-{name}.{suffix}", mime, on_click="ignore", icon=":material/download:"
-            )
-        link_here()
+        # The byte order mark makes Excel read UTF-8.
+        button("CSV", lambda: typeset.as_csv([sheet]).encode("utf-8-sig"), f"{stem}.csv", "text/csv")
+        button("LaTeX", lambda: typeset.as_latex(text(), note), f"{stem}.tex", "application/x-tex")
+        button("Markdown", lambda: typeset.as_markdown(text(), note), f"{stem}.md", "text/markdown")
+        link_button()
 
 
-def link_here() -> None:
+def link_button() -> None:
     with st.popover("Link", icon=":material/link:"):
         st.code(address.link(), language=None, wrap_lines=True)

@@ -3,8 +3,10 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
+
+from more_itertools import map_reduce
 
 from clbench.boards.entry import Entry
 from clbench.boards.intervals import Estimate, Variance, difference, pooled_variance
@@ -40,13 +42,14 @@ class Standing:
 class Board:
     def __init__(self, key: str, entries: Sequence[Entry], mark_yours: bool) -> None:
         self.key = key
-        """The same on every machine, so that links can name it."""
+        """A hash of the protocol. It is the same on every machine, so that links can name the board."""
         self.entries = entries
         self.run = entries[0].run
         self.views = self.run.views()
         self._mark_yours = mark_yours
-        self._standings: dict[str, list[Standing]] = {}
-        self._noise: dict[tuple[object, ...], Variance | None] = {}
+        # Cached for each board, so that the cache is freed with it.
+        self.standings = cache(self._standings)
+        self._cached_variance = cache(self._pooled_variance)
 
     @cached_property
     def rows(self) -> list[BoardRow]:
@@ -57,7 +60,7 @@ class Board:
 
     @property
     def is_ranked(self) -> bool:
-        """Settings are tuned on validation data, so scores there flatter them."""
+        """Only test scores are ranked. Settings are tuned on validation data, which inflates its scores."""
         return self.run.settings.get("eval_split") == "test"
 
     def row(self, name: str) -> BoardRow | None:
@@ -67,72 +70,61 @@ class Board:
         found = (entry.outcomes[view.name].shares for entry in self.entries if view.name in entry.outcomes)
         return next(found, {})
 
-    def standings(self, view: View) -> list[Standing]:
+    def _standings(self, view: View) -> list[Standing]:
         """Best first, then the rows without a score, then those for reference.
 
         A row shares the rank of the best row of the group above it, unless the two can be told apart.
         """
-        if view.name not in self._standings:
-            standings: list[Standing] = []
-            leader: Standing | None = None
-            for position, row in enumerate(sorted(self.rows, key=lambda row: _order(row, view)), 1):
-                if row.for_reference or not row.samples(view) or not self.is_ranked:
-                    standings.append(Standing(row, None))
-                    continue
-                if leader is None or self.difference(leader.row, row, view).excludes_zero:
-                    leader = Standing(row, position)
-                standings.append(Standing(row, leader.rank))
-            self._standings[view.name] = standings
-        return self._standings[view.name]
+        standings: list[Standing] = []
+        leader: Standing | None = None
+        for position, row in enumerate(sorted(self.rows, key=lambda row: _order(row, view)), 1):
+            if row.for_reference or not row.samples(view) or not self.is_ranked:
+                standings.append(Standing(row, None))
+                continue
+            if leader is None or self.difference(leader.row, row, view).excludes_zero:
+                leader = Standing(row, position)
+            standings.append(Standing(row, leader.rank))
+        return standings
 
     def difference(
         self, first: BoardRow, second: BoardRow, view: View, shares: Shares | None = None
     ) -> Estimate:
-        """First less second, in the view's score or in another weighting of the scored sets."""
+        """First minus second, in the view's score or in another weighting of the scored sets."""
         shares = shares or self.shares(view)
-        borrowed = [self.borrowed_noise(row, view, shares) for row in (first, second)]
+        borrowed = [self.borrowed_variance(row, view, shares) for row in (first, second)]
         return difference(first.samples(view), second.samples(view), shares, borrowed)
 
-    def borrowed_noise(self, row: BoardRow, view: View, shares: Shares) -> Variance | None:
-        """How much a row of one seed is taken to vary: as its strategy's other rows do, or else as all do.
+    def borrowed_variance(self, row: BoardRow, view: View, shares: Shares) -> Variance | None:
+        """The variance over seeds that is assumed for a row with one seed.
 
-        A shipped row borrows from shipped rows alone, so that a user's runs do not change what is said of it.
+        It is pooled over the strategy's other rows, or else over all rows. A shipped row uses shipped rows
+        alone, so that a user's runs do not change its intervals.
         """
         if len(row.entries) != 1:
             return None
         (entry,) = row.entries
-        of_its_strategy = self._pooled_noise(entry.run.strategy, entry.shipped, view, shares)
-        return of_its_strategy or self._pooled_noise(None, entry.shipped, view, shares)
+        weights = tuple(shares.items())
+        of_its_strategy = self._cached_variance(entry.run.strategy, entry.shipped, view, weights)
+        return of_its_strategy or self._cached_variance(None, entry.shipped, view, weights)
 
-    def _pooled_noise(
-        self, strategy: str | None, shipped: bool, view: View, shares: Shares
+    def _pooled_variance(
+        self, strategy: str | None, only_shipped: bool, view: View, shares: tuple[tuple[str, float], ...]
     ) -> Variance | None:
-        if (key := (strategy, shipped, view.name, *shares.items())) not in self._noise:
-            rows = [row for row in self._repeated.get(strategy, []) if row.entries[0].shipped or not shipped]
-            scores = ([score(run, shares) for run in row.samples(view)] for row in rows)
-            self._noise[key] = pooled_variance(filter(None, scores))
-        return self._noise[key]
+        rows = [row for row in self._repeated.get(strategy, []) if row.entries[0].shipped or not only_shipped]
+        scores = ([score(run, dict(shares)) for run in row.samples(view)] for row in rows)
+        return pooled_variance(filter(None, scores))
 
     @cached_property
     def _repeated(self) -> dict[str | None, list[BoardRow]]:
-        """The rows of several seeds by strategy, and all of them under None."""
-        found: dict[str | None, list[BoardRow]] = {}
-        for row in self.rows:
-            if len(row.entries) > 1:
-                for key in (row.entries[0].run.strategy, None):
-                    found.setdefault(key, []).append(row)
-        return found
+        """The rows with several seeds by strategy, and all of them under None."""
+        rows = [row for row in self.rows if len(row.entries) > 1]
+        return {None: rows, **map_reduce(rows, lambda row: row.entries[0].run.strategy)}
 
 
 def boards_of(entries: Iterable[Entry], mark_yours: bool = False) -> list[Board]:
     """The board with the most runs comes first."""
-    groups: dict[str, list[Entry]] = {}
-    for entry in entries:
-        groups.setdefault(repr(protocol(entry.run)), []).append(entry)
-    boards = [
-        Board(hashlib.sha256(shared.encode()).hexdigest()[:10], group, mark_yours)
-        for shared, group in groups.items()
-    ]
+    groups = map_reduce(entries, lambda entry: hashlib.sha256(repr(protocol(entry.run)).encode()).hexdigest())
+    boards = [Board(digest[:10], group, mark_yours) for digest, group in groups.items()]
     return sorted(boards, key=lambda board: (-len(board.entries), board.key))
 
 

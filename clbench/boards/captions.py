@@ -1,4 +1,4 @@
-"""A board in plain words."""
+"""The title, description and warnings that are printed with a board."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ _ORIGINS = {
 
 
 def titles(boards: Sequence[Board]) -> dict[str, str]:
-    """By key. Boards of one stream and model also name what tells them apart."""
+    """Each board's title, by its key. Boards of one stream and model also name what tells them apart."""
     names = [_title(board) for board in boards]
     details: list[Callable[[Result], str]] = [
         lambda run: " → ".join(run.tasks),
@@ -29,9 +29,9 @@ def titles(boards: Sequence[Board]) -> dict[str, str]:
         lambda run: f"data {run.data_fingerprint[:6]}",
     ]
     for detail in details:
-        told = [f"{name} · {detail(board.run)}" for name, board in zip(names, boards, strict=True)]
-        variants = Counter(name for name, _ in set(zip(names, told, strict=True)))
-        names = [longer if variants[name] > 1 else name for name, longer in zip(names, told, strict=True)]
+        detailed = [f"{name} · {detail(board.run)}" for name, board in zip(names, boards, strict=True)]
+        variants = Counter(name for name, _ in set(zip(names, detailed, strict=True)))
+        names = [longer if variants[name] > 1 else name for name, longer in zip(names, detailed, strict=True)]
         if len(set(names)) == len(names):
             break
     return dict(zip((board.key for board in boards), numbered(names), strict=True))
@@ -54,7 +54,7 @@ def description(board: Board) -> str:
     named = tasks if len(tasks) <= _MOST_TASKS_NAMED else [*tasks[:2], f"{len(tasks) - 3} more", tasks[-1]]
     trained = [size for name, size in run.data.items() if name in tasks]
     epochs = settings.get("epochs")
-    origins = [said for origin, said in _ORIGINS.items() if origin in map(run.data_origins.get, tasks)]
+    origins = [text for origin, text in _ORIGINS.items() if origin in map(run.data_origins.get, tasks)]
     return (
         f"{run.model.name} ({run.model.parameters / 1e6:,.3g}M parameters) learns {' → '.join(named)}. "
         f"Each task has {_span([size.train_examples for size in trained])} training {unit} "
@@ -68,18 +68,23 @@ def cautions(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> list[st
     """What a reader must know before trusting this board's ranks, or a difference between some `rows`."""
     if not board.is_ranked:
         return ["These runs are scored on validation data, which is for tuning. They are not ranked."]
-    rows, shares, said = rows or board.rows, board.shares(view), []
-    lone = [row for row in rows if len(row.entries) == 1 and row.samples(view)]
-    borrowing = sum(board.borrowed_noise(row, view, shares) is not None for row in lone)
+    rows, shares, found = rows or board.rows, board.shares(view), []
+    single = [row for row in rows if len(row.entries) == 1 and row.samples(view)]
+    borrowing = sum(board.borrowed_variance(row, view, shares) is not None for row in single)
     if borrowing:
-        said.append(f"{_have_one_seed(borrowing)}, taken to vary as other rows do. That may be far off.")
-    if unknown := len(lone) - borrowing:
-        said.append(
+        found.append(f"{_have_one_seed(borrowing)}, taken to vary as other rows do. That may be far off.")
+    if unknown := len(single) - borrowing:
+        found.append(
             f"{_have_one_seed(unknown)}, so differences allow only for the choice of test rows there."
         )
     if superseded := sum(row.superseded for row in rows):
-        said.append(f"Runs left out because a later one has the same settings and seed: {superseded}.")
-    return said
+        found.append(f"Runs left out because a later one has the same settings and seed: {superseded}.")
+    return found
+
+
+def note(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> str:
+    """The text below a printed or downloaded table."""
+    return " ".join([description(board), *cautions(board, view, rows)])
 
 
 def _have_one_seed(rows: int) -> str:

@@ -1,7 +1,6 @@
-"""What a board keeps of a result. A board may have thousands, so their per-example scores are let go."""
+"""What a board keeps of a result. A board may have thousands, so only final scores are kept."""
 
 import math
-import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,18 +20,18 @@ class Entry:
     path: Path
     shipped: bool
     run: Result
-    """Its summary only."""
+    """Without its large fields; see `Result.summary`."""
     outcomes: dict[str, Outcome]
     base: Outcome | None
 
 
 def read_entry(file: Path, shipped: bool = False) -> Entry:
-    """A score that its own predictions do not give is refused."""
+    """Refuses a result whose stated score does not follow from its per-example scores."""
     result = read_result(file, MAX_BOARD_MEGABYTES)
     try:
         entry = Entry(file, shipped, result.summary(), result.outcomes(), result.base_outcome())
         _check(entry)
-    except (ArithmeticError, LookupError, TypeError, ValueError, struct.error) as error:
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise UserError(
             f"{file} is not a sound result: {first_line(error)}. Try `clbench verify`."
         ) from error
@@ -40,7 +39,7 @@ def read_entry(file: Path, shipped: bool = False) -> Entry:
 
 
 def read_entries(files: Iterable[Path], shipped: bool = False) -> tuple[list[Entry], list[str]]:
-    """Those that can be read, and a line on each that cannot."""
+    """The entries of the files that can be read, and an error message for each of the others."""
     entries, problems = [], []
     for file in files:
         try:

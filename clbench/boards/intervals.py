@@ -38,8 +38,10 @@ class Variance:
     degrees_of_freedom: int
 
 
-def over_seeds(values: Sequence[float]) -> Estimate:
-    """Student's interval, which one seed does not have."""
+def over_seeds(scores: Iterable[float | None]) -> Estimate | None:
+    """The mean of the scores that are known, with Student's interval if there are several."""
+    if not (values := [value for value in scores if value is not None]):
+        return None
     spread, count = pooled_variance([values]), len(values)
     margin = _margin([Variance(spread.value / count, count - 1)]) if spread else None
     return Estimate(math.fsum(values) / count, margin)
@@ -61,9 +63,9 @@ def difference(
     shares: Shares,
     borrowed: Sequence[Variance | None],
 ) -> Estimate:
-    """First less second. The interval covers both the choice of test rows, paired, and the choice of seeds.
+    """First minus second. The interval covers both the choice of test rows, paired, and the choice of seeds.
 
-    A side with one seed shows no variance over seeds, so it is given its own of `borrowed`.
+    A side with one seed has no variance over seeds, so it takes its item of `borrowed` instead.
     """
     parts, means = [], []
     for runs, stand_in in zip((first, second), borrowed, strict=True):
@@ -87,7 +89,7 @@ def _mean_values(runs: Sequence[RunSamples], name: str) -> NDArray[np.float64]:
 
 
 def _margin(parts: Sequence[Variance]) -> float:
-    """Of a sum of independent errors, with the Welch–Satterthwaite degrees of freedom."""
+    """The 95% margin of a sum of independent errors, with the Welch–Satterthwaite degrees of freedom."""
     if not (total := sum(part.value for part in parts)):
         return 0.0
     degrees = 1 / sum((part.value / total) ** 2 / part.degrees_of_freedom for part in parts)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from more_itertools import map_reduce
+
 from clbench.boards.entry import Entry
 from clbench.boards.intervals import Estimate, over_seeds
 from clbench.protocol.identity import PROTOCOL_SETTINGS, RUNTIME_SETTINGS
@@ -45,8 +47,8 @@ class BoardRow:
 
     def estimate(self, measure: Measure, view: View) -> Estimate | None:
         if (key := (measure.key, view.name)) not in self._estimates:
-            values = [value / measure.unit for value in self._values(measure, view) if value is not None]
-            self._estimates[key] = over_seeds(values) if values else None
+            values = self._values(measure, view)
+            self._estimates[key] = over_seeds(value / measure.unit for value in values if value is not None)
         return self._estimates[key]
 
     def _values(self, measure: Measure, view: View) -> list[float | None]:
@@ -71,23 +73,22 @@ class BoardRow:
 
 def rows_of(entries: Iterable[Entry], mark_yours: bool) -> list[BoardRow]:
     """Shipped runs and a user's own never share a row, even with the same settings."""
-    groups: dict[tuple[bool, str, str], list[Entry]] = {}
-    for entry in entries:
-        key = entry.shipped, entry.run.strategy, json.dumps(_method(entry.run), sort_keys=True)
-        groups.setdefault(key, []).append(entry)
+    groups = map_reduce(
+        entries, lambda e: (e.shipped, e.run.strategy, json.dumps(_method(e.run), sort_keys=True))
+    )
+    firsts = [group[0] for group in groups.values()]
     rows = []
-    for group, name in zip(groups.values(), _names(list(groups.values()), mark_yours), strict=True):
+    for group, name in zip(groups.values(), _names(firsts, mark_yours), strict=True):
         latest = {entry.run.seed: entry for entry in sorted(group, key=lambda e: e.run.finished_at)}
         counted = [latest[seed] for seed in sorted(latest)]
         outcomes = [entry.outcomes for entry in counted]
-        rows.append(
-            BoardRow(name, counted, outcomes, mark_yours and not group[0].shipped, len(group) - len(latest))
-        )
+        yours = mark_yours and not group[0].shipped
+        rows.append(BoardRow(name, counted, outcomes, yours, superseded=len(group) - len(latest)))
     return rows
 
 
 def numbered(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
-    """The names, with a number after each that has come before."""
+    """Makes the names unique, by adding #2, #3 and so on to those that repeat or are taken."""
     seen, unique = Counter(taken), []
     for name in names:
         while seen[name]:
@@ -100,14 +101,13 @@ def numbered(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
 
 def _method(run: Result) -> dict[str, Any]:
     """What the runs of one row share."""
-    settings = run.flat_settings(with_neutral=False)
-    for key in (*PROTOCOL_SETTINGS, *RUNTIME_SETTINGS):
-        settings.pop(key, None)
+    left_out = (*PROTOCOL_SETTINGS, *RUNTIME_SETTINGS)
+    settings = {k: v for k, v in run.flat_settings(with_neutral=False).items() if k not in left_out}
     return settings | {f"{name}@code": str(code) for name, code in run.code.items()}
 
 
-def _names(groups: list[list[Entry]], mark_yours: bool) -> list[str]:
-    """Each names its changed settings. Rows that would then have one name also name what tells them apart."""
+def _names(firsts: list[Entry], mark_yours: bool) -> list[str]:
+    """Each row's strategy and changed settings, and where those are the same, the settings that differ."""
 
     def name(entry: Entry, more: Iterable[str] = ()) -> str:
         method, strategy = _method(entry.run), entry.run.strategy
@@ -116,7 +116,6 @@ def _names(groups: list[list[Entry]], mark_yours: bool) -> list[str]:
         words = [word.removeprefix(f"{strategy}.").removeprefix(f"{strategy}@") for word in words]
         return " ".join([strategy, *words, *["(yours)"] * (mark_yours and not entry.shipped)])
 
-    firsts = [group[0] for group in groups]
     values: dict[str, dict[str, set[str]]] = {}
     for entry in firsts:
         among_namesakes = values.setdefault(name(entry), {})

@@ -5,17 +5,17 @@ from itertools import permutations
 from statistics import fmean
 from typing import Any
 
+from clbench.boards.board import protocol
 from clbench.results.schema import Result
 from clbench.results.table import Table
 
 _ALL_PAIRS_UP_TO = 4
 
 
-def side_by_side(
-    results: Sequence[Result], protocols: Sequence[dict[str, Any]]
-) -> tuple[list[Table], list[str]]:
+def side_by_side(results: Sequence[Result]) -> tuple[list[Table], list[str]]:
     """For runs of one kind: the tables, and a warning for each run that is not comparable with the first."""
     names = [f"#{position}" for position in range(1, len(results) + 1)]
+    protocols = [protocol(result) for result in results]
     runs = [
         [name, result.strategy, result.stream, str(result.seed), _overrides(result)]
         for name, result in zip(names, results, strict=True)
@@ -28,8 +28,8 @@ def side_by_side(
     ]
     warnings = [
         f"{name} is not comparable with #1: they differ in {', '.join(differing)}."
-        for name, protocol in zip(names, protocols, strict=True)
-        if (differing := [key for key, value in protocol.items() if value != protocols[0][key]])
+        for name, own in zip(names, protocols, strict=True)
+        if (differing := [key for key, value in own.items() if value != protocols[0][key]])
     ]
     return [table for table in tables if table.rows], warnings
 

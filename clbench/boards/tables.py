@@ -7,7 +7,7 @@ from clbench.boards.board import Board, Standing
 from clbench.boards.intervals import Estimate, over_seeds
 from clbench.boards.rows import BoardRow
 from clbench.protocol.errors import UserError
-from clbench.protocol.views import COSTS, Measure, View
+from clbench.protocol.views import COSTS, View
 from clbench.results.outcome import Shares, score
 from clbench.results.table import Table
 
@@ -55,7 +55,7 @@ class Sheet:
 
 
 def standings(title: str, places: Sequence[Standing], view: View) -> Sheet:
-    first, *others = (_column(measure, True) for measure in view.measures)
+    first, *others = (Column(m.title, m.meaning, m.decimals, has_margin=True) for m in view.measures)
     columns = [
         Column("Rank", "Shared with the best row of a group, unless the two can be told apart."),
         Column("Strategy", "With the settings that differ from its defaults."),
@@ -63,7 +63,7 @@ def standings(title: str, places: Sequence[Standing], view: View) -> Sheet:
         Column("Runs", "One for each seed."),
         *others,
         Column("Marks", "What the strategy takes beyond the new task's data."),
-        *(_column(measure, False) for measure in COSTS),
+        *(Column(cost.title, cost.meaning, cost.decimals) for cost in COSTS),
     ]
     rows: list[list[Cell]] = [
         [
@@ -96,19 +96,14 @@ def head_to_head(title: str, board: Board, first: BoardRow, second: BoardRow, vi
     ]
 
     def line(name: str, shares: Shares) -> list[Cell]:
-        means = [over_seeds([score(t, shares) for t in row.samples(view)]) for row in (first, second)]
+        means = [over_seeds(score(run, shares) for run in row.samples(view)) for row in (first, second)]
         gap = board.difference(first, second, view, shares)
         winner = first if gap.mean * measure.sign > 0 else second
         return [name, *means, gap, winner.name if gap.excludes_zero else "cannot tell"]
 
     rows = [*(line(name, {name: 1.0}) for name in overall), line(f"all ({measure.title})", overall)]
-    return Sheet(
-        f"{title}. A is {first.name}, B is {second.name}. {view.per_task}", columns, rows, len(rows) - 1
-    )
-
-
-def _column(measure: Measure, has_margin: bool) -> Column:
-    return Column(measure.title, measure.meaning, measure.decimals, has_margin)
+    caption = f"{title}. A is {first.name}, B is {second.name}. {view.per_task}"
+    return Sheet(caption, columns, rows, set_apart_from=len(rows) - 1)
 
 
 def _text(cell: Cell, column: Column) -> str:

@@ -10,7 +10,7 @@ from clbench.results.table import Table
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*"}  # After a line's end they would be its options.
+    | {character: f"{{{character}}}" for character in "[]*"}  # Or LaTeX reads them as options of \\.
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -76,7 +76,7 @@ def as_csv(sheets: Sequence[Sheet]) -> str:
 def _cell(value: Value) -> Value:
     """A spreadsheet runs a text that starts like a formula, unless an apostrophe comes first.
 
-    One that expects semicolons starts a new cell after each, whatever the quotes.
+    Text after a semicolon is guarded too: where that is the separator, it starts a cell despite the quotes.
     """
     if isinstance(value, str):
         return re.sub(r"(^|;)(?=[\s\"]*[-=+@])", r"\1'", _one_line(value))

@@ -21,29 +21,26 @@ def check(
 
     It runs on tiny built-in models and streams, and downloads nothing. The exit status is 1 if a check fails.
     """
+    from clbench.console.terminal import show
     from clbench.data.cache import CACHE_VARIABLE
 
     settings = dict(map(assignment, assignments or []))
-    # Runs are compared bit for bit, which only a CPU promises. Tiny models only lose time to more threads.
+    # Runs are compared bit for bit, which only a CPU allows. More threads would slow the tiny models down.
     os.environ.update(CUDA_VISIBLE_DEVICES="", ACCELERATE_USE_CPU="true", OMP_NUM_THREADS="1")
-    os.environ[CACHE_VARIABLE] = "off"  # No run may agree with another by taking its answers.
+    os.environ[CACHE_VARIABLE] = "off"  # Or two runs could agree just because they share cached scores.
     with redirect_stdout(sys.stderr):
         from clbench.workflows.check.report import check_strategy
 
-        by_kind = {
-            kind.replace("_", " "): found for kind, found in check_strategy(strategy, settings).items()
-        }
-
-    from clbench.console.terminal import show
+        by_kind = check_strategy(strategy, settings)
 
     tables, failures = [], []
-    for kind, findings in by_kind.items():
+    for name, findings in by_kind.items():
+        kind = name.replace("_", " ")
         rows = [[f.check, f.status, "see below" if f.status == "FAILED" else f.detail] for f in findings]
         failed = {number: f for number, f in enumerate(findings) if f.status == "FAILED"}
         tables.append(Table(f"{strategy}, {kind}", ["", "", ""], rows, {(number, 1) for number in failed}))
-        failures += [
-            f"FAILED {f.check} ({kind}): {f.detail}\nWhat to do: {f.advice}" for f in failed.values()
-        ]
+        for f in failed.values():
+            failures.append(f"FAILED {f.check} ({kind}): {f.detail}\nWhat to do: {f.advice}")
     show(tables, failures or ["No check failed."])
     if failures:
         raise Exit(1)

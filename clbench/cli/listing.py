@@ -12,11 +12,8 @@ if TYPE_CHECKING:
 def list_all() -> None:
     """Show the strategies, their settings, and the built-in streams."""
     from clbench.console.terminal import show
-
-    show([*_strategies(), _shared_settings(), _streams()], [])
-
-
-def _strategies() -> list[Table]:
+    from clbench.data.streams import built_in_streams, find_stream
+    from clbench.protocol.settings import RunSettings
     from clbench.workflows.plan.registry import available, find
 
     strategies, settings = [], []
@@ -29,33 +26,24 @@ def _strategies() -> list[Table]:
         kinds = ", ".join(cls.traits.kinds).replace("_", " ")
         strategies.append([name, kinds, (cls.__doc__ or "").strip().partition("\n")[0]])
         settings += _settings(cls.Settings, f"{name}.")
-    return [
+    specs = [find_stream(name, []).spec for name in built_in_streams()]
+    streams = [[spec.name, ", ".join(spec.task_names()), spec.description] for spec in specs]
+    tables = [
         Table("Strategies (combine them with +)", ["name", "for", "what it does"], strategies),
         Table("Strategy settings (--set KEY=VALUE)", ["key", "default", "meaning"], settings),
+        Table("Shared settings (--set KEY=VALUE)", ["key", "default", "meaning"], _settings(RunSettings)),
+        Table("Streams", ["name", "tasks", "description"], streams),
     ]
-
-
-def _shared_settings() -> Table:
-    from clbench.protocol.settings import RunSettings
-
-    return Table("Shared settings (--set KEY=VALUE)", ["key", "default", "meaning"], _settings(RunSettings))
+    show(tables, [])
 
 
 def _settings(schema: "type[BaseModel]", prefix: str = "") -> list[list[str]]:
     no_default = "required" if prefix else "by preset"
     return [
-        [prefix + name, no_default if field.is_required() else _typed(field.default), field.description or ""]
+        [prefix + name, no_default if field.is_required() else _spelt(field.default), field.description or ""]
         for name, field in schema.model_fields.items()
     ]
 
 
-def _typed(value: Any) -> str:
+def _spelt(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value).lower()
-
-
-def _streams() -> Table:
-    from clbench.data.streams import built_in_streams, find_stream
-
-    specs = [find_stream(name, []).spec for name in built_in_streams()]
-    rows = [[spec.name, ", ".join(spec.task_names()), spec.description] for spec in specs]
-    return Table("Streams", ["name", "tasks", "description"], rows)

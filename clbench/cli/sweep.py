@@ -4,15 +4,12 @@ import sys
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from clbench.cli.run import assignment
 from clbench.protocol.errors import UserError
-
-if TYPE_CHECKING:
-    from clbench.workflows.sweep.spec import Sweep
 
 Many = list[str] | None
 
@@ -54,8 +51,8 @@ def sweep(
     from clbench.console.progress import Reporter
     from clbench.console.terminal import show
     from clbench.workflows.run.many import run_many, share_out
-    from clbench.workflows.sweep import driver, report
     from clbench.workflows.sweep.slurm import check_slurm, run_on_slurm
+    from clbench.workflows.sweep.spec import sweep_from
 
     settings: dict[str, list[str]] = {}
     for key, value in map(assignment, assignments or []):
@@ -64,14 +61,14 @@ def sweep(
         "strategies": None if file else ",".join(strategy or []),
         "streams": ",".join(stream or []),
         "seeds": ",".join(seed or []),
-        "orders": [f"{order}," for order in tasks or []],  # The comma keeps a lone task an order of its own.
+        "orders": [f"{order}," for order in tasks or []],  # Without the comma, lone tasks would be merged.
         "settings": settings,
         "model": model,
         "preset": preset,
         "probes": probes,
         "tune": tune,
     }
-    spec = _spec(file, {key: value for key, value in flags.items() if value}, data_dir or [])
+    spec = sweep_from(file, {key: value for key, value in flags.items() if value}, data_dir or [])
     only = [name.strip() for names in strategy or [] for name in names.split(",")] if file else []
     options = dict(option.removeprefix("--").partition("=")[::2] for option in sbatch or [])
     if options and not slurm:
@@ -79,37 +76,24 @@ def sweep(
     if slurm and not dry_run:
         check_slurm(options)
 
-    out, reporter = out.expanduser().absolute(), Reporter()
+    out = out.expanduser().absolute()
+    home = file.expanduser().absolute().parent if file else Path.cwd()
     with redirect_stdout(sys.stderr):  # A strategy's own prints must not get among the tables.
-        from clbench.workflows.sweep.planning import local_hardware, plan_jobs
+        from clbench.workflows.sweep import driver, planning, report
 
-        planned = plan_jobs(spec, file.expanduser().absolute().parent if file else Path.cwd(), out, only)
+        planned = planning.plan_jobs(spec, home, out, only)
     if dry_run:
-        show(*report.listing(planned, driver.finished_among(planned)))
+        show(*report.listing(planned))
         return
     launch: driver.Launcher = (
-        partial(run_on_slurm, at_once=jobs, threads=threads, options=options, reporter=reporter)
+        partial(run_on_slurm, at_once=jobs, threads=threads, options=options)
         if slurm
-        else partial(run_many, slots=share_out(jobs, threads, *local_hardware()))
+        else partial(run_many, slots=share_out(jobs, threads, *planning.local_hardware()))
     )
     try:
-        succeeded = driver.finish(planned, out, launch, spec.tune, reporter)
+        succeeded = driver.finish(planned, home, out, launch, spec.tune)
     except KeyboardInterrupt:
         stopped = "Stopped waiting; Slurm's jobs go on until you scancel them" if slurm else "Stopped"
-        reporter.say(f"\n{stopped}. The same command continues the sweep.")
+        Reporter().say(f"\n{stopped}. The same command continues the sweep.")
         raise Exit(130) from None
     raise Exit(0 if succeeded else 1)
-
-
-def _spec(file: Path | None, flags: dict[str, Any], data_dirs: list[Path]) -> "Sweep":
-    from clbench.workflows.sweep.spec import checked, read_sweep
-
-    if file and flags:
-        raise UserError(f"With a sweep file, `{next(iter(flags))}` belongs in the file, not in a flag.")
-    if not (file or flags.keys() >= {"strategies", "streams"}):
-        raise UserError("Give a sweep file, or --strategy and --stream.")
-    spec = read_sweep(file.expanduser()) if file else checked(flags, "Bad flag")
-    if not data_dirs:
-        return spec
-    folders = {"data_dir": [str(folder.expanduser().absolute()) for folder in data_dirs]}
-    return spec.model_copy(update={"grids": [grid.model_copy(update=folders) for grid in spec.grids]})

@@ -20,29 +20,21 @@ def verify(
     The exit status is 1 if a result contradicts itself, and 2 if one cannot be read.
     """
     from clbench.console.terminal import make_console, plain
-    from clbench.results.store import RESULT_FILE, find_results, load_result
+    from clbench.results.store import RESULT_FILE, load_result, results_in
     from clbench.results.verify import contradictions
 
-    def results_in(run: Path) -> list[Path]:
-        try:
-            return find_results(run)
-        except UserError:
-            return [run]  # It is reported in its turn.
-
     console, errors, status = make_console(), make_console(stderr=True), 0
-    for path in [found for run in runs for found in results_in(run)]:
+    for path in [found for run in runs for found in results_in(run) or [run]]:
         try:
             found = contradictions(load_result(path))
         except UserError as error:  # The other results are still worth verifying.
             errors.print(plain(f"Error: {error}"), soft_wrap=True)
             status = 2
             continue
-        more = [f"... and {len(found) - _MOST_SHOWN} more"] if len(found) > _MOST_SHOWN else []
-        lines = [
-            f"{'FAILED' if found else 'ok'} {path.parent if path.name == RESULT_FILE else path}",
-            *found[:_MOST_SHOWN],
-            *more,
-        ]
+        lines = [f"{'FAILED' if found else 'ok'} {path.parent if path.name == RESULT_FILE else path}"]
+        lines += found[:_MOST_SHOWN]
+        if len(found) > _MOST_SHOWN:
+            lines.append(f"... and {len(found) - _MOST_SHOWN} more")
         console.print(plain("\n  ".join(lines)), soft_wrap=True)
         status = max(status, bool(found))
     raise Exit(int(status))

@@ -1,13 +1,11 @@
 """Results of classification."""
 
-import struct
 from collections import Counter
 from collections.abc import Callable, Iterator
 from statistics import fmean
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from clbench.protocol.views import TASK_AGNOSTIC, TASK_AWARE, View
@@ -22,7 +20,7 @@ class Truth(Record):
     """The right answers of one task's scored rows."""
 
     labels: dict[str, list[int]]
-    """Each label with the classes that meet it."""
+    """For each label, the classes that count as a right answer."""
     rows: list[int] = Field(min_length=1)
     """Each row's label, by its position in `labels`."""
 
@@ -31,19 +29,17 @@ class Truth(Record):
         return [predicted in right[label] for predicted, label in zip(predictions, self.rows, strict=True)]
 
     def samples(self, predictions: list[int]) -> Samples:
-        """A right answer is worth 100."""
+        """In percent: 100 for a right answer, and 0 for a wrong one."""
         if len(predictions) != len(self.rows):
             raise ValueError("its scores do not cover its data")
-        most = max(map(len, self.labels.values()))
-        right = np.array([(classes * most)[:most] or [-1] * most for classes in self.labels.values()])
-        hits = (right[_integers(self.rows)] == _integers(predictions)[:, None]).any(1)
-        return Samples.of(hits.view(np.uint8) * 100, np.ones(len(hits), np.uint8))
+        hits = np.frombuffer(bytes(self.hits(predictions)), np.uint8)
+        return Samples(100 * hits, np.ones_like(hits), 100 * int(hits.sum()) / len(hits))
 
     def accuracy(self, predictions: list[int]) -> float:
         return 100 * fmean(self.hits(predictions))
 
     def macro_f1(self, predictions: list[int]) -> float:
-        """Over the labels that the rows have. Another task's class is a miss, but no false alarm."""
+        """Over the labels that the rows have. Another task's class is a false negative only."""
         label_of = {number: label for label, right in enumerate(self.labels.values()) for number in right}
         predicted = [
             label if hit else label_of.get(number, -1)
@@ -67,11 +63,11 @@ class Predictions(Record):
 
 
 class AccuracyMetrics(Record):
-    avg_acc: float | None = None
-    fa: float | None = None
-    fm: float | None = None
-    bwt: float | None = None
-    macro_f1: float | None = None
+    avg_acc: float | None = Field(default=None, title="AvgAcc")
+    fa: float | None = Field(default=None, title="FA")
+    fm: float | None = Field(default=None, title="FM")
+    bwt: float | None = Field(default=None, title="BWT")
+    macro_f1: float | None = Field(default=None, title="macro-F1")
 
     @classmethod
     def of(cls, matrix: metrics.Matrix, f1: metrics.Matrix) -> "AccuracyMetrics":
@@ -86,14 +82,8 @@ class AccuracyMetrics(Record):
         )
 
     def cells(self) -> dict[str, str]:
-        values = {
-            "AvgAcc": self.avg_acc,
-            "FA": self.fa,
-            "FM": self.fm,
-            "BWT": self.bwt,
-            "macro-F1": self.macro_f1,
-        }
-        return {name: number(value) for name, value in values.items()}
+        fields = AccuracyMetrics.model_fields
+        return {str(field.title): number(getattr(self, name)) for name, field in fields.items()}
 
 
 class ClassificationMetrics(AccuracyMetrics):
@@ -116,7 +106,7 @@ class ClassificationResult(Result):
     per_example_fields: ClassVar = (*Result.per_example_fields, "truth")
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
+    def _scores_are_complete(self) -> Self:
         expected = [self.tasks[: stage.tasks_done + (stage.step is not None)] for stage in self.stages]
         if [list(stage) for stage in self.scores] != expected or list(self.truth) != self.tasks:
             raise ValueError("its scores do not cover its tasks")
@@ -157,23 +147,16 @@ class ClassificationResult(Result):
     def tables(self) -> list[Table]:
         tables = [self._matrix_table(view) for view in self.views() if self._metrics_in(view).fa is not None]
         if routing := self.matrices.get("routing"):
-            rows = [
-                [task, *(f"{share:.1%}" for share in row)]
-                for task, row in zip(self.tasks, routing, strict=True)
-            ]
-            tables.append(
-                Table("Routing: share of each route", ["", *map(str, range(1, len(routing[0]) + 1))], rows)
-            )
+            header = ["", *map(str, range(1, len(routing[0]) + 1))]
+            rows = [[task, *map("{:.1%}".format, row)] for task, row in zip(self.tasks, routing, strict=True)]
+            tables.append(Table("Routing: share of each route", header, rows))
         summary = [[view.name, *self._metrics_in(view).cells().values()] for view in self.views()]
         return [*tables, Table("Metrics (%)", ["", *self.metrics.cells()], summary)]
 
     def _matrix_table(self, view: View) -> Table:
         matrix = zip(self.stages, self.matrices[view.matrix], strict=True)
         rows = [[stage.name, *map(number, row)] for stage, row in matrix]
-        just_trained = {
-            (row, stage.tasks_done) for row, stage in enumerate(self.stages) if stage.step is None
-        }
-        return Table(f"Accuracy, {view.name} (%)", ["", *self.tasks], rows, just_trained)
+        return Table(f"Accuracy, {view.name} (%)", ["", *self.tasks], rows, self._just_trained_cells())
 
     def headline(self) -> dict[str, str]:
         return {
@@ -197,7 +180,7 @@ class ClassificationResult(Result):
                     task: self.truth[task].samples(p.task_aware if view.tells_task else p.task_agnostic or [])
                     for task, p in self.scores[-1].items()
                 }
-                # BWT is the last row less the diagonal, over all tasks but the last.
+                # BWT is the last row minus the diagonal, over all tasks but the last.
                 learned = of.fa - (of.bwt or 0) * (1 - 1 / len(self.tasks))
                 figures = {"fa": of.fa, "fm": of.fm, "avg_acc": of.avg_acc, "learned": learned}
                 found[view.name] = Outcome(figures, samples, shares)
@@ -211,9 +194,7 @@ class ClassificationResult(Result):
         ]
 
     def score_faults(self) -> Iterator[str]:
-        own = {
-            task: {c for right in truth.labels.values() for c in right} for task, truth in self.truth.items()
-        }
+        own = {task: set().union(*truth.labels.values()) for task, truth in self.truth.items()}
         numbered = sorted(set().union(*own.values()))
         if numbered != list(range(len(self.classes))):
             yield f"classes has {len(self.classes)} names, but truth uses the classes {numbered!r:.80}"
@@ -230,10 +211,8 @@ class ClassificationResult(Result):
                 agnostic, aware = predictions.task_agnostic, predictions.task_aware
                 if (agnostic is None) != (use == "required"):
                     yield f"{where}.task_agnostic does not fit traits.task_id, which is '{use}'"
-                for view, values, allowed in (
-                    ("task_agnostic", agnostic, seen),
-                    ("task_aware", aware, own[task]),
-                ):
+                for view, allowed in {"task_agnostic": seen, "task_aware": own[task]}.items():
+                    values = getattr(predictions, view)
                     if values is not None and len(values) != rows:
                         yield f"{where}.{view} has {len(values)} predictions for {rows} rows"
                     if stray := set(values or ()) - allowed:
@@ -244,10 +223,6 @@ class ClassificationResult(Result):
                     a != b and a in within for a, b in zip(agnostic or (), aware, strict=False)
                 ):
                     yield f"{where}: its two views disagree in a way that the same logits cannot"
-
-
-def _integers(values: list[int]) -> NDArray[np.int64]:
-    return np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64)  # Faster than NumPy reads a list.
 
 
 def _padded(matrix: list[list[float]], width: int) -> list[list[float | None]]:

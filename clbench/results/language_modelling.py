@@ -36,9 +36,8 @@ class WindowScores(Record):
         return sum(self.loss) / math.log(2) / sum(self.text_bytes)
 
     def samples(self) -> Samples:
-        return Samples(
-            np.array(self.loss) / math.log(2), np.array(self.text_bytes, float), self.bits_per_byte()
-        )
+        bits = np.array(self.loss) / math.log(2)
+        return Samples(bits, np.array(self.text_bytes, float), self.bits_per_byte())
 
     def mean_losses(self) -> list[float]:
         return [loss / tokens for loss, tokens in zip(self.loss, self.tokens, strict=True)]
@@ -66,12 +65,8 @@ class LanguageMetrics(Record):
     rank_bpb: float
 
 
-_MATRICES: dict[str, Callable[[WindowScores], float | None]] = {
-    "perplexity": WindowScores.perplexity,
-    "bits_per_byte": WindowScores.bits_per_byte,
-    "sample_perplexity": WindowScores.sample_perplexity,
-    "sample_perplexity_stderr": WindowScores.sample_perplexity_stderr,
-}
+_MATRICES = ("perplexity", "bits_per_byte", "sample_perplexity", "sample_perplexity_stderr")
+"""Each is filled by the method of `WindowScores` that has its name."""
 
 
 class LanguageResult(Result):
@@ -87,7 +82,7 @@ class LanguageResult(Result):
     scores: list[dict[str, WindowScores]]
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
+    def _scores_are_complete(self) -> Self:
         if self.stages[0].tasks_done:
             raise ValueError("its scores do not cover its base model")
         for stage, scores in zip(self.stages, self.scores, strict=True):
@@ -101,7 +96,7 @@ class LanguageResult(Result):
     @classmethod
     def from_scores(cls, **fields: Any) -> Result:
         stages = [{name: WindowScores.model_validate(s) for name, s in st.items()} for st in fields["scores"]]
-        matrices = {name: _matrix(value, stages) for name, value in _MATRICES.items()}
+        matrices = {name: _matrix(getattr(WindowScores, name), stages) for name in _MATRICES}
         after_tasks = at_task_ends(fields["stages"], stages)
         metrics = language_metrics(stages[0], after_tasks, fields["tasks"], fields["general"])
         return cls(**fields, matrices=matrices, metrics=metrics)
@@ -126,9 +121,8 @@ class LanguageResult(Result):
             gains.append([f"{probe} (probe)", "", "", change(base[j], final[j])])
         if len(self.general) > 1:
             gains.append(["all probes", "", "", change(metrics.base_general_ppl, metrics.general_ppl)])
-        just_trained = {(row, s.tasks_done) for row, s in enumerate(self.stages) if row and s.step is None}
         return [
-            Table("Perplexity (lower is better)", ["", *names], rows, just_trained),
+            Table("Perplexity (lower is better)", ["", *names], rows, self._just_trained_cells()),
             Table("Change in perplexity", ["", "while trained", "afterwards", "base to end"], gains),
             *probe_tables(self.probes),
         ]
@@ -193,13 +187,15 @@ def _matrix(value: Callable[[WindowScores], float | None], stages: Sequence[Stag
 
 def _mean_perplexity(stage: StageScores, names: Sequence[str]) -> float:
     values = [stage[name].perplexity() for name in names]
-    return geometric_mean(values) if len(values) > 1 else values[0]  # Which would round a lone value.
+    return geometric_mean(values) if len(values) > 1 else values[0]  # It would round a single value.
 
 
 def language_metrics(
     base: StageScores, after_tasks: Sequence[StageScores], tasks: Sequence[str], general: Sequence[str]
 ) -> LanguageMetrics:
     final = after_tasks[-1]
+    # Negated, because `forgetting` takes the highest score for the best.
+    negated = [[-stage[task].bits_per_byte() for task in tasks if task in stage] for stage in after_tasks]
     domain_bpb, general_bpb = (fmean(final[name].bits_per_byte() for name in of) for of in (tasks, general))
     return LanguageMetrics(
         domain_ppl=_mean_perplexity(final, tasks),
@@ -209,9 +205,6 @@ def language_metrics(
         general_ppl_ratio=_mean_perplexity(final, general) / _mean_perplexity(base, general),
         domain_bpb=domain_bpb,
         general_bpb=general_bpb,
-        # Negated, because here the best score is the lowest.
-        fm_bpb=forgetting(
-            [[-at[task].bits_per_byte() for task in tasks if task in at] for at in after_tasks]
-        ),
+        fm_bpb=forgetting(negated),
         rank_bpb=(domain_bpb + general_bpb) / 2,
     )

@@ -8,7 +8,7 @@ from clbench.results.stages import Stage
 
 
 def _from_schema_1(content: dict[str, Any]) -> dict[str, Any]:
-    """It was scored after each task, and before the first if it has one stage more than tasks.
+    """Schema 1 has scores after each task, and also for the base model if there is one more of them.
 
     Each task's fingerprint and the source hash of a user's strategy were not recorded, and stay null.
     """
@@ -26,4 +26,4 @@ def _from_schema_1(content: dict[str, Any]) -> dict[str, Any]:
 
 
 MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {1: _from_schema_1}
-"""Each takes its schema to the next."""
+"""By schema: the function that converts a result of that schema to the next."""

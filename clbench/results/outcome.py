@@ -9,27 +9,23 @@ from numpy.typing import NDArray
 
 
 class Samples(NamedTuple):
-    """One run's examples of one scored set."""
+    """One run's per-example scores on one task or probe: right answers over rows, or bits over bytes."""
 
     values: NDArray[np.number]
     sizes: NDArray[np.number]
     score: float
     """The sum of `values` over the sum of `sizes`."""
 
-    @classmethod
-    def of(cls, values: NDArray[np.number], sizes: NDArray[np.number]) -> "Samples":
-        return cls(values, sizes, float(values.sum()) / float(sizes.sum()))
-
 
 RunSamples = Mapping[str, Samples]
-"""By scored set."""
+"""By the name of the task or probe."""
 Shares = Mapping[str, float]
 """A score is a weighted sum over scored sets; these are the weights, by the sets' names."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """In one view."""
+    """A run's final scores in one view."""
 
     figures: dict[str, float | None]
     """By the key of each of the view's measures."""

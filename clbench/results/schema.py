@@ -24,30 +24,24 @@ RESULT_SCHEMA = 2
 
 
 class Cost(Record):
-    train_seconds: float = 0
-    eval_seconds: float = 0
-    peak_memory_mb: float = 0
-    tokens_processed: int = 0
+    train_seconds: float = Field(default=0, title="training time (s)")
+    eval_seconds: float = Field(default=0, title="scoring time (s)")
+    peak_memory_mb: float = Field(default=0, title="peak memory (MB)")
+    tokens_processed: int = Field(default=0, title="tokens processed")
     """Real tokens through the model during training, a strategy's own passes included."""
-    tokens_supervised: int = 0
+    tokens_supervised: int = Field(default=0, title="targets supervised")
     """Targets that had a loss: tokens, or labels."""
-    tokens_scored: int = 0
+    tokens_scored: int = Field(default=0, title="tokens scored")
     """Real tokens through the model during scoring."""
-    trainable_parameters: int = 0
+    trainable_parameters: int = Field(default=0, title="trainable parameters")
     """The most that any one task trained."""
-    stored_bytes: int = 0
+    stored_bytes: int = Field(default=0, title="stored bytes")
     """What the strategy holds at the end beyond the plain model: examples, statistics, added weights."""
 
     def lines(self) -> dict[str, str]:
         return {
-            "training time (s)": number(self.train_seconds),
-            "scoring time (s)": number(self.eval_seconds),
-            "peak memory (MB)": number(self.peak_memory_mb, 0),
-            "tokens processed": number(self.tokens_processed, 0),
-            "targets supervised": number(self.tokens_supervised, 0),
-            "tokens scored": number(self.tokens_scored, 0),
-            "trainable parameters": number(self.trainable_parameters, 0),
-            "stored bytes": number(self.stored_bytes, 0),
+            str(field.title): number(getattr(self, name), decimals=1 if name.endswith("_seconds") else 0)
+            for name, field in Cost.model_fields.items()
         }
 
 
@@ -100,7 +94,7 @@ class Result(Record):
     versions: dict[str, str]
     hardware: dict[str, Any]
     shortcuts: list[str] | None = None
-    """Those that were in use; None in a result of schema 1."""
+    """The speed-ups that were in use; None in a result of schema 1."""
     finished_at: str
     resumed_from_task: int
     probes: dict[str, dict[str, ProbeScore]] = Field(default_factory=dict)
@@ -126,7 +120,7 @@ class Result(Record):
         return KINDS[self.kind]
 
     def views(self) -> tuple[View, ...]:
-        """The stream's headline first."""
+        """The ways in which it is scored. The stream's main one comes first."""
         return self.description.views
 
     def flat_settings(self, with_neutral: bool = True) -> dict[str, Any]:
@@ -143,15 +137,18 @@ class Result(Record):
         """One of `matrices`, by default the headline's, with its rows and columns named; null is NaN."""
         from pandas import DataFrame  # Slow to import, and reading a result does not need it.
 
-        if (
-            name := name or next(v.matrix for v in self.views() if v.name in self.outcomes())
-        ) not in self.matrices:
+        name = name or next(view.matrix for view in self.views() if view.name in self.outcomes())
+        if name not in self.matrices:
             raise unknown("matrix", name, self.matrices)
         rows = self.matrices[name]
         if name == "routing":
             return DataFrame(rows, index=self.tasks, columns=range(1, len(rows[0]) + 1))
         stages = [stage.name for stage in self.stages]
         return DataFrame(rows, index=stages, columns=[*self.tasks, *self.general], dtype=float)
+
+    def _just_trained_cells(self) -> set[tuple[int, int]]:
+        """The row and column of each task's score right after its training, in a table of stages by tasks."""
+        return {(row, s.tasks_done) for row, s in enumerate(self.stages) if s.tasks_done and s.step is None}
 
     @classmethod
     @abstractmethod

@@ -22,13 +22,11 @@ def contradictions(result: Result) -> list[str]:
     found: list[str] = []
     for search in (_in_scores, _in_metrics, _in_probes, _in_settings, _in_command, _in_record):
         try:
-            for line in search(result):
-                found.append(line)
-        except (ArithmeticError, LookupError, TypeError, ValueError) as error:  # An edit can be anything.
+            found.extend(search(result))
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:  # From a file edited by hand.
             subject = search.__name__.removeprefix("_in_")
-            found.append(
-                f"its {subject} cannot be worked through ({type(error).__name__}: {first_line(error)})"
-            )
+            cause = f"{type(error).__name__}: {first_line(error)}"
+            found.append(f"its {subject} cannot be worked through ({cause})")
     return found
 
 
@@ -80,17 +78,14 @@ def _in_probes(result: Result) -> Iterator[str]:
 
 
 def _in_settings(result: Result) -> Iterator[str]:
+    known = {key: value for key, value in result.settings.items() if key in RunSettings.model_fields}
     try:
-        settings = RunSettings.model_validate(
-            {k: v for k, v in result.settings.items() if k in RunSettings.model_fields}
-        )
+        settings = RunSettings.model_validate(known)
     except ValidationError as error:
         yield explain(error, "settings.")
         return
-    yield from _differences(
-        "strategy", result.strategy, "+".join(result.strategy_settings), "its settings are of"
-    )
-    yield from _differences("strategy", result.strategy, "+".join(result.code), "its code is of")
+    for parts, source in ((result.strategy_settings, "its settings are of"), (result.code, "its code is of")):
+        yield from _differences("strategy", result.strategy, "+".join(parts), source)
     stated = result.flat_settings()
     if unknown := set(result.neutral_settings) - stated.keys():
         yield f"neutral_settings has '{min(unknown)}', which is no setting of this run"
@@ -108,21 +103,20 @@ def _in_settings(result: Result) -> Iterator[str]:
 
 def _in_command(result: Result) -> Iterator[str]:
     options = list(pairwise(shlex.split(result.command)))
+    flags, source = dict(options), "its command has"
     for key in ("seed", "preset"):
-        yield from _differences(
-            key, str(getattr(result, key)), dict(options).get(f"--{key}"), "its command has"
-        )
-    if model := dict(options).get("--model"):
-        yield from _differences("model.name", result.model.name, model, "its command has")
+        yield from _differences(key, str(getattr(result, key)), flags.get(f"--{key}"), source)
+    if model := flags.get("--model"):
+        yield from _differences("model.name", result.model.name, model, source)
     # A strategy from a file, or a class that was passed in, goes by a name that the command does not spell.
-    named = dict(options).get("--strategy", "")
+    named = flags.get("--strategy", "")
     if re.fullmatch(r"[a-z0-9_+]+", named):
-        yield from _differences("strategy", result.strategy, named, "its command has")
+        yield from _differences("strategy", result.strategy, named, source)
     assigned = dict(value.partition("=")[::2] for flag, value in options if flag == "--set")
     spelt = {
         key: ",".join(map(str, v)) if isinstance(v, list) else str(v) for key, v in result.overrides.items()
     }
-    yield from _differences("overrides", spelt, assigned, "its command has")
+    yield from _differences("overrides", spelt, assigned, source)
 
 
 def _in_record(result: Result) -> Iterator[str]:
@@ -137,17 +131,15 @@ def _in_record(result: Result) -> Iterator[str]:
             yield f"{key} is of {_shown(list(names))}, not of {_shown(right)}"
     if not 0 <= result.resumed_from_task <= len(result.tasks):
         yield f"resumed_from_task is {result.resumed_from_task}, but there are {len(result.tasks)} tasks"
-    # A strategy that prunes the model stores less than nothing.
+    # `stored_bytes` may be negative, for a strategy that prunes the model.
     for key, value in result.cost.model_dump(exclude={"stored_bytes"}).items():
         if value < 0:
             yield f"cost.{key} is negative"
     steps = sum(map(len, result.training_loss.values()))
     if result.cost.tokens_supervised < steps:
         yield f"cost.tokens_supervised is {result.cost.tokens_supervised}, too few for {steps} steps"
-    for key, digest in (
-        ("data_fingerprint", result.data_fingerprint),
-        ("model.fingerprint", result.model.fingerprint),
-    ):
+    digests = {"data_fingerprint": result.data_fingerprint, "model.fingerprint": result.model.fingerprint}
+    for key, digest in digests.items():
         if not re.fullmatch("[0-9a-f]{64}", digest):
             yield f"{key} is no SHA-256 hash"
     try:

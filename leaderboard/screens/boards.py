@@ -25,7 +25,6 @@ _RANKS = (
 
 
 def show(contents: Contents) -> None:
-    st.header("clbench leaderboard", anchor=False)
     board, view, heading = widgets.choose_board(contents)
     widgets.describe(board, view)
     places = _filtered(board, view)
@@ -36,8 +35,7 @@ def show(contents: Contents) -> None:
     if references := [place for place in places if place.row.for_reference]:
         st.caption("**For reference**, and not ranked: no training at all, or training on all data so far.")
         _table(board, references, view, ranked=False)
-    note = " ".join([captions.description(board), *captions.cautions(board, view)])
-    widgets.take_away(standings(heading, places, view), note, board.key)
+    widgets.downloads(standings(heading, places, view), captions.note(board, view), board.key)
     with st.expander("How to read this board"):
         st.markdown(_RANKS)
         st.markdown("\n".join(f"- **{m.title}.** {m.meaning}" for m in (*view.measures, *COSTS)))
@@ -51,7 +49,7 @@ def _filtered(board: Board, view: View) -> list[Standing]:
         with left:
             words = widgets.search("Strategy", "name", "part of a name, or several with commas")
         with right:
-            without = widgets.several("Hide rows marked", "without", [*MARKS, "yours", "shipped"])
+            without = widgets.multiselect("Hide rows marked", "without", [*MARKS, "yours", "shipped"])
     wanted = [word.strip().casefold() for word in words.split(",") if word.strip()]
 
     def passes(place: Standing) -> bool:

@@ -13,7 +13,6 @@ from ..index import Contents
 
 
 def show(contents: Contents) -> None:
-    st.header("Compare", anchor=False)
     board, view, heading = widgets.choose_board(contents)
     rows = {place.row.name: place.row for place in board.standings(view) if place.row.samples(view)}
     if len(rows) < 2:
@@ -34,8 +33,7 @@ def show(contents: Contents) -> None:
         verdict = f"{first.name} and {second.name} cannot be told apart"
     with st.container(border=True):
         st.text(f"{verdict}: their {view.score.title} differs by {size}.")
-    cautions = captions.cautions(board, view, [first, second])
-    for caution in cautions:
+    for caution in captions.cautions(board, view, [first, second]):
         st.info(caution)
     st.caption(
         f"{view.per_task} Seeds: {len(first.entries) or 'none'} of A, {len(second.entries) or 'none'} of B. "
@@ -43,5 +41,5 @@ def show(contents: Contents) -> None:
     )
     widgets.table(sheet)
     side = "right" if view.score.higher_is_better else "left"
-    widgets.chart(charts.differences(sheet, f"A − B (A is better to the {side})"))
-    widgets.take_away(sheet, " ".join([captions.description(board), *cautions]), f"{board.key}-pair")
+    charts.draw(charts.differences(sheet, f"A − B (A is better to the {side})"))
+    widgets.downloads(sheet, captions.note(board, view, [first, second]), f"{board.key}-pair")

@@ -17,7 +17,6 @@ _COLOURS: dict[Verdict, str] = {
 
 
 def show(_: Contents) -> None:
-    st.header("Papers", anchor=False)
     st.markdown(
         "What two papers claim, beside the shipped results. Our models and budgets are far smaller, so a "
         "verdict says whether a claim carries over to them. **Reported numbers never enter a ranking.** "

@@ -3,8 +3,6 @@
 import json
 from typing import Any
 
-import altair as alt
-import numpy as np
 import pandas as pd
 import streamlit as st
 
@@ -19,13 +17,8 @@ from clbench.results.verify import contradictions
 from .. import charts, widgets
 from ..index import Contents
 
-# Light enough throughout for black figures.
-_BLUES = ["#f3f7fc", "#6aa7e0"]
-_BETTER_TO_WORSE = ["#6aa7e0", "#f4f4f4", "#ee8866"]
-
 
 def show(contents: Contents) -> None:
-    st.header("A run", anchor=False)
     board, view, _ = widgets.choose_board(contents)
     rows = {place.row.name: place.row for place in board.standings(view) if place.row.entries}
     left, right = st.columns([3, 2])
@@ -58,9 +51,9 @@ def show(contents: Contents) -> None:
     _routing_and_features(result)
     if any(result.training_loss.values()):
         st.subheader("Training loss", anchor=False)
-        widgets.chart(charts.curves(result.training_loss, "optimiser step", "loss", chained=True), "loss")
+        charts.draw(charts.curves(result.training_loss, "optimiser step", "loss", chained=True), "loss")
     _provenance(result, "the shipped results" if entry.shipped else str(entry.path))
-    widgets.link_here()
+    widgets.link_button()
     return None
 
 
@@ -71,38 +64,31 @@ def _refuse(what: str, details: list[str]) -> None:
 
 def _matrix(result: Result, view: View, against_base: bool) -> None:
     """Coloured by the change from the base model if that was scored, and otherwise as percentages."""
-    matrix = shades = result.matrix(view.matrix)
-    scale = alt.Scale(domain=[0, 100], range=_BLUES, interpolate="rgb")
-    if against_base:
-        shades = np.log(matrix / matrix.iloc[0])
-        reach = float(shades.abs().max(axis=None)) or 1
-        scale = alt.Scale(domain=[-reach, 0, reach], range=_BETTER_TO_WORSE, interpolate="rgb")
+    matrix = result.matrix(view.matrix)
     left, right = st.columns(2, gap="large")
     with left:
         st.subheader(f"{view.quantity.capitalize()} matrix", anchor=False)
-        widgets.chart(charts.heat_map(matrix, ",.1f", shades, scale), "matrix")
+        charts.draw(charts.heat_map(matrix, ",.1f", most=None if against_base else 100), "matrix")
         if against_base:
             st.caption("Blue is better than the base model, and orange is worse.")
     with right:
         st.subheader("Over the stream", anchor=False)
         title = view.quantity + " (%)" * (not against_base)
-        widgets.chart(charts.over_stages(matrix, title, log=against_base), "stream")
+        charts.draw(charts.over_stages(matrix, title, log=against_base), "stream")
 
 
 def _positions(result: Result) -> None:
     if result.loss_by_position(result.tasks[0]):
         st.subheader("Loss by token position", anchor=False)
         series = result.loss_by_position(widgets.select("Text", "text", {name: name for name in result.data}))
-        widgets.chart(
-            charts.curves(series, "position in the window", "loss (nats)", chained=False), "position"
-        )
+        charts.draw(charts.curves(series, "position in the window", "loss (nats)", chained=False), "position")
 
 
 def _probes(result: Result) -> None:
     st.subheader("Probes", anchor=False)
     for table in probe_tables(result.probes):
         st.caption("Each score ± one standard error.")
-        # A column's name is not plain text to Streamlit, so the stages go into cells.
+        # Streamlit reads a column's name as Markdown, so the stages go into cells.
         cells = [
             (row[0], *pair) for row in table.rows for pair in zip(table.header[1:], row[1:], strict=True)
         ]
@@ -117,16 +103,12 @@ def _routing_and_features(result: Result) -> None:
         with left:
             st.subheader("Features (t-SNE)", anchor=False)
             colour = widgets.switch("Colour by", "colour", ["task", "label"])
-            widgets.chart(charts.feature_map(pd.DataFrame(points), colour), "features")
+            charts.draw(charts.feature_map(pd.DataFrame(points), colour), "features")
     if "routing" in result.matrices:
         with right if points else left:
             st.subheader("Routing", anchor=False)
             st.caption("The share of each task's test rows that each expert or prompt gets at the end.")
-            shares, scale = (
-                result.matrix("routing"),
-                alt.Scale(domain=[0, 1], range=_BLUES, interpolate="rgb"),
-            )
-            widgets.chart(charts.heat_map(shares, ".0%", shares, scale), "routing")
+            charts.draw(charts.heat_map(result.matrix("routing"), ".0%", most=1), "routing")
 
 
 def _provenance(result: Result, source: str) -> None:

@@ -13,7 +13,6 @@ from ..pareto import Point, front
 
 
 def show(contents: Contents) -> None:
-    st.header("Trade-offs", anchor=False)
     board, view, _ = widgets.choose_board(contents)
     widgets.describe(board, view)
     st.caption(
@@ -33,7 +32,7 @@ def show(contents: Contents) -> None:
     with right:
         st.subheader("Score against storage", anchor=False)
         _plot(board.rows, view, STORED, view.score, "storage")
-    widgets.link_here()
+    widgets.link_button()
 
 
 def _plot(rows: Sequence[BoardRow], view: View, across: Measure, up: Measure, key: str) -> None:
@@ -46,5 +45,5 @@ def _plot(rows: Sequence[BoardRow], view: View, across: Measure, up: Measure, ke
         st.info(f"No row on this board has both {across.title} and {up.title}.")
         return
     best = front([point for point in points if not point.row.for_reference], across.sign, up.sign)
-    widgets.chart(charts.trade_off(points, best, across, up, spread_out=across == STORED), key)
+    charts.draw(charts.trade_off(points, best, across, up, log_x=across == STORED), key)
     st.text("On the front: " + (", ".join(point.row.name for point in best) or "none"))

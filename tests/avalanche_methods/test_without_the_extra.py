@@ -7,8 +7,9 @@ import clbench
 
 
 def test_nothing_imports_avalanche_unasked():
-    code = "import sys; from clbench import *; import clbench.check.report, clbench.cli.listing as listing; "
-    code += "listing.list_all(); assert not {'avalanche', 'qpsolvers'} & set(sys.modules)"
+    code = "import sys; from clbench import *; import clbench.workflows.check.report; "
+    code += "from clbench.cli.listing import list_all; list_all(); "
+    code += "assert not {'avalanche', 'qpsolvers'} & set(sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True)
     assert "avalanche:lwf.temperature" in done.stdout
 

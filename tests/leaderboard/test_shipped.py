@@ -7,7 +7,7 @@ import pytest
 
 from clbench import UserError, load_result
 from clbench.boards.entry import read_entry
-from clbench.leaderboard.claims import Contest, papers
+from clbench.leaderboard.claims import Comparison, papers
 from clbench.results.store import shipped_results
 from clbench.results.verify import contradictions
 from clbench.workflows.sweep.grid import expand
@@ -57,9 +57,9 @@ def test_they_are_the_runs_of_the_sweep_files(results):
 def test_the_verdicts_rest_on_what_the_results_show():
     all_papers, boards = papers()
     evidence = [each for paper in all_papers for claim in paper.claims for each in claim.evidence]
-    contests = [each for each in evidence if isinstance(each, Contest)]
-    assert [(c, c.finding(boards)) for c in contests] == [(c, c.expect) for c in contests] != []
-    assert all("**" in each.told(boards) for each in evidence)
+    comparisons = [each for each in evidence if isinstance(each, Comparison)]
+    assert [(c, c.finding(boards)) for c in comparisons] == [(c, c.expect) for c in comparisons] != []
+    assert all("**" in each.describe(boards) for each in evidence)
 
 
 def test_the_readmes_table_is_the_generated_one(script):

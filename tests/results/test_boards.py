@@ -84,7 +84,7 @@ def test_one_lucky_seed_does_not_outrank_a_row_that_varies_as_much(tmp_path):
 
 def test_one_seed_borrows_from_its_own_strategy_first_and_a_shipped_one_never_from_a_users(tmp_path):
     def borrowed(name):
-        return board.borrowed_noise(board.row(name), TASK_AGNOSTIC, board.shares(TASK_AGNOSTIC))
+        return board.borrowed_variance(board.row(name), TASK_AGNOSTIC, board.shares(TASK_AGNOSTIC))
 
     rows = {"steady": (60, 62, 64), "wild": (20, 60, 100), "lone": (50,)}  # FA varies by 1 and by 400.
     runs = [classified(tmp_path, name, right(n), n) for name, counts in rows.items() for n in counts]

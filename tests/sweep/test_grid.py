@@ -3,8 +3,7 @@ import re
 import pytest
 
 from clbench import UserError
-from clbench.protocol.request import Request
-from clbench.workflows.sweep.grid import expand
+from clbench.workflows.sweep.grid import Run, expand
 from clbench.workflows.sweep.spec import read_sweep
 from helpers import ROOT
 
@@ -74,7 +73,7 @@ def test_everything_reaches_the_run_as_text(runs):
     text = "strategies: cpt\r\nStreams: ['--x, $é']\r\nseeds: 0\r\norders: [no, '007']\r\n"
     (run,) = runs(f"{text}probes: [piqa, sciq]\r\ntune: yes\r\ndata_dir: my data\r\nmodel: m\r\n", "utf-16")
     settings = {"eval_split": "validation"}
-    assert run.request() == Request(
+    assert run == Run(
         ["cpt"], "--x, $é", "m", "quick", 0, ["no", "007"], ["my data"], settings, ["piqa", "sciq"]
     )
 

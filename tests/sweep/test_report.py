@@ -1,12 +1,11 @@
 import math
-from pathlib import Path
 
 import pytest
 
 from clbench import load_result
 from clbench.protocol.views import LANGUAGE, TASK_AWARE
 from clbench.workflows.sweep.grid import Run
-from clbench.workflows.sweep.job import Job
+from clbench.workflows.sweep.planning import Job
 from clbench.workflows.sweep.report import figures, summary
 from made_up import classified, modelled
 
@@ -16,8 +15,8 @@ def reported(column, scores):
     jobs, finished = [], {}
     for lr, by_seed in scores.items():
         for seed, score in enumerate(by_seed):
-            run = Run("cpt", "s", seed, [], {"epochs": "2", "lr": lr}, None, "quick", [], [])
-            jobs.append(Job(run, Path(), Path(), f"{lr}-{seed}", None, "cpt", lr, "m", ["a"], 0, 0))
+            run = Run(["cpt"], "s", seed=seed, settings={"epochs": "2", "lr": lr})
+            jobs.append(Job(run, f"{lr}-{seed}", None, "cpt", lr, "m", ["a"], 0, 0))
             if score is not None:
                 finished[jobs[-1].name] = {column: score}
     (table,), (_, verdict) = summary(jobs, finished, tune=True)

@@ -1,4 +1,4 @@
-"""Takes a sweep's jobs to their end, and reports on them."""
+"""Runs a sweep's unfinished jobs, and prints the report."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
@@ -10,28 +10,25 @@ from clbench.console.terminal import show
 from clbench.protocol.errors import UserError
 from clbench.results.store import load_result
 from clbench.workflows.run.many import Attempt
-from clbench.workflows.sweep.job import Job
-from clbench.workflows.sweep.report import Figures, figures, summary
+from clbench.workflows.sweep.planning import Job
+from clbench.workflows.sweep.report import figures, summary
 
 Launcher = Callable[[Sequence[Attempt]], Iterable[Attempt]]
 
 
-def finished_among(jobs: Sequence[Job]) -> dict[str, Figures]:
-    return {job.name: figures(load_result(job.finished)) for job in jobs if job.finished}
-
-
-def finish(jobs: Sequence[Job], out: Path, launch: Launcher, tune: bool, reporter: Reporter) -> bool:
+def finish(jobs: Sequence[Job], home: Path, out: Path, launch: Launcher, tune: bool) -> bool:
     """Launches the jobs that have no result, prints the tables, and says whether all now have one."""
-    finished = finished_among(jobs)
-    pending = [job for job in jobs if job.name not in finished]
+    reporter = Reporter()
+    finished = {job.name: figures(load_result(job.finished)) for job in jobs if job.finished}
+    pending = {job.name: job for job in jobs if not job.finished}
     reporter.say(f"Runs: {len(jobs)}. Finished before: {len(finished)}. To do: {len(pending)}.")
     failures = []
     if pending:
         folder = _private_folder(out)
         reporter.say(f"Logs: {folder}")
-        by_name = {job.name: job for job in pending}
-        for done, attempt in enumerate(launch([job.attempt(folder) for job in pending]), 1):
-            job = by_name[attempt.log.stem]
+        attempts = [Attempt(job.run, out, home, folder / f"{name}.log") for name, job in pending.items()]
+        for done, attempt in enumerate(launch(attempts), 1):
+            job = pending[attempt.log.stem]
             if result := attempt.result():
                 finished[job.name] = figures(result)
             else:
@@ -46,7 +43,7 @@ def finish(jobs: Sequence[Job], out: Path, launch: Launcher, tune: bool, reporte
 
 def _private_folder(out: Path) -> Path:
     """New, and closed to other users, so that a job unpickles only what this invocation wrote for it."""
-    if not str(out).isprintable() or {"%", "\\"} & set(str(out)):  # Patterns to submitit and to Slurm.
+    if not str(out).isprintable() or {"%", "\\"} & set(str(out)):  # submitit and Slurm expand these.
         raise UserError(f"A sweep cannot write to {out}: choose an --out without %, \\ or a line break.")
     try:
         (out / "sweeps").mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,10 @@
-"""Multiplies a sweep out into runs."""
+"""Expands a sweep into its runs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, product
 
 from clbench.protocol.errors import UserError
-from clbench.protocol.request import Request, make_request
+from clbench.protocol.request import Request, split_names
 from clbench.workflows.sweep.spec import Grid, Sweep
 
 MAX_RUNS = 1000
@@ -14,24 +13,12 @@ MAX_RUNS = 1000
 PartNames = Callable[[str], Sequence[str]]
 
 
-@dataclass(frozen=True)
-class Run:
-    """One run, as the sweep spells it."""
+class Run(Request):
+    """A request of a sweep. Its strategies and settings are all text."""
 
-    strategy: str
-    stream: str
-    seed: int
-    tasks: Sequence[str]
-    settings: Mapping[str, str]
-    model: str | None
-    preset: str
-    data_dirs: Sequence[str]
-    probes: Sequence[str]
-
-    def request(self) -> Request:
-        tasks = self.tasks or None
-        arguments = (self.model, tasks, self.probes, self.data_dirs, self.settings, self.preset, self.seed)
-        return make_request(self.strategy, self.stream, *arguments)
+    @property
+    def strategy(self) -> str:
+        return "+".join(self.strategies)
 
     def assignments(self) -> list[str]:
         return [f"{key}={value}" for key, value in self.settings.items()]
@@ -46,26 +33,26 @@ class Run:
 def expand(sweep: Sweep, part_names: PartNames) -> list[Run]:
     """`part_names` gives the prefixes of a strategy's own settings, such as `ewc` for `ewc+replay`."""
     grids = sweep.whole_grids()
-    _refuse_idle_settings(sweep, grids, part_names)
+    _refuse_unused_settings(sweep, grids, part_names)
     for as_written, grid in zip(sweep.grids, grids, strict=True):
-        _refuse_idle_settings(as_written, [grid], part_names)
-    runs = list(islice((run for grid in grids for run in _runs(sweep, grid, part_names)), MAX_RUNS + 1))
+        _refuse_unused_settings(as_written, [grid], part_names)
+    runs = list(islice((run for grid in grids for run in _runs(grid, part_names)), MAX_RUNS + 1))
     if len(runs) > MAX_RUNS:
         raise UserError(f"The sweep is over the limit of {MAX_RUNS:,} runs. Split it into several.")
     return runs
 
 
-def _runs(sweep: Sweep, grid: Grid, part_names: PartNames) -> Iterator[Run]:
-    fixed = {"eval_split": "validation"} if sweep.tune else {}
+def _runs(grid: Sweep, part_names: PartNames) -> Iterator[Run]:
+    fixed = {"eval_split": "validation"} if grid.tune else {}
+    orders: Sequence[list[str] | None] = grid.orders or [None]
     # Seeds change slowest, so that a sweep cut short has a whole comparison at its first seed.
-    for seed, stream, order, strategy in product(
-        grid.seeds, grid.streams, grid.orders or [[]], grid.strategies
-    ):
+    for seed, stream, order, strategy in product(grid.seeds, grid.streams, orders, grid.strategies):
+        names = split_names(strategy)
         axes = {key: values for key, values in grid.settings.items() if _applies(key, part_names(strategy))}
         for values in product(*axes.values()):
             settings = dict(zip(axes, values, strict=True)) | fixed
             yield Run(
-                strategy, stream, seed, order, settings, grid.model, grid.preset, grid.data_dir, sweep.probes
+                names, stream, grid.model, grid.preset, seed, order, grid.data_dir, settings, grid.probes
             )
 
 
@@ -73,7 +60,7 @@ def _applies(key: str, parts: Sequence[str]) -> bool:
     return "." not in key or key.partition(".")[0] in parts
 
 
-def _refuse_idle_settings(section: Grid, grids: list[Grid], part_names: PartNames) -> None:
+def _refuse_unused_settings(section: Grid, grids: list[Sweep], part_names: PartNames) -> None:
     parts = sorted({part for grid in grids for strategy in grid.strategies for part in part_names(strategy)})
     for key in section.settings:
         if not _applies(key, parts):

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import chdir, suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,25 @@ from clbench.workflows.plan.configuration import find_parts
 from clbench.workflows.plan.planner import Plan, make_plan
 from clbench.workflows.plan.provenance import describe
 from clbench.workflows.sweep.grid import Run, expand
-from clbench.workflows.sweep.job import Job
 from clbench.workflows.sweep.spec import Sweep
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run whose request has been checked."""
+
+    run: Run
+    name: str
+    """The same only for runs that must give the same numbers."""
+    finished: Path | None
+    """Its result, if it had one when it was planned."""
+    strategy: str
+    variant: str
+    """The same for runs that differ in no setting."""
+    model: str
+    tasks: list[str]
+    train_tokens: int
+    scored_tokens: int
 
 
 def plan_jobs(sweep: Sweep, home: Path, out: Path, only: Sequence[str] = ()) -> list[Job]:
@@ -36,7 +54,7 @@ def plan_jobs(sweep: Sweep, home: Path, out: Path, only: Sequence[str] = ()) -> 
             find_stream(stream, [])  # A misspelt name is reported before any data is read.
         for run in runs:
             try:
-                job = _job(run, make_plan(run.request(), shared=shared), home, out)
+                job = _job(run, make_plan(run, shared=shared), out)
             except UserError as error:
                 raise UserError(f"{run}: {error}{_hint(run, error)}") from error
             jobs.setdefault(job.name, job)
@@ -49,19 +67,16 @@ def local_hardware() -> tuple[int, list[str]]:
     return torch.get_num_threads(), visible.split(",")[:count] if visible else list(map(str, range(count)))
 
 
-def _job(run: Run, plan: Plan, home: Path, out: Path) -> Job:
+def _job(run: Run, plan: Plan, out: Path) -> Job:
     settings, pretrained = plan.kind.settings, plan.kind.pretrained
-    with suppress(RuntimeError, TypeError):  # A user's `accept` that reads weights has to wait for its run.
+    with suppress(RuntimeError, TypeError):  # An `accept` that needs weights is checked when its run starts.
         plan.strategy.accept(plan.kind.model, settings)
     described = describe(plan, settings.precision)
+    has_candidates = any(out.glob(f"{folder_prefix(described)}-*/{RESULT_FILE}"))  # Spares hashing weights.
     return Job(
         run=run,
-        home=home,
-        out=out,
         name=folder_name(described, pretrained.name + pretrained.weightless_fingerprint),
-        finished=_finished(plan, out)
-        if any(out.glob(f"{folder_prefix(described)}-*/{RESULT_FILE}"))
-        else None,
+        finished=_finished(plan, out) if has_candidates else None,
         strategy=plan.strategy_name,
         variant=json.dumps([described["strategy_settings"], described["settings"]], sort_keys=True),
         model=pretrained.name,
@@ -93,7 +108,7 @@ def _of_strategies(runs: list[Run], only: Sequence[str]) -> list[Run]:
 
 
 def _make_data_variable_absolute() -> None:
-    """Its folders are relative to where the user stands, and runs start beside the sweep file."""
+    """Its folders are relative to the working directory, but runs start in the sweep file's folder."""
     if names := os.environ.get(DATA_DIR_VARIABLE):
         folders = (Path(name).expanduser().absolute() for name in names.split(os.pathsep) if name)
         os.environ[DATA_DIR_VARIABLE] = os.pathsep.join(map(str, folders))

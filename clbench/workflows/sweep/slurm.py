@@ -1,7 +1,7 @@
-"""Runs jobs as a Slurm job array, which outlives the sweep. A later sweep takes it up again.
+"""Runs jobs as a Slurm job array, which outlives the sweep. A later sweep waits for the same array.
 
 An array is named after its invocation's folder, and that folder lists its runs before it is submitted.
-So the queue itself says which runs are on their way, whenever the sweep was killed.
+So the queue itself says which runs are waiting or running, at whatever point the sweep was killed.
 """
 
 import os
@@ -40,21 +40,17 @@ def check_slurm(options: Mapping[str, str]) -> None:
 
 
 def run_on_slurm(
-    attempts: Sequence[Attempt],
-    at_once: int | None,
-    threads: int | None,
-    options: Mapping[str, str],
-    reporter: Reporter,
+    attempts: Sequence[Attempt], at_once: int | None, threads: int | None, options: Mapping[str, str]
 ) -> Iterator[Attempt]:
     """Yields each attempt when it has left the queue."""
-    folder = attempts[0].log.parent
+    folder, reporter = attempts[0].log.parent, Reporter()
     queued = {log.name: log for log in _queue(folder.parent)}
     new = [attempt for attempt in attempts if attempt.log.name not in queued]
     attempts = [replace(attempt, log=queued.get(attempt.log.name, attempt.log)) for attempt in attempts]
     if len(new) < len(attempts):
         reporter.say(f"Already in Slurm's queue: {len(attempts) - len(new)}.")
     if new:
-        reporter.say(f"Submitted as Slurm job {_submit(new, folder, at_once, threads, options)}: {len(new)}.")
+        reporter.say(f"Submitted as Slurm job {_submit(new, at_once, threads, options)}: {len(new)}.")
     pause = 0.5
     while attempts:
         time.sleep(pause := min(1.5 * pause, _LONGEST_PAUSE_SECONDS))
@@ -67,19 +63,14 @@ def run_on_slurm(
         attempts = [attempt for attempt in attempts if attempt.log in queue]
 
 
-def _submit(
-    attempts: list[Attempt],
-    folder: Path,
-    at_once: int | None,
-    threads: int | None,
-    options: Mapping[str, str],
-) -> str:
-    (folder / _LIST_OF_RUNS).write_text("\n".join(attempt.log.stem for attempt in attempts), "utf-8")
+def _submit(runs: list[Attempt], at_once: int | None, threads: int | None, options: Mapping[str, str]) -> str:
+    folder = runs[0].log.parent
+    (folder / _LIST_OF_RUNS).write_text("\n".join(run.log.stem for run in runs), "utf-8")
     os.environ.pop("SBATCH_JOB_NAME", None)  # It would override the name in the script.
     executor = submitit.SlurmExecutor(folder / "submitit")
     executor.update_parameters(
         job_name=_PREFIX + folder.name,
-        array_parallelism=at_once or len(attempts),
+        array_parallelism=at_once or len(runs),
         cpus_per_task=threads,
         time=None,  # The partition's limit, in place of submitit's five minutes.
         wckey=None,
@@ -89,14 +80,14 @@ def _submit(
     )
     try:
         with redirect_stderr(StringIO()):  # submitit prints sbatch's complaint as well as raising it.
-            submitted = executor.map_array(_carry_out, attempts, [Slot(threads)] * len(attempts))
+            submitted = executor.map_array(_run_on_node, runs, [Slot(threads)] * len(runs))
     except (FailedJobError, FailedSubmissionError) as error:
         raise UserError(f"Slurm refused the jobs: {' '.join(str(error).split())}") from error
     return submitted[0].job_id.partition("_")[0]
 
 
-def _carry_out(attempt: Attempt, slot: Slot) -> None:
-    """On the node. submitit's own record of the outcome is a pickle, so it is never read."""
+def _run_on_node(attempt: Attempt, slot: Slot) -> None:
+    """submitit's own record of the outcome is a pickle, so it is never read."""
     list(run_many([attempt], [slot]))
 
 

@@ -52,7 +52,7 @@ Values = Annotated[
 
 
 class Grid(Section, BaseModel):
-    """Stands for a run of every combination."""
+    """Lists of values. Every combination of them is a run."""
 
     strategies: Texts = []
     streams: Texts = []
@@ -70,11 +70,10 @@ class Sweep(Grid):
     probes: Texts = []
     grids: list[Grid] = Field([Grid()], min_length=1)
 
-    def whole_grids(self) -> list[Grid]:
-        """Each grid, with what it leaves out taken from the top level."""
-        top = Grid.model_construct(**{key: getattr(self, key) for key in Grid.model_fields})
+    def whole_grids(self) -> list[Self]:
+        """Each grid as a sweep of its own, with what it leaves out taken from the top level."""
         return [
-            top.model_copy(
+            self.model_copy(
                 update=grid.model_dump(exclude_unset=True) | {"settings": self.settings | grid.settings}
             )
             for grid in self.grids
@@ -91,16 +90,27 @@ class Sweep(Grid):
         return self
 
 
+def sweep_from(file: Path | None, flags: dict[str, Any], data_dirs: list[Path]) -> Sweep:
+    """From a file or from flags. `--data-dir` goes with either, and overrides the file's."""
+    if file and flags:
+        raise UserError(f"With a sweep file, `{next(iter(flags))}` belongs in the file, not in a flag.")
+    if not (file or flags.keys() >= {"strategies", "streams"}):
+        raise UserError("Give a sweep file, or --strategy and --stream.")
+    spec = read_sweep(file.expanduser()) if file else checked(flags, "Bad flag")
+    if not data_dirs:
+        return spec
+    folders = {"data_dir": [str(folder.expanduser().absolute()) for folder in data_dirs]}
+    return spec.model_copy(update={"grids": [grid.model_copy(update=folders) for grid in spec.grids]})
+
+
 def read_sweep(path: Path) -> Sweep:
     try:
         content = read_yaml(path)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     if not isinstance(content, dict):
-        raise UserError(
-            f"{path} must be a mapping with `strategies` and `streams`"
-            + ("." if content else ", but is empty.")
-        )
+        but = "" if content else ", but is empty"
+        raise UserError(f"{path} must be a mapping with `strategies` and `streams`{but}.")
     schema = next((value for key, value in content.items() if str(key).lower() == "schema"), None)
     if str(schema or SWEEP_SCHEMA).strip() != str(SWEEP_SCHEMA):
         raise UserError(f"{path} has schema {schema}; this clbench reads schema {SWEEP_SCHEMA}.")
