@@ -99,16 +99,16 @@ def _probes(result: Result) -> None:
 
 def _routing_and_features(result: Result) -> None:
     left, right = st.columns(2, gap="large")
-    if points := result.feature_points():
+    if has_routing := "routing" in result.matrices:
         with left:
-            st.subheader("Features (t-SNE)", anchor=False)
-            colour = widgets.switch("Colour by", "colour", ["task", "label"])
-            charts.draw(charts.feature_map(pd.DataFrame(points), colour), "features")
-    if "routing" in result.matrices:
-        with right if points else left:
             st.subheader("Routing", anchor=False)
             st.caption("The share of each task's test rows that each expert or prompt gets at the end.")
             charts.draw(charts.heat_map(result.matrix("routing"), ".0%", most=1), "routing")
+    if points := result.feature_points():
+        with right if has_routing else left:
+            st.subheader("Features (t-SNE)", anchor=False)
+            colour = widgets.switch("Colour by", "colour", ["task", "label"])
+            charts.draw(charts.feature_map(pd.DataFrame(points), colour), "features")
 
 
 def _provenance(result: Result, source: str) -> None:
