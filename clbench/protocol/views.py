@@ -1,6 +1,6 @@
 """The ways to score a run, each with the figures that a board shows for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -63,15 +63,12 @@ TASK_AGNOSTIC = View(
     _LEARNED,
     _FM,
 )
-TASK_AWARE = View(
-    "task-aware",
-    "The strategy is told the task, and chooses among that task's classes.",
-    "Final task-aware accuracy, in percent.",
-    "task_aware_accuracy",
-    "accuracy",
-    (_FA, _FM, _AVG_ACC),
-    _LEARNED,
-    _FM,
+TASK_AWARE = replace(
+    TASK_AGNOSTIC,
+    name="task-aware",
+    meaning="The strategy is told the task, and chooses among that task's classes.",
+    per_task="Final task-aware accuracy, in percent.",
+    matrix="task_aware_accuracy",
     tells_task=True,
 )
 LANGUAGE = View(

@@ -111,10 +111,15 @@ def _hook_order(part: Strategy) -> tuple[object, ...]:
     )
     if stage not in _STAGES:
         raise UserError(f"The stage of {cls.__name__} must be one of {', '.join(_STAGES)}, not {stage!r}.")
-    methods = [m for base in cls.__mro__[::-1] for m in vars(base).values() if inspect.isfunction(m)]
-    constants = [repr(c) for m in methods for c in m.__code__.co_consts if isinstance(c, int | float)]
-    code = [method.__code__.co_code for method in methods]
-    return _STAGES.index(stage), not is_built_in(cls), code, constants, repr(part.settings.model_dump())
+    members = [member for base in cls.__mro__[::-1] for member in vars(base).items()]
+    methods = [member.__code__ for _, member in members if inspect.isfunction(member)]
+    calls = [name for method in methods for name in method.co_names if name != cls.__name__]
+    constants = [value for name, value in members if not name.startswith("__")]
+    constants += [value for method in methods for value in method.co_consts]
+    numbers = [value for value in constants if isinstance(value, int | float)]
+    # Bytecode comes last, because it differs between versions of Python.
+    code = calls, numbers, repr(part.settings.model_dump()), [method.co_code for method in methods]
+    return _STAGES.index(stage), not is_built_in(cls), code
 
 
 def _brings_examples(traits: Traits) -> bool:

@@ -1,7 +1,5 @@
 import math
 
-import pytest
-
 from clbench import load_result
 from clbench.protocol.views import LANGUAGE, TASK_AWARE
 from clbench.workflows.sweep.grid import Run
@@ -10,13 +8,17 @@ from clbench.workflows.sweep.report import figures, summary
 from made_up import classified, modelled
 
 
+def job(lr, seed):
+    run = Run(["cpt"], "s", seed=seed, settings={"epochs": "2", "lr": lr})
+    return Job(run, f"{lr}-{seed}", None, "cpt", lr, "m", ["a"], 0, 0)
+
+
 def reported(column, scores):
     """`scores` has, for each learning rate, each seed's score, or None for a run that failed."""
     jobs, finished = [], {}
     for lr, by_seed in scores.items():
         for seed, score in enumerate(by_seed):
-            run = Run(["cpt"], "s", seed=seed, settings={"epochs": "2", "lr": lr})
-            jobs.append(Job(run, f"{lr}-{seed}", None, "cpt", lr, "m", ["a"], 0, 0))
+            jobs.append(job(lr, seed))
             if score is not None:
                 finished[jobs[-1].name] = {column: score}
     (table,), (_, verdict) = summary(jobs, finished, tune=True)
@@ -44,11 +46,15 @@ def test_no_setting_is_named_if_none_is_complete():
     assert ": none" in reported(LANGUAGE.score, {"1": [1, None], "2": [None, 1]})[1]
 
 
-def test_tuning_goes_by_the_mean_of_the_views_that_a_run_has(tmp_path):
-    def criterion(file):
-        return next(iter(figures(load_result(file)).values()))
+def test_tuning_goes_by_the_views_that_every_setting_has(tmp_path):
+    def verdict(*files):
+        jobs = [job(str(lr), 0) for lr in range(len(files))]
+        finished = {each.name: figures(load_result(file)) for each, file in zip(jobs, files, strict=True)}
+        return summary(jobs, finished, tune=True)[1][1]
 
-    assert criterion(classified(tmp_path, "a", {"t": "1000"}, aware={"t": "1110"})) == 50
-    assert criterion(classified(tmp_path, "a", {"t": "1110"}, traits={"task_id": "required"})) == 75
-    bits = criterion(modelled(tmp_path, "a", {"t": [2.0], "general": [4.0]}))
-    assert bits == pytest.approx(1.5 / math.log(2))
+    low, high = (classified(tmp_path, "a", {"t": hits}, aware={"t": "1111"}) for hits in ("0000", "1000"))
+    needs_task = classified(tmp_path, "a", {"t": "1110"}, traits={"task_id": "required"})
+    assert verdict(low, high).endswith("lr=1 (mean of both FA 62.5).")
+    assert verdict(needs_task, low).endswith("lr=1 (task-aware FA 100.0).")
+    runs = [modelled(tmp_path, "a", {"t": [loss], "general": [4.0]}) for loss in (2.0, 3.0)]
+    assert verdict(*runs).endswith(f"lr=0 (Bits/byte {1.5 / math.log(2):.3f}).")

@@ -9,7 +9,6 @@ from more_itertools import map_reduce
 
 from clbench.boards.intervals import formatted, over_seeds
 from clbench.protocol.views import SECONDS, Measure
-from clbench.results.outcome import score
 from clbench.results.schema import Result
 from clbench.results.table import Table, number
 from clbench.workflows.sweep.planning import Job
@@ -20,19 +19,19 @@ Figures = Mapping[Measure, float | None]
 def figures(result: Result) -> Figures:
     """What the report keeps of a result, since a thousand whole ones might not fit in memory.
 
-    Tuning goes by the first figure. With several views that is the mean of their scores: task-agnostic
-    accuracy alone would not tell apart the settings of a method that predicts only the last task's classes.
+    With several views, the mean of their scores comes first, for tuning: task-agnostic accuracy alone would
+    not tell apart the settings of a method that predicts only the last task's classes.
     """
-    outcomes, views = result.outcomes(), result.description.views
-    found: dict[Measure, float | None] = {}
-    for view in views:
-        for measure in view.measures if view == views[0] else [view.score]:
-            shown = measure if view == views[0] else replace(measure, title=f"{view.name} {measure.title}")
-            found[shown] = outcomes[view.name].figures[measure.key] if view.name in outcomes else None
-    if len(views) > 1:
-        mean = fmean(score(outcome.samples, outcome.shares) for outcome in outcomes.values())
-        found = {replace(views[0].score, title=f"mean {views[0].score.title} of its views"): mean} | found
-    return found | {SECONDS: result.cost.train_seconds}
+    outcomes, (first, *others) = result.outcomes(), result.description.views
+    values = {view: outcomes[view.name].figures if view.name in outcomes else {} for view in (first, *others)}
+    scores = {replace(v.score, title=f"{v.name} {v.score.title}"): values[v].get(v.score.key) for v in others}
+    found = {first.score: values[first].get(first.score.key), **scores}
+    if others:
+        mean = None if None in found.values() else fmean(score or 0 for score in found.values())
+        found = {replace(first.score, title=f"mean of both {first.score.title}"): mean, **found}
+    return (
+        found | {m: values[first].get(m.key) for m in first.measures} | {SECONDS: result.cost.train_seconds}
+    )
 
 
 def listing(jobs: Sequence[Job]) -> tuple[list[Table], list[str]]:
@@ -93,7 +92,7 @@ def _best(variants: list[list[Job]], finished: Mapping[str, Figures]) -> tuple[l
     if not complete:
         return None, "none, for no setting has finished on every seed and order."
     scores = [[finished[job.name] for job in variant] for variant in complete]
-    criterion = next(iter(scores[0][0]))
+    criterion = next(c for c in scores[0][0] if all(run[c] is not None for row in scores for run in row))
     means = [fmean(run[criterion] or 0 for run in row) for row in scores]
     position = means.index((max if criterion.higher_is_better else min)(means))
     best = complete[position]
