@@ -1,7 +1,10 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
 import io
+import os
 import sys
+from contextlib import suppress
+from typing import TextIO
 
 import typer
 
@@ -14,6 +17,7 @@ from clbench.cli.mcqa import mcqa
 from clbench.cli.run import run
 from clbench.cli.sweep import sweep
 from clbench.cli.verify import verify
+from clbench.protocol.disk import reporting_full_disk
 from clbench.protocol.errors import UserError
 
 app = typer.Typer(
@@ -38,9 +42,28 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Tables hold ± and →, whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
-        app(prog_name="clbench")
+        with reporting_full_disk():
+            try:
+                app(prog_name="clbench")
+            finally:
+                _flush(sys.stdout)
+    except BrokenPipeError:
+        sys.exit(1)  # The reader has seen enough, as `head` does. typer and rich end so too.
     except UserError as error:
         from clbench.console.progress import Reporter
 
-        Reporter().say(f"Error: {error}")
+        with suppress(OSError):  # Standard error may be on the full disk too.
+            Reporter().say(f"Error: {error}")
+        with suppress(OSError):
+            _flush(sys.stderr)
         sys.exit(2)
+
+
+def _flush(stream: TextIO | None) -> None:
+    """What cannot be written is dropped, or Python would try again at exit and complain in its own words."""
+    if stream is not None:
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            raise

@@ -5,6 +5,7 @@ import tempfile
 import weakref
 from array import array
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from clbench.protocol.errors import UserError
@@ -22,7 +23,10 @@ class Spool:
         try:
             for value in values:
                 self._offsets.append(self._offsets[-1] + self._file.write(compact_json(value)))
+            self._file.flush()
         except OSError as error:
+            with suppress(OSError):  # Closing tries the write again.
+                self._file.close()
             raise UserError(
                 f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR."
             ) from error

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 from pydantic_core import from_json
 
+from clbench.protocol.disk import writing
 from clbench.protocol.errors import UserError, explain
 from clbench.protocol.kinds import KINDS
 from clbench.results.migrations import MIGRATIONS
@@ -61,15 +62,14 @@ def locked(folder: Path, before_waiting: Callable[[], None] | None = None) -> It
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` only once it is whole and on disk."""
     draft = path.with_name(f".{path.name}.draft")
-    try:
-        yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
-    finally:
-        draft.unlink(missing_ok=True)
+    with writing(path):
+        try:
+            yield draft
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def to_json(result: Result) -> str:
@@ -138,12 +138,12 @@ def shipped_results() -> list[Path]:
 
 
 def results_in(folder: Path) -> list[Path]:
-    """The result files down to `MAX_DEPTH` folders below. Hidden folders are passed over."""
+    """The result files down to `MAX_DEPTH` folders below, also beneath another. Not in hidden folders."""
 
     def walk(place: str, depth: int) -> Iterator[str]:  # On strings, for speed with thousands of runs.
         if os.path.lexists(file := f"{place}/{RESULT_FILE}"):
             yield file
-        elif depth:
+        if depth:
             with suppress(OSError), os.scandir(place) as listing:
                 for inner in sorted(e.path for e in listing if e.is_dir() and not e.name.startswith(".")):
                     yield from walk(inner, depth - 1)

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from clbench.protocol.errors import UserError, first_line
 from clbench.results.store import replacing
 from clbench.training.processes import Processes
 from clbench.training.sharding import whole
@@ -51,7 +50,4 @@ def _parts(tensors: Mapping[str, Tensor]) -> list[list[str]]:
 def _write(tensors: dict[str, Tensor], path: Path) -> None:
     with replacing(path) as draft:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            save_file(tensors, draft)
-        except SafetensorError as error:  # How it reports a full disk.
-            raise UserError(f"Cannot write {path}: {first_line(error)}.") from error
+        save_file(tensors, draft)

@@ -7,6 +7,7 @@ import pytest
 
 from clbench import UserError, load_result
 from clbench.boards.side_by_side import share_worse
+from clbench.results.store import results_in
 from helpers import ROOT
 
 
@@ -51,6 +52,14 @@ def test_a_damaged_result_is_refused(run_language, edit, cause):
     path.write_text(edit(path.read_text()))
     with pytest.raises(UserError, match=cause):
         load_result(path)
+
+
+def test_a_result_does_not_hide_the_runs_beneath_it(tmp_path):
+    places = [".", "a", "a/b", "a/b/c/d", "e/f"]
+    for place in [*places, "a/.again", "a/b/c/d/too deep"]:
+        (tmp_path / place).mkdir(parents=True, exist_ok=True)
+        (tmp_path / place / "result.json").touch()
+    assert results_in(tmp_path) == [tmp_path / place / "result.json" for place in places]
 
 
 def test_a_tie_counts_for_neither_side():
