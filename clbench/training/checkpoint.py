@@ -12,10 +12,12 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from clbench.data.examples import TaskInfo
+from clbench.protocol.disk import writing
 from clbench.protocol.errors import UserError, first_line
 from clbench.results.probes import ProbeScore
 from clbench.results.schema import Cost
 from clbench.results.store import replacing
+from clbench.training.checksums import check_files, file_checksum, is_intact, sealed
 from clbench.training.learner import Learner
 from clbench.training.state import restore_state, split_state
 from clbench.training.tensor_files import read_tensors, write_tensors
@@ -36,7 +38,9 @@ class RunState(BaseModel):
 
     model_config = ConfigDict(serialize_by_alias=True)
 
-    schema_version: Literal[1] = Field(default=1, alias="schema")
+    schema_version: Literal[1, 2] = Field(default=2, alias="schema")
+    files: dict[str, str] = {}
+    """The checksum of each other file of the checkpoint. Schema 1 has none, here or of the state itself."""
     tasks: list[TaskInfo] = []
     """All the tasks of the run; none until the base model is scored."""
     code: list[str] = []
@@ -83,7 +87,17 @@ class Checkpoint:
         if not self._state_file.exists():
             return RunState()
         with self.reading():
-            return RunState.model_validate_json(self._state_file.read_bytes())
+            content = self._state_file.read_bytes()
+            state = RunState.model_validate_json(content)
+            if (state.schema_version > 1 or state.files) and not is_intact(content):
+                raise ValueError(f"{self._state_file.name} does not match its checksum")
+            return state
+
+    def verify(self) -> None:
+        """Reads every file once, and refuses any that is not as it was written."""
+        if (state := self.read()).files:
+            with self.reading():
+                check_files(self.folder, self._file_names(state), state.files)
 
     def restore(self, learner: Learner, state: RunState) -> None:
         with self.reading():
@@ -119,22 +133,35 @@ class Checkpoint:
         except (OSError, ValueError, KeyError, AttributeError, RuntimeError, SafetensorError) as error:
             raise UserError(
                 f"The checkpoint in {self.folder} is damaged, or from a newer clbench ({first_line(error)}). "
-                "Delete that folder to start the run afresh."
+                "Restore that folder from a copy, or delete it and train the run again."
             ) from error
 
     def _commit(self, learner: Learner, state: RunState) -> None:
-        with replacing(self._state_file) as draft:
+        with writing(self.folder):
             if not self._state_file.exists():
+                # What an interruption left may be hard links to another run's files.
+                shutil.rmtree(self.model_folder, ignore_errors=True)
                 learner.kind.pretrained.save_without_weights(self.model_folder, learner.model.backbone)
-            draft.write_text(state.model_dump_json(), encoding="utf-8")
-        current = {
-            self.model_folder,
-            self._after_task(state),
-            state.progress and self._in_task(state.progress, state),
-        }
-        for entry in self.folder.iterdir():
-            if entry.is_dir() and entry not in current:
-                shutil.rmtree(entry)
+            # A file is never written twice, so only new ones need reading.
+            state.files = {
+                name: state.files.get(name) or file_checksum(self.folder / name)
+                for name in self._file_names(state)
+            }
+            state.schema_version = 2
+            with replacing(self._state_file) as draft:
+                draft.write_bytes(sealed(state.model_dump_json().encode()))
+            for entry in self.folder.iterdir():
+                if entry.is_dir() and entry not in self._folders(state):
+                    shutil.rmtree(entry)
+
+    def _folders(self, state: RunState) -> list[Path]:
+        in_task = [self._in_task(state.progress, state)] if state.progress else []
+        return [self.model_folder, self._after_task(state), *in_task]
+
+    def _file_names(self, state: RunState) -> list[str]:
+        """Hidden files are drafts, or a file manager's."""
+        found = (path for folder in self._folders(state) for path in folder.rglob("[!.]*") if path.is_file())
+        return sorted(path.relative_to(self.folder).as_posix() for path in found)
 
     def _after_task(self, state: RunState) -> Path:
         return self.folder / f"after-task-{state.tasks_done}"

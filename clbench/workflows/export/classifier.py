@@ -15,6 +15,7 @@ from clbench.data.examples import TaskInfo
 from clbench.data.rows import Row, clean_text
 from clbench.kinds.classification.kind import Classification
 from clbench.protocol.errors import UserError, explain, first_line, unknown
+from clbench.training.checksums import check_files, file_checksum
 from clbench.training.learner import Learner
 from clbench.training.processes import Processes
 from clbench.training.state import restore_state, split_state
@@ -36,6 +37,8 @@ class Card(BaseModel):
     code: dict[str, str]
     """A hash of the source of each that is not built in."""
     extra_state: dict[str, Any] = {}
+    files: dict[str, str] = {}
+    """The checksum of each file of weights. Early exports have none."""
 
 
 class Classifier:
@@ -79,6 +82,7 @@ def save_classifier(learner: Learner, card: Card, plain: Mapping[str, Tensor], f
     elsewhere = {tensor.data_ptr() for tensor in plain.values()}
     own = {name: t.clone().contiguous() for name, t in tensors.items() if t.data_ptr() not in elsewhere}
     save_file(own, folder / _WEIGHTS_FILE)
+    card.files = {path.name: file_checksum(path) for path in sorted(folder.glob("*.safetensors"))}
     (folder / CARD_FILE).write_text(card.model_dump_json(indent=1), encoding="utf-8")
 
 
@@ -93,6 +97,10 @@ def load_learner(
         raise UserError(
             f"{folder / CARD_FILE} is damaged, or from a newer clbench: {explain(error)}."
         ) from error
+    try:
+        check_files(folder, card.files.keys() & {path.name for path in folder.iterdir()}, card.files)
+    except (OSError, ValueError) as error:
+        raise UserError(f"{folder} is damaged: {first_line(error)}.") from error
     kind = Classification(Classification.open_model(str(folder.absolute())), plain_settings(card.settings))
     kind.load_weights()
     loaded = set(kind.model.backbone.parameters())
