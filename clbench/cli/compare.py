@@ -135,4 +135,7 @@ def _print_side_by_side(entries: list["Entry"]) -> None:
 
     if 0 < len(entries) <= _MOST_SIDE_BY_SIDE and len({entry.run.kind for entry in entries}) == 1:
         results = [load_result(entry.path) for entry in entries]
-        show(*side_by_side(results, [protocol(entry.run) for entry in entries]))
+        show(
+            *side_by_side(results, [protocol(entry.run) for entry in entries]),
+            whole="--pair A B lists every task.",
+        )

@@ -77,7 +77,8 @@ def run(
         sys.stdout.write(to_json(result))
     else:
         cost = Table("Cost", ["", ""], [list(line) for line in result.cost.lines().items()])
-        show([*result.tables(), cost], [f"Result: {result.path}"])
+        whole = "The result has the full `matrices`; clbench.load_result(RUN).matrix() gives a data frame."
+        show([*result.tables(), cost], [f"Result: {result.path}"], whole)
 
 
 def assignment(text: str) -> tuple[str, str]:

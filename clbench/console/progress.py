@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from clbench.console.terminal import make_console, plain, print_table
+from clbench.console.terminal import make_console, plain, print_tables
 from clbench.results.table import Table
 
 
@@ -17,8 +17,8 @@ class Reporter:
     def say(self, message: str) -> None:
         self._console.print(plain(message), soft_wrap=True)
 
-    def table(self, table: Table) -> None:
-        print_table(self._console, table)
+    def table(self, table: Table, whole: str = "") -> None:
+        print_tables(self._console, [table], whole)
 
     @contextmanager
     def bar(self, label: str, total: int) -> Iterator[Callable[[int], None]]:

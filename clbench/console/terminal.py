@@ -24,16 +24,23 @@ def plain(text: str, style: str = "") -> Text:
     return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text), style)
 
 
-def show(tables: list[Table], closing_lines: list[str]) -> None:
+def show(tables: list[Table], closing_lines: list[str], whole: str = "") -> None:
     """Prints a command's answer on standard output."""
     console = make_console()
-    for table in tables:
-        print_table(console, table)
+    print_tables(console, tables, whole)
     for line in closing_lines:
         console.print(plain(f"\n{line}"), soft_wrap=True)
 
 
-def print_table(console: Console, table: Table) -> None:
+def print_tables(console: Console, tables: list[Table], whole: str = "") -> None:
+    """Large tables are abridged, but only if `whole` says where to find the rest."""
+    for table in tables:
+        _print_table(console, table.abridged() if whole else table)
+    if whole and any(table.is_large for table in tables):
+        console.print(plain(f"\nAbridged at the dots. {whole}"), soft_wrap=True)
+
+
+def _print_table(console: Console, table: Table) -> None:
     """Columns that do not fit the terminal continue in a further table, so that no figure is cut short."""
     console.print(plain(f"\n{table.title}", "bold"), soft_wrap=True)
     unlimited = console.options.update(width=_UNLIMITED_WIDTH)

@@ -3,6 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
+MOST_LINES = 40
+"""Rows, or columns, that someone still reads one by one."""
+_GAP = "…"
+
 
 @dataclass(frozen=True)
 class Table:
@@ -17,7 +21,37 @@ class Table:
     """How many of the first columns name a row."""
 
     def is_numeric(self, column: int) -> bool:
-        return all(re.fullmatch(r"[-+\d.,% ±]*|ref\.", row[column]) for row in self.rows)
+        return all(re.fullmatch(r"[-+\d.,% ±…]*|ref\.", row[column]) for row in self.rows)
+
+    @property
+    def is_large(self) -> bool:
+        return max(len(self.rows), len(self.header) - self.label_columns) > MOST_LINES
+
+    def abridged(self) -> "Table":
+        """Too many rows or columns give way to the first and the last, where totals and probes stand."""
+        rows = _ends(len(self.rows), first=3, last=17)
+        columns = _ends(len(self.header), first=self.label_columns + 3, last=5, labels=self.label_columns)
+
+        def cells(row: list[str]) -> list[str]:
+            return [_GAP if column is None else row[column] for column in columns]
+
+        return Table(
+            self.title,
+            cells(self.header),
+            [[_GAP] * len(columns) if row is None else cells(self.rows[row]) for row in rows],
+            {(rows.index(r), columns.index(c)) for r, c in self.highlighted if r in rows and c in columns},
+            rows.index(self.rule_before)
+            if self.rule_before is not None and self.rule_before in rows
+            else None,
+            self.label_columns,
+        )
+
+
+def _ends(count: int, first: int, last: int, labels: int = 0) -> list[int | None]:
+    """The positions to show, with None for the gap."""
+    if count - labels <= MOST_LINES:
+        return [*range(count)]
+    return [*range(first), None, *range(count - last, count)]
 
 
 def number(value: float | None, decimals: int = 1) -> str:

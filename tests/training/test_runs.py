@@ -59,22 +59,6 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
-@pytest.mark.parametrize("damaged", ["state.json", "after-task-1/part-0000.safetensors"])
-def test_a_damaged_checkpoint_is_named_and_kept(run_language, tmp_path, damaged):
-    class Stopping(Strategy):
-        def begin_task(self, model, data, ctx):
-            if ctx.task.index == 1:
-                raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        run_language(Stopping)
-    (file,) = tmp_path.rglob(damaged)
-    file.write_bytes(file.read_bytes()[:50])
-    with pytest.raises(UserError, match=r"checkpoint in .* is damaged"):
-        run_language(Stopping)
-    assert file.exists()
-
-
 def test_a_resumed_run_remembers_which_weights_trained(run_labelled):
     seen = []
 

@@ -10,25 +10,41 @@ from clbench.results.store import load_result
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.foreign import foreign_loop
 from clbench.workflows.plan.planner import Plan
+from clbench.workflows.run.folder import RunFolder
 
 
 def kept_run(path: str | Path) -> tuple[Result, Checkpoint]:
-    """A finished run and its weights."""
+    """A finished run and its weights, which are verified."""
+    result, checkpoint = _find_kept(path)
+    checkpoint.verify()
+    return result, checkpoint
+
+
+def _find_kept(path: str | Path) -> tuple[Result, Checkpoint]:
     result = load_result(Path(path).expanduser())
     assert result.path is not None
-    checkpoint = Checkpoint(result.path.parent)
-    if checkpoint.read().tasks_done != len(result.tasks):
+    checkpoint = RunFolder(result.path.parent).kept()
+    state = checkpoint.read()
+    if state.tasks_done != len(result.tasks):
         raise UserError(
             f"The weights of {path} were not kept. Train it again: {result.command} --keep-checkpoint"
+        )
+    if state.training_loss != result.training_loss:
+        raise UserError(
+            f"The weights in {checkpoint.folder} are not those of the result beside them. "
+            f"Train it again: {result.command} --overwrite"
         )
     return result, checkpoint
 
 
 def earlier_checkpoint(path: str | Path, plan: Plan, described: dict[str, Any]) -> Checkpoint:
-    """Its checkpoint, if the run at `path` did just what `plan` would do with its first tasks."""
+    """Its checkpoint, if the run at `path` did just what `plan` would do with its first tasks.
+
+    Its files are not verified yet: a run that has got past those tasks has no need to read them.
+    """
     if foreign_loop(plan.strategy):
         raise UserError(f"'{plan.strategy_name}' cannot continue a run: its state is in another library.")
-    earlier, checkpoint = kept_run(path)
+    earlier, checkpoint = _find_kept(path)
     done = len(earlier.tasks)
     if described["tasks"][:done] != earlier.tasks or len(described["tasks"]) == done:
         raise UserError(

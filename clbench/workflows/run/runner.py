@@ -11,12 +11,13 @@ from typing import Any
 import torch
 
 from clbench.console.progress import Reporter
+from clbench.protocol.disk import reporting_full_disk
 from clbench.protocol.errors import UserError
 from clbench.protocol.identity import folder_name
 from clbench.protocol.request import Request, RunOptions
 from clbench.results.schema import Result
-from clbench.results.store import RESULT_FILE, load_result, locked, result_class, save_result
-from clbench.results.table import Table, number
+from clbench.results.store import load_result, locked, result_class
+from clbench.results.table import MOST_LINES, Table, number
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.learner import Learner
 from clbench.training.meter import hardware
@@ -25,10 +26,12 @@ from clbench.training.trainer import StreamTrainer
 from clbench.workflows.plan.planner import Plan, make_plan
 from clbench.workflows.plan.provenance import describe
 from clbench.workflows.run.continuing import earlier_checkpoint
+from clbench.workflows.run.folder import RunFolder
 
 _PACKAGES = ("clbench", "torch", "transformers", "tokenizers", "accelerate", "peft", "datasets", "numpy")
 
 
+@reporting_full_disk()
 def execute(request: Request, options: RunOptions) -> Result:
     processes = Processes()
     reporter = Reporter(options.quiet or processes.rank > 0)
@@ -36,44 +39,22 @@ def execute(request: Request, options: RunOptions) -> Result:
     precision = _precision(plan.kind.settings.precision, processes.device)
     plan.load_weights()
     described = describe(plan, precision) | _environment(plan, processes)
-    earlier, overwrite, keep_checkpoint = None, options.overwrite, options.keep_checkpoint
+    earlier = None
     if options.continue_from is not None:
         earlier = earlier_checkpoint(options.continue_from, plan, described)
         described["command"] += f" --continue-from {shlex.quote(str(options.continue_from))}"
     name = folder_name(described, plan.kind.record.fingerprint)
     if len(set(processes.gather(name))) > 1:
         raise UserError("The processes of this run do not see the same data, model and settings.")
-    folder = options.out.expanduser() / name
-    checkpoint = Checkpoint(folder)
-    if overwrite:  # Weights that were kept are replaced by training again, never just lost.
-        keep_checkpoint |= processes.on_main(lambda: checkpoint.read().tasks_done == len(plan.kind.tasks))
-
-    def claim(held: ExitStack) -> bool:
-        """Whether there is training to do. If so, the checkpoint is what it starts from."""
-        waiting = partial(reporter.say, "Waiting for another process that has this run under way.")
-        held.enter_context(locked(folder, waiting if options.wait else None))
-        finished, stored = (folder / RESULT_FILE).exists(), checkpoint.read()
-        has_weights = stored.tasks_done == len(plan.kind.tasks)
-        if finished and not overwrite:
-            if has_weights or not keep_checkpoint:
-                reporter.say(
-                    "This run has finished before, so its result is shown. --overwrite trains it again."
-                )
-                return False
-            reporter.say("This run has finished before, but without keeping its weights, so it trains again.")
-        if finished and has_weights:
-            checkpoint.remove()  # It was kept from the run that is now to be repeated.
-        if earlier and checkpoint.read().tasks_done < earlier.read().tasks_done:
-            checkpoint.copy_from(earlier)
-        return True
-
-    def store(result: Result) -> None:
-        save_result(result, folder)
-        if not keep_checkpoint:
-            checkpoint.remove()
+    folder, tasks = RunFolder(options.out.expanduser() / name), len(plan.kind.tasks)
 
     with ExitStack() as held:
-        if processes.on_main(lambda: claim(held)):
+        if processes.on_main(lambda: _claim(folder, tasks, options, reporter, held)):
+            checkpoint = processes.on_main(lambda: _starting_point(folder, tasks, earlier))
+            # Weights that were kept are replaced by training again, never just lost.
+            keep_checkpoint = options.keep_checkpoint or processes.on_main(
+                lambda: folder.finished and folder.has_kept(tasks)
+            )
             _announce(plan, described, reporter, keep_checkpoint)
             state = checkpoint.read()
             state.code, resumed_from_task = [code.key for code in plan.code.values()], state.tasks_done
@@ -91,8 +72,44 @@ def execute(request: Request, options: RunOptions) -> Result:
                 resumed_from_task=resumed_from_task,
                 finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
             )
-            processes.on_main(lambda: store(result))
-        return processes.on_main(lambda: load_result(folder))
+            processes.on_main(lambda: folder.store(result, keep_checkpoint))
+        return processes.on_main(lambda: load_result(folder.path))
+
+
+def _claim(folder: RunFolder, tasks: int, options: RunOptions, reporter: Reporter, held: ExitStack) -> bool:
+    """Whether there is training to do. If so, `held` has the folder's lock."""
+
+    def is_done() -> bool:
+        return folder.finished and (not options.keep_checkpoint or folder.has_kept(tasks))
+
+    repeat = options.overwrite
+    if repeat or not is_done():  # Showing a result writes nothing, not even a lock.
+        waiting = partial(reporter.say, "Waiting for another process that has this run under way.")
+        held.enter_context(locked(folder.path, waiting if options.wait else None))
+        if folder.settle():
+            repeat = False  # It was interrupted with only its last moves left.
+    if is_done() and not repeat:
+        reporter.say("This run has finished before, so its result is shown. --overwrite trains it again.")
+        try:
+            folder.kept().read()
+        except UserError as error:
+            reporter.say(f"Note: {error}")
+        return False
+    if folder.finished and not repeat:
+        reporter.say("This run has finished before, but without keeping its weights, so it trains again.")
+    return True
+
+
+def _starting_point(folder: RunFolder, tasks: int, earlier: Checkpoint | None) -> Checkpoint:
+    """The checkpoint to train from, verified."""
+    folder.prepare(tasks)
+    checkpoint = folder.working()
+    if earlier and checkpoint.read().tasks_done < earlier.read().tasks_done:
+        earlier.verify()
+        checkpoint.copy_from(earlier)
+    else:
+        checkpoint.verify()
+    return checkpoint
 
 
 def _environment(plan: Plan, processes: Processes) -> dict[str, Any]:
@@ -135,7 +152,9 @@ def _announce(plan: Plan, described: dict[str, Any], reporter: Reporter, keep_ch
         [name, *(number(n, 0) for n in size.model_dump(exclude={"fingerprint"}).values())]
         for name, size in described["data"].items()
     ]
-    reporter.table(
-        Table("Plan", ["", f"train {unit}", "train tokens", f"scored {unit}", "scored tokens"], sizes)
-    )
-    reporter.say("".join(f"\nNote: {note}" for note in plan.notes) + ("\n" if plan.notes else ""))
+    header = ["", f"train {unit}", "train tokens", f"scored {unit}", "scored tokens"]
+    reporter.table(Table("Plan", header, sizes), "result.json will list every task under `data`.")
+    notes = [f"Note: {note}" for note in plan.notes[:MOST_LINES]]
+    if more := len(plan.notes) - len(notes):
+        notes.append(f"And {more} more, which result.json will list under `notes`.")
+    reporter.say("\n".join(["", *notes, ""]) if notes else "")
