@@ -1,15 +1,19 @@
+import multiprocessing
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from clbench import load_result
+from clbench import UserError, load_result
 from clbench.protocol.request import make_request
 from clbench.results.store import locked
 from clbench.workflows.run.many import Attempt, Slot, run_many, share_out
@@ -102,6 +106,42 @@ def test_a_failure_costs_one_run_and_names_its_reason(attempt, tmp_path):
     assert [each.result() for each in faulty] == [None] * 3
     assert "Traceback" in faulty[1].log.read_text()
     assert sound.result().strategy == "cpt"
+
+
+def test_a_spawned_run_needs_no_fork_and_leaves_the_callers_environment(attempt, run_language, monkeypatch):
+    monkeypatch.delenv("PYTHONSAFEPATH", raising=False)
+    job, before = attempt("cpt"), dict(os.environ)
+    monkeypatch.chdir(job.home)
+    (job.home / "signal.py").write_text("raise SystemExit('This passed for a library.')")
+    with ThreadPoolExecutor() as pool:
+        done = pool.submit(list, run_many([job], [Slot(1)]))  # A slot that may see a GPU cannot fork.
+        until(multiprocessing.active_children)
+        (process,) = multiprocessing.active_children()
+        assert isinstance(process, multiprocessing.context.SpawnProcess)
+        while not done.done():  # Ctrl-C reaches every process of a terminal, at any moment of its life.
+            with suppress(ProcessLookupError):
+                os.kill(process.pid, signal.SIGINT)
+            wait([done], timeout=0.02)
+    assert dict(os.environ) == before
+    assert job.result().matrices == run_language("cpt", out=job.home / "here").matrices
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_log_on_a_full_disk_ends_the_sweep(attempt, monkeypatch):
+    monkeypatch.delenv("PYTHONSAFEPATH", raising=False)
+    first, second, before = attempt("cpt"), attempt("replay"), dict(os.environ)
+    first.log.symlink_to("/dev/full")
+    first.log.with_suffix(".json").symlink_to("/dev/full")
+    monkeypatch.setattr(Attempt, "_outcome", lambda _: {})  # Reading that device never ends.
+    with pytest.raises(UserError, match="runs is full"):
+        list(run_many([first, second], [Slot(1, "")]))
+    assert not second.log.exists() and dict(os.environ) == before
+
+
+def test_slurm_is_refused_on_windows(monkeypatch):
+    monkeypatch.setattr(slurm_module, "sys", SimpleNamespace(platform="win32"))
+    with pytest.raises(UserError, match="does not work on Windows"):
+        slurm_module.check_slurm({})
 
 
 def test_a_job_waits_for_whoever_has_its_run(attempt, tmp_path, run_language):

@@ -3,6 +3,7 @@
 Outcomes travel back as JSON files, which also reach a sweep from another node.
 """
 
+import errno
 import json
 import multiprocessing
 import os
@@ -11,18 +12,22 @@ import sys
 import traceback
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing import resource_tracker
 from multiprocessing.connection import wait
 from pathlib import Path
 from threading import Thread
 from typing import Any
 
+from clbench.protocol.disk import MAKE_ROOM, full_disk
 from clbench.protocol.errors import UserError, first_line
 from clbench.protocol.request import Request, RunOptions
 from clbench.results.schema import Result
 from clbench.results.store import load_result
 from clbench.workflows.run.allocator import reuse_freed_memory
+
+_DISK_FULL = errno.ENOSPC  # As an exit status, which needs no room to travel.
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,10 @@ class Attempt:
     def failure(self) -> str:
         if not self.log.exists():
             return "It was cancelled, or failed before it could start."
-        return self._outcome().get("error", "It was killed, cancelled or out of time.")
+        return self.error() or "It was killed, cancelled or out of time."
+
+    def error(self) -> str | None:
+        return self._outcome().get("error")
 
     def record(self, **outcome: str) -> None:
         self.log.with_suffix(".json").write_text(json.dumps(outcome), "utf-8")
@@ -71,20 +79,24 @@ def share_out(at_once: int | None, threads: int | None, cores: int, gpus: Sequen
 
 
 def run_many(attempts: Sequence[Attempt], slots: Sequence[Slot]) -> Iterator[Attempt]:
-    """Yields each attempt when it has ended. Its processes end with the caller's, however that ends."""
-    context = _process_context(can_fork=all(slot.gpu == "" for slot in slots))
+    """Yields each attempt when it has ended. Its processes end with the caller's, however that ends.
+
+    A full disk ends them all, since each further run would train only to fail.
+    """
+    can_fork = sys.platform == "linux" and all(slot.gpu == "" for slot in slots)  # CUDA does not allow it.
     waiting, free = deque(attempts), deque(slots)
     running: dict[Any, tuple[Any, Attempt, Slot]] = {}
     try:
         while waiting or running:
             while waiting and free:
                 attempt, slot = waiting.popleft(), free.popleft()
-                process = context.Process(target=_work, args=(attempt, slot, dict(os.environ)))
-                process.start()
+                process = _start(attempt, slot, can_fork)
                 running[process.sentinel] = process, attempt, slot
             for sentinel in wait(running):
                 process, attempt, slot = running.pop(sentinel)
                 process.join()
+                if process.exitcode == _DISK_FULL:
+                    raise UserError(attempt.error() or f"The disk of {attempt.out} is full. {MAKE_ROOM}")
                 if process.exitcode < 0:
                     attempt.record(error=f"Stopped by a signal: {signal.strsignal(-process.exitcode)}.")
                 free.append(slot)
@@ -94,14 +106,49 @@ def run_many(attempts: Sequence[Attempt], slots: Sequence[Slot]) -> Iterator[Att
             process.kill()  # Safe at any moment: checkpoints are written atomically.
 
 
-def _process_context(can_fork: bool) -> Any:
-    """Forking from a server that has imported torch saves each run those seconds. CUDA does not allow it."""
-    if not (can_fork and sys.platform == "linux"):
-        return multiprocessing.get_context("spawn")
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([f"{__package__}.runner", "peft"])
-    os.environ["PYTHONSAFEPATH"] = "1"  # Or files in the working directory could pass for libraries there.
-    return context
+def _start(attempt: Attempt, slot: Slot, can_fork: bool) -> Any:
+    """Forking from a server that has imported torch saves each run those seconds."""
+    context: Any = multiprocessing.get_context("forkserver" if can_fork else "spawn")
+    process = context.Process(target=_work, args=(attempt, slot, dict(os.environ)))
+    if can_fork:
+        from multiprocessing import forkserver
+
+        context.set_forkserver_preload([f"{__package__}.runner", "peft"])
+        with _safe_path(), _deaf_to_ctrl_c():
+            forkserver.ensure_running()
+        process.start()  # It waits for the server's imports, so Ctrl-C must get through here.
+    else:
+        with _safe_path(), _deaf_to_ctrl_c():
+            process.start()
+    return process
+
+
+@contextmanager
+def _safe_path() -> Iterator[None]:
+    """In a Python started meanwhile, files in the working directory cannot pass for libraries."""
+    before = os.environ.get("PYTHONSAFEPATH")
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["PYTHONSAFEPATH"]
+        else:
+            os.environ["PYTHONSAFEPATH"] = before
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A process started meanwhile inherits the mask, so Ctrl-C cannot break its imports off."""
+    if sys.platform == "win32":  # It has no signal masks.
+        yield
+        return
+    resource_tracker.ensure_running()  # Starting it later would lift the mask.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _work(attempt: Attempt, slot: Slot, environment: dict[str, str]) -> None:
@@ -113,11 +160,25 @@ def _work(attempt: Attempt, slot: Slot, environment: dict[str, str]) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = slot.gpu
     if slot.threads:
         os.environ.update(OMP_NUM_THREADS=str(slot.threads), MKL_NUM_THREADS=str(slot.threads))
-    with attempt.log.open("a") as log:
-        for descriptor in (1, 2):
-            os.dup2(log.fileno(), descriptor)
     os.chdir(attempt.home)
     reuse_freed_memory()
+    try:
+        _print_to(attempt.log)
+        _carry_out(attempt, slot)
+    except Exception as error:
+        if not full_disk(error):
+            raise
+        os._exit(_DISK_FULL)  # An ordinary exit would try to write the log again.
+
+
+def _print_to(path: Path) -> None:
+    log = path.open("a", buffering=1, encoding="utf-8", errors="backslashreplace")
+    for descriptor in (1, 2):
+        os.dup2(log.fileno(), descriptor)
+    sys.stdout = sys.stderr = log  # On Windows, Python's own streams would go on addressing the console.
+
+
+def _carry_out(attempt: Attempt, slot: Slot) -> None:
     try:
         import torch
 
@@ -125,12 +186,15 @@ def _work(attempt: Attempt, slot: Slot, environment: dict[str, str]) -> None:
 
         torch.set_num_threads(slot.threads or torch.get_num_threads())
         attempt.record(result=str(execute(attempt.request, RunOptions(attempt.out, wait=True)).path))
-    except UserError as error:
-        print(f"Error: {error}")
-        attempt.record(error=str(error))
     except Exception as error:
-        traceback.print_exc()
-        attempt.record(error=f"{type(error).__name__}: {first_line(error)}")
+        if isinstance(error, UserError):
+            attempt.record(error=str(error))
+            print(f"Error: {error}")
+        else:
+            attempt.record(error=f"{type(error).__name__}: {first_line(error)}")
+            traceback.print_exc()
+        if full_disk(error):
+            raise
 
 
 def _exit_with_parent() -> None:

@@ -46,7 +46,7 @@ def finish(jobs: Sequence[Job], out: Path, launch: Launcher, tune: bool, reporte
 
 def _private_folder(out: Path) -> Path:
     """New, and closed to other users, so that a job unpickles only what this invocation wrote for it."""
-    if not str(out).isprintable() or {"%", "\\"} & set(str(out)):  # Patterns to submitit and to Slurm.
+    if not str(out).isprintable() or {"%", "\\"} & set(out.as_posix()):  # Patterns to submitit and to Slurm.
         raise UserError(f"A sweep cannot write to {out}: choose an --out without %, \\ or a line break.")
     try:
         (out / "sweeps").mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stderr, suppress
@@ -29,6 +30,8 @@ _LONGEST_PAUSE_SECONDS = 30
 
 
 def check_slurm(options: Mapping[str, str]) -> None:
+    if sys.platform == "win32":
+        raise UserError("--slurm does not work on Windows. Give the command on the cluster's login node.")
     for key, value in options.items():
         if not re.fullmatch(r"[a-z][a-z-]+", key) or not value.isprintable():
             raise UserError(f"--sbatch takes a long option on one line, such as time=2:00:00, not '{key}'.")
