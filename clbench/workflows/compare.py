@@ -33,7 +33,10 @@ def print_boards(
     few_of_one_kind = len(own) <= _MOST_SIDE_BY_SIDE and len({entry.run.kind for entry in own}) == 1
     if form == "terminal" and few_of_one_kind and not pair:
         try:
-            show(*side_by_side([load_result(entry.path) for entry in own]))
+            show(
+                *side_by_side([load_result(entry.path) for entry in own]),
+                whole="--pair A B lists every task.",
+            )
         except UserError as error:
             problems.append(str(error))
     return problems + unreadable
