@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,17 +16,24 @@ def commit_of(repository, revision):
 
 
 @contextmanager
-def serving(repositories, sent=None):
+def serving(repositories, sent=None, gated=None):
     """`repositories` maps (id, revision) to {path: bytes}. Yields the address.
 
     `sent`, a Counter, gets the bytes that were sent of each path.
+    `gated` maps ids to the status and the reason with which access is denied. Their cards stay public.
     """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             url = urlsplit(self.path)
-            _, owner, name, *rest = url.path.removeprefix("/api").strip("/").split("/") + [""] * 2
+            address = re.sub(r"^(/api)?(/datasets|/models)?", "", url.path)
+            owner, name, *rest = address.strip("/").split("/") + [""] * 2
             verb, revision, path = rest[0], unquote(rest[1]) or "main", unquote("/".join(rest[2:])).strip("/")
+            denial = (gated or {}).get(f"{owner}/{name}")
+            if denial and verb in ("resolve", "auth-check") and path != "README.md":
+                return self.reply(
+                    b"{}", denial[0], {"X-Error-Code": "GatedRepo", "X-Error-Message": denial[1]}
+                )
             for (repository, branch), files in repositories.items():
                 commit = commit_of(repository, branch)
                 if repository == f"{owner}/{name}" and revision in (branch, commit):

@@ -27,6 +27,23 @@ def data_folders(given: Sequence[str | Path]) -> list[Path]:
     return folders
 
 
+def hub_refusal(error: BaseException) -> str | None:
+    """If `error` comes from the hub's denying access, as to a gated repository: its reason and the remedy."""
+    from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, RepositoryNotFoundError
+
+    if not isinstance(error, HfHubHTTPError):  # transformers wraps the hub's errors in its own.
+        return hub_refusal(error.__cause__) if error.__cause__ else None
+    # The hub also answers 401 for a repository that does not exist.
+    denied = error.response.status_code in (401, 403) and not isinstance(error, RepositoryNotFoundError)
+    if not (isinstance(error, GatedRepoError) or (denied and error.server_message)):
+        return None
+    reason = " ".join((error.server_message or "It is gated").split()).rstrip(".")
+    return (
+        f'The hub refuses access: "{reason}." Ask for access on its page there, '
+        "then log in with `hf auth login` or set HF_TOKEN."
+    )
+
+
 class HubSplit:
     def __init__(self, task: TaskSpec, split: str, data_dirs: Sequence[Path]) -> None:
         self.name = f"{task.hub} ({split})"
@@ -77,6 +94,7 @@ def read_split(path: Path) -> Any:
 
 def _from_hub(task: TaskSpec, split: str) -> Any:
     import datasets
+    from huggingface_hub import auth_check
 
     if Path(str(task.hub)).exists():  # datasets would read that folder, and the result would say "hub".
         raise UserError(f"The folder ./{task.hub} hides the hub's data set. To read it, give --data-dir .")
@@ -85,9 +103,21 @@ def _from_hub(task: TaskSpec, split: str) -> Any:
         # Otherwise `007` becomes 7 and `NA` null, and a column's type changes from chunk to chunk.
         options["converters"] = dict.fromkeys(range(_MOST_COLUMNS), str)
     with _reaching(task):
-        return datasets.load_dataset(
-            task.hub, task.config, split=split, revision=task.revision, streaming=task.streaming, **options
-        )
+        try:
+            return datasets.load_dataset(
+                task.hub,
+                task.config,
+                split=split,
+                revision=task.revision,
+                streaming=task.streaming,
+                **options,
+            )
+        except datasets.exceptions.DatasetNotFoundError as error:
+            try:  # datasets drops the hub's reason, so the hub is asked again.
+                auth_check(str(task.hub), repo_type="dataset")
+            except Exception as reason:
+                raise error from reason
+            raise
 
 
 @contextmanager
@@ -95,6 +125,8 @@ def _reaching(task: TaskSpec) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # datasets, the hub client and its HTTP library share no base class.
+        if refusal := hub_refusal(error):
+            raise UserError(f"Cannot load {task.hub}. {refusal} Or give a copy with --data-dir.") from error
         unreachable = isinstance(error, FileNotFoundError | ConnectionError)
         reason = "the hub cannot be reached, or does not serve it" if unreachable else first_line(error)
         raise UserError(

@@ -1,10 +1,14 @@
 import json
 
 import datasets
+import huggingface_hub
 import pytest
+import transformers
 
 from clbench import UserError
 from clbench.data import selection
+from clbench.data.hub import HubSplit, hub_refusal
+from clbench.data.spec import TaskSpec
 from helpers import SMALL_LABELLED, command, sentences, set_flags
 from stand_in_hub import online, serving
 
@@ -79,6 +83,50 @@ def test_a_hub_without_the_data_or_model_gives_one_message(tmp_path, stream, adv
         )
     assert done.returncode == 2
     assert all(words in done.stderr for words in advice) and "Traceback" not in done.stderr
+
+
+@pytest.fixture
+def reach(monkeypatch, tmp_path):
+    """reach(address) points this process's libraries at a stand-in."""
+
+    def point_at(address):
+        for module in (huggingface_hub.constants, datasets.config):
+            monkeypatch.setattr(module, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(datasets.config, "HF_ENDPOINT", address)
+        monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+        monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", address)
+        constants = {
+            "ENDPOINT": address,
+            "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "hf"),
+            "HF_HUB_DISABLE_TELEMETRY": True,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+        }
+        for name, value in constants.items():
+            monkeypatch.setattr(huggingface_hub.constants, name, value)
+
+    return point_at
+
+
+@pytest.mark.parametrize("denial", [(401, "Please log in."), (403, "Your request awaits a review.")])
+def test_a_gated_data_set_gives_the_hubs_reason_and_how_to_log_in(reach, denial):
+    with serving({("lab/closed", "main"): {"README.md": CARD}}, gated={"lab/closed": denial}) as address:
+        reach(address)
+        with pytest.raises(UserError, match=f'lab/closed.*"{denial[1]}".*hf auth login'):
+            HubSplit(TaskSpec(name="a", hub="lab/closed"), "train", [])
+        with pytest.raises(UserError, match="does not serve it"):
+            HubSplit(TaskSpec(name="a", hub="lab/absent"), "train", [])
+
+
+def test_the_reason_is_found_in_transformers_error(reach):
+    with serving({}, gated={"lab/closed": (403, "You are not on the list.")}) as address:
+        reach(address)
+        with pytest.raises(OSError) as gated:
+            transformers.AutoConfig.from_pretrained("lab/closed")
+        with pytest.raises(OSError) as absent:
+            transformers.AutoConfig.from_pretrained("lab/absent")
+    assert '"You are not on the list."' in hub_refusal(gated.value)
+    assert hub_refusal(absent.value) is None
 
 
 def test_a_data_folder_never_falls_back_to_the_hub(copy, run_labelled, monkeypatch):
