@@ -1,12 +1,14 @@
 """A row: one document or labelled text, the same whatever format it came in."""
 
 import hashlib
+import re
 import unicodedata
 from typing import Any, NamedTuple
 
 from clbench.data.decoding import unix_line_ends
 
 _ALWAYS_HASHED = ("text", "title", "abstract", "pair", "label")
+_WHOLE_WORDS = re.compile(r"\S.{0,65536}\S*", re.DOTALL)
 
 
 class Row(NamedTuple):
@@ -18,8 +20,12 @@ class Row(NamedTuple):
 
     def key(self) -> int:
         """Identifies the text, whatever its case and spacing. Sorting by it is the fixed shuffle."""
-        words = " ".join(f"{self.text}\0{self.pair}".casefold().split())
-        return int.from_bytes(hashlib.sha256(words.encode()).digest()[:8])
+        content, gap = hashlib.sha256(), ""
+        # In pieces, because a list of a long document's words takes ten times its memory.
+        for piece in _WHOLE_WORDS.finditer(f"{self.text}\0{self.pair}"):
+            content.update((gap + " ".join(piece[0].casefold().split())).encode())
+            gap = " "
+        return int.from_bytes(content.digest()[:8])
 
     def digest(self) -> bytes:
         """Identifies the exact content. Any further part counts only if filled, so it changes no old hash."""

@@ -7,13 +7,15 @@ import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import Tokenizer, models, normalizers, trainers
 
 from clbench import Example, UserError
 from clbench.boards.entry import read_entry
 from clbench.data.rows import Row
+from clbench.kinds.language_modelling import windows as windows_module
 from clbench.kinds.language_modelling.windows import WindowCutter
 from clbench.results.verify import contradictions
-from helpers import CAUSAL, SMALL, Bench, save_tiny_model
+from helpers import CAUSAL, SMALL, Bench, save_tiny_model, sentences
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +40,48 @@ def test_windows_share_out_tokens_and_bytes_exactly(tokenizer, text, length, cap
     assert [token for window in windows for token in window.tokens] == [*tokenizer.encode(text), 0]
     assert sum(window.text_bytes for window in windows) == len(text.encode())
     assert list(cutter.cut([Row(text)], 0, cap)) == windows[:cap]
+
+
+def prefixing_tokenizer():
+    """Like Llama 2's: it puts a space before any text, and merges across spaces."""
+    raw = Tokenizer(models.BPE(unk_token="<eos>"))
+    raw.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    trainer = trainers.BpeTrainer(special_tokens=["<eos>"], vocab_size=60, max_token_length=6)
+    raw.train_from_iterator([*sentences("farm", 20), "a" * 64, "1234" * 9 + "\n語"], trainer)
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=raw, eos_token="<eos>")
+
+
+@pytest.mark.parametrize("prefixing", [False, True])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\n\n ".join(sentences("farm", 150)),
+        "語🙂cow" * 1500,
+        "cow " + "a" * 9001,
+        "cow" + " " * 7000 + "1234" * 900,
+    ],
+    ids=["prose", "unspaced", "one word", "blank"],
+)
+def test_a_document_tokenised_in_pieces_gives_the_same_windows(tokenizer, monkeypatch, text, prefixing):
+    tokenizer = prefixing_tokenizer() if prefixing else tokenizer
+    cutter = WindowCutter(tokenizer, 16, 0)
+    whole = list(cutter.cut([Row(text)], 0, None))
+    monkeypatch.setattr(windows_module, "_PIECE_CHARACTERS", 1001)
+    assert list(cutter.cut([Row(text)], 0, None)) == whole
+    assert [token for window in whole for token in window.tokens] == [*tokenizer.encode(text), 0]
+
+
+def test_the_tokenizer_never_gets_a_long_document_whole(tokenizer):
+    lengths = []
+
+    def measuring(text, **options):
+        lengths.append(len(text))
+        return tokenizer(text, **options)
+
+    measuring.eos_token_id = 0
+    windows = WindowCutter(measuring, 1001, 0).cut([Row(" harbour" * 30_000)], 0, None)
+    assert sum(len(window.tokens) for window in windows) == 30_001
+    assert max(lengths) < 70_000 and sum(lengths) < 250_000
 
 
 def test_a_quoted_special_token_is_text(tokenizer):

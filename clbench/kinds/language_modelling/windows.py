@@ -1,7 +1,7 @@
 """Cuts documents into windows, tokenising no more than a capped run will use."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from typing import Any
 
 from clbench.data.examples import Example
@@ -11,7 +11,11 @@ WINDOWS_PER_TURN = 4
 """Under a cap, documents take turns, so that one long book cannot be the whole sample."""
 
 _GENEROUS_CHARACTERS_PER_TOKEN = 16
-_UNSTABLE_TOKENS = 64  # Cutting a text can change how its last word is tokenised.
+_UNSTABLE_TOKENS = 64  # Cutting a text can change how the words at the cut are tokenised.
+_PIECE_CHARACTERS = 2**16  # A tokenizer takes over 100 bytes of memory for each character it is given.
+
+Token = tuple[int, int]
+"""Where it starts in the text, and its id."""
 
 
 class WindowCutter:
@@ -25,37 +29,61 @@ class WindowCutter:
         return chain.from_iterable(documents) if cap is None else islice(_in_turns(documents), cap)
 
     def _windows(self, row: Row, task: int, document: int, cap: int | None) -> Iterator[Example]:
-        limit = None if cap is None else cap * self._body_length + 1
-        tokens, starts = self._encode(row.text, limit)
-        tokens.append(self._tokenizer.eos_token_id)
-        # Windows share the text out by where their first tokens start, so no byte is counted twice.
-        cuts = [0, *[*starts, len(row.text)][self._body_length :: self._body_length], len(row.text)]
+        length, text = self._body_length, row.text
+        # One window more than the cap is read, because it tells where the last one ends.
+        wanted = None if cap is None else (cap + 1) * length
+        tokens = chain(self._tokens(text, wanted), [(len(text), self._tokenizer.eos_token_id)])
         metadata = self.metadata("\n".join(filter(None, (row.title, row.abstract))))
-        for number, (start, end) in enumerate(islice(pairwise(cuts), cap)):
-            body = tokens[number * self._body_length : (number + 1) * self._body_length]
-            size = len(row.text[start:end].encode())
-            yield Example(tuple(body), task, metadata=metadata, document=document, text_bytes=size)
+        start, body = 0, list(islice(tokens, length))
+        while body:
+            # Windows share the text out by where their first tokens start, so no byte is counted twice.
+            following = list(islice(tokens, length))
+            end = following[0][0] if following else len(text)
+            ids, size = tuple(token for _, token in body), len(text[start:end].encode())
+            yield Example(ids, task, metadata=metadata, document=document, text_bytes=size)
+            start, body = end, following
 
     def metadata(self, text: str) -> tuple[int, ...]:
         if not text or not self._metadata_length:
             return ()
-        tokens, _ = self._encode(text + "\n", self._metadata_length)
-        return tuple(tokens[: self._metadata_length])
+        tokens = self._tokens(text + "\n", self._metadata_length)
+        return tuple(token for _, token in islice(tokens, self._metadata_length))
 
-    def _encode(self, text: str, limit: int | None) -> tuple[list[int], list[int]]:
-        """Token ids and where each starts: all of them, or at least the first `limit`."""
-        head = text if limit is None else text[: (limit + _UNSTABLE_TOKENS) * _GENEROUS_CHARACTERS_PER_TOKEN]
+    def _tokens(self, text: str, wanted: int | None) -> Iterator[Token]:
+        """The tokens of the whole text, made a piece at a time. `wanted` is how many will likely be used.
+
+        No kind of place is safe to cut for every tokenizer. So pieces overlap, and are joined where both give
+        the same run of tokens, away from their edges. Where they do not, the piece is made longer instead.
+        """
+        edge, step = _UNSTABLE_TOKENS, _PIECE_CHARACTERS
+        if wanted is not None:
+            step = min(step, (wanted + edge) * _GENEROUS_CHARACTERS_PER_TOKEN)
+        start, end, given = 0, step, 0
+        piece = self._encode(text, start, end)
+        while end < len(text):
+            if len(piece) > given + 3 * edge:
+                yield from piece[given:-edge]
+                given = len(piece) - edge
+                restart, seam = piece[-3 * edge][0], piece[-2 * edge : -edge]
+                following = self._encode(text, restart, end + step)
+                if joint := next((i for i in range(edge, 4 * edge) if following[i - edge : i] == seam), None):
+                    piece, start, end, given = following, restart, end + step, joint
+                    continue
+            end += end - start
+            piece = self._encode(text, start, end)
+        yield from piece[given:]
+
+    def _encode(self, text: str, start: int, end: int) -> list[Token]:
         # A document that quotes a special token, such as <|endoftext|>, is still only text.
         encoded = self._tokenizer(
-            head,
+            text[start:end],
             add_special_tokens=False,
             split_special_tokens=True,
             return_offsets_mapping=True,
             verbose=False,
         )
-        if limit and len(head) < len(text) and len(encoded["input_ids"]) < limit + _UNSTABLE_TOKENS:
-            return self._encode(text, None)
-        return encoded["input_ids"], [start for start, _ in encoded["offset_mapping"]]
+        starts = (start + offset for offset, _ in encoded["offset_mapping"])
+        return list(zip(starts, encoded["input_ids"], strict=True))
 
 
 def _in_turns(documents: Iterable[Iterator[Example]]) -> Iterator[Example]:
