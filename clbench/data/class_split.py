@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from clbench.data.labels import NO_LABEL
+from clbench.data.labels import NO_LABEL, spellings_by_class
 from clbench.data.rows import Row
 from clbench.data.sources import Source, Split
 from clbench.data.spool import Spool
@@ -20,12 +20,17 @@ def split_by_class(source: Source, names: list[str]) -> list[Source]:
         raise UserError(f"Task '{source.name}' has no label column, so it cannot be split by class.")
     train = _ByLabel(source.train)
     test = None if source.test is None else _ByLabel(source.test)
-    labels = sorted(train.positions.keys() - NO_LABEL, key=lambda label: Row(label).key())
+    classes = spellings_by_class({*train.positions, *(test.positions if test else ())} - {*NO_LABEL})
+    labels = [label for label, spellings in classes.items() if train.positions.keys() & spellings]
+    labels.sort(key=lambda label: Row(label).key())
     if len(labels) < len(names):
         raise UserError(f"Task '{source.name}' has {len(labels)} classes, too few for {len(names)} tasks.")
-    if test and (untrained := test.positions.keys() - {*labels, *NO_LABEL}):
+    if untrained := classes.keys() - labels:
         raise UserError(f"Task '{source.name}': the test label '{min(untrained)}' is in no training row.")
-    groups = [group.tolist() for group in np.array_split(np.array(labels, object), len(names))]
+    groups = [
+        [spelling for label in group for spelling in classes[label]]
+        for group in np.array_split(np.array(labels, object), len(names))
+    ]
     groups[0] += NO_LABEL  # So that they are dropped with a count, as in any other task.
     return [
         replace(

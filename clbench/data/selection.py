@@ -1,16 +1,16 @@
 """Which rows a run uses. The choice depends on the texts alone: not on seed, file format or row order."""
 
 import hashlib
-from array import array
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clbench.data.labels import NO_LABEL
+from clbench.data.labels import spellings_by_class
+from clbench.data.row_index import HELD_OUT_EVERY, RowIndex, label_key, scan
 from clbench.data.rows import Row
 from clbench.data.sources import Source
 from clbench.data.spool import Spool
@@ -18,8 +18,6 @@ from clbench.protocol.errors import UserError
 from clbench.protocol.kinds import KindDescription
 from clbench.protocol.settings import RunSettings
 
-HELD_OUT_EVERY = 10
-_OFTEN_MEAN_MISSING = {"na", "n/a", "#n/a", "nan", "null"}
 HUB_SAMPLE = 50_000
 """A capped run chooses among this many rows of a larger hub split, or twice its cap if that is more."""
 
@@ -27,10 +25,9 @@ HUB_SAMPLE = 50_000
 class Rows:
     """The chosen rows of a split in their fixed order, kept on disk."""
 
-    def __init__(self, source: Iterable[Row], positions: NDArray[np.int64], parts: Sequence[str]) -> None:
-        in_file_order = np.sort(positions)
-        self._spool = Spool(_used_parts(row, parts) for row in _rows_at(source, in_file_order))
-        self._order = np.searchsorted(in_file_order, positions)
+    def __init__(self, in_file_order: Iterable[Row], positions: NDArray[np.int64]) -> None:
+        self._spool = Spool(in_file_order)
+        self._order = np.searchsorted(np.sort(positions), positions)
 
     def __len__(self) -> int:
         return len(self._order)
@@ -51,71 +48,140 @@ class Selection:
     origin: str
     train: Rows
     eval: Rows
-
-
-@dataclass(frozen=True)
-class _Index:
-    """What is remembered of each usable row while choosing: 24 bytes."""
-
-    position: NDArray[np.int64]
-    key: NDArray[np.uint64]
-    label: NDArray[np.uint64]
-
-    def __len__(self) -> int:
-        return len(self.key)
-
-    def __getitem__(self, which: NDArray) -> "_Index":
-        return _Index(self.position[which], self.key[which], self.label[which])
-
-    def rank_and_class_size(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """For each row, its place among the rows of its class, and their number."""
-        _, classes, sizes = np.unique(self.label, return_inverse=True, return_counts=True)
-        rank = np.empty(len(self), np.int64)
-        rank[np.argsort(classes, kind="stable")] = np.arange(len(self))
-        return rank - (np.cumsum(sizes) - sizes)[classes], sizes[classes]
-
-    def withhold(self) -> tuple["_Index", "_Index"]:
-        """The rows kept and the tenth withheld, which takes from every class that has two rows."""
-        withheld = self.rank_and_class_size()[0] % HELD_OUT_EVERY == 1
-        return self[~withheld], self[withheld]
-
-    def first(self, cap: int | None) -> NDArray[np.int64]:
-        """The positions of `cap` rows: one of each class, then the classes in proportion."""
-        rank, class_size = self.rank_and_class_size()
-        return self.position[np.argsort(rank / class_size, kind="stable")[:cap]]
+    left_out: Mapping[str, int]
+    """By the name of another task or probe: how many rows left `train` because it is scored on them."""
 
 
 def select(source: Source, settings: RunSettings, kind: KindDescription, notes: list[str]) -> Selection:
-    """A document gives at least one window, so a cap on windows is a cap on rows too."""
-    on_validation, labelled = settings.eval_split == "validation", "label" in kind.columns
-    train_limit, test_limit = _rows_to_read(source, settings)
-    train_rows = partial(source.train, train_limit)
-    test_rows = None if source.test is None else partial(source.test, test_limit)
-    train = _scan(train_rows(), labelled, f"Task '{source.name}', train split", notes)
-    if test_rows is None:
-        train, test = train.withhold()
-    else:
-        test = _scan(test_rows(), labelled, f"Task '{source.name}', test split", notes)
+    """The rows of a task on its own."""
+    return select_together([source], [], settings, kind, notes)[0][0]
+
+
+def select_together(
+    tasks: Sequence[Source],
+    general: Sequence[Source],
+    settings: RunSettings,
+    kind: KindDescription,
+    notes: list[str],
+) -> tuple[list[Selection], list[Selection]]:
+    """The rows of a run's tasks and general probes. No text that one is scored on is trained in another."""
+    splits = [_Splits(source, settings, kind, notes) for source in (*tasks, *general)]
+    scored = _ScoredTexts(splits)
+    chosen = [split.choose(scored) for split in splits]
+    for number, selection in enumerate(chosen):
+        is_task = number < len(tasks)
+        if not selection.left_out:
+            continue
+        where = f"Task '{selection.name}'" if is_task else f"The general text '{selection.name}'"
+        others = ", ".join(f"{count} in '{name}'" for name, count in selection.left_out.items())
+        if is_task and not len(selection.train):
+            raise UserError(f"{where}: every training text is scored elsewhere in the run ({others}).")
+        notes.append(f"{where}: texts that are scored elsewhere were left out of training, {others}.")
+    return chosen[: len(tasks)], chosen[len(tasks) :]
+
+
+class _Splits:
+    """A source's scored rows, and those that it could train on.
+
+    A document gives at least one window, so a cap on windows is a cap on rows too.
+    """
+
+    def __init__(
+        self, source: Source, settings: RunSettings, kind: KindDescription, notes: list[str]
+    ) -> None:
+        self.source, self._settings, self._parts, self._notes = source, settings, kind.columns, notes
+        self._where = where = f"Task '{source.name}'"
+        self._labelled = "label" in kind.columns
+        train_limit, test_limit = (
+            limit and min(limit, sys.maxsize) for limit in _rows_to_read(source, settings)
+        )
+        self._train_rows = test_rows = partial(source.train, train_limit)
+        train, labels = scan(self._train_rows(), self._labelled, f"{where}, train split", notes)
+        if source.test is None:
+            train, test = train.withhold()
+        else:
+            test_rows = partial(source.test, test_limit)
+            test, test_labels = scan(test_rows(), self._labelled, f"{where}, test split", notes)
+            train, labels = self._without(test, train), labels | test_labels
+        self._class_names = self._name_classes(labels)
+        self._train, validation = train.withhold()
+        on_validation = settings.eval_split == "validation"
+        held_out, self._scored_rows = (validation, self._train_rows) if on_validation else (test, test_rows)
+        if not len(held_out):
+            raise UserError(f"{where} has too few distinct rows to hold some out for scoring.")
+        self.scored = held_out.first(settings.eval_size)
+        self._note_missed_classes(self._train, "train_size", "trained")
+        self._note_missed_classes(held_out, "eval_size", "scored")
+
+    def choose(self, scored: "_ScoredTexts") -> Selection:
+        cap = self._settings.train_size
+        train = self._train.first(cap, usable=~scored.contain(self._train.key))
+        return Selection(
+            self.source.name,
+            self.source.origin,
+            Rows(self._read_again(self._train_rows, train), train.position),
+            Rows(self._read_again(self._scored_rows, self.scored), self.scored.position),
+            scored.count_by_task(self._train.first(cap).key),
+        )
+
+    def _without(self, test: RowIndex, train: RowIndex) -> RowIndex:
         leaked = np.isin(train.key, test.key)
         if leaked.all():
-            raise UserError(f"Task '{source.name}': every training text is also in the test split.")
+            raise UserError(f"{self._where}: every training text is also in the test split.")
         if leaked.any():
-            notes.append(
-                f"Task '{source.name}': the train and test splits overlap in {leaked.sum()} texts, "
+            self._notes.append(
+                f"{self._where}: the train and test splits overlap in {leaked.sum()} texts, "
                 "which were left out of training."
             )
-        train = train[~leaked]
-    train, validation = train.withhold()
-    scored = validation if on_validation else test
-    if not len(scored):
-        raise UserError(f"Task '{source.name}' has too few distinct rows to hold some out for scoring.")
-    scored_rows = train_rows if on_validation or test_rows is None else test_rows
-    return Selection(
-        source.name,
-        source.origin,
-        Rows(train_rows(), train.first(settings.train_size), kind.columns),
-        Rows(scored_rows(), scored.first(settings.eval_size), kind.columns),
-    )
+        return train[~leaked]
+
+    def _name_classes(self, labels: set[str]) -> dict[str, str]:
+        classes = spellings_by_class(labels)
+        if merged := [" = ".join(spellings) for spellings in classes.values() if len(spellings) > 1]:
+            self._notes.append(
+                f"{self._where}: labels that are the same number are one class ({'; '.join(merged[:5])}). "
+                "If they differ, name each with `labels` in a stream file."
+            )
+        return {label: name for name, spellings in classes.items() for label in spellings}
+
+    def _note_missed_classes(self, rows: RowIndex, setting: str, fate: str) -> None:
+        cap, classes = getattr(self._settings, setting), rows.classes()
+        if cap is not None and cap < classes:
+            missed = f"{classes - cap} of its {classes} classes"
+            self._notes.append(f"{self._where}: with {setting}={cap}, {missed} are not {fate}.")
+
+    def _read_again(self, split: Callable[[], Iterable[Row]], chosen: RowIndex) -> Iterator[Row]:
+        """The chosen rows in file order, each checked against what the first reading found in its place."""
+        chosen = chosen[np.argsort(chosen.position)]
+        remaining = enumerate(split())
+        for wanted, key, label in zip(map(int, chosen.position), chosen.key, chosen.label, strict=True):
+            row = next((row for position, row in remaining if position == wanted), None)
+            if row is None or (row.key(), label_key(row, self._labelled)) != (int(key), int(label)):
+                raise UserError(
+                    f"{self._where}: its data changed while it was being read. "
+                    "Run again once nothing writes to it."
+                )
+            row = row._replace(label=self._class_names.get(row.label, row.label))
+            # What this kind of task ignores is dropped, so that it cannot change the fingerprint.
+            yield Row(**{part: getattr(row, part) for part in self._parts})
+
+
+class _ScoredTexts:
+    """The keys of all that a run scores, each with the first task or probe that scores it."""
+
+    def __init__(self, splits: Sequence[_Splits]) -> None:
+        self._names = [split.source.name for split in splits]
+        keys = [split.scored.key for split in splits]
+        self._keys, first = np.unique(np.concatenate(keys), return_index=True)
+        self._task = np.repeat(np.arange(len(splits)), list(map(len, keys)))[first]
+
+    def contain(self, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        return self._keys.take(np.searchsorted(self._keys, keys), mode="clip") == keys
+
+    def count_by_task(self, keys: NDArray[np.uint64]) -> dict[str, int]:
+        places = np.searchsorted(self._keys, keys[self.contain(keys)])
+        tasks, counts = np.unique(self._task[places], return_counts=True)
+        return {self._names[task]: int(count) for task, count in zip(tasks, counts, strict=True)}
 
 
 def _rows_to_read(source: Source, settings: RunSettings) -> tuple[int | None, int | None]:
@@ -137,52 +203,3 @@ def fingerprint(selections: Iterable[Selection]) -> str:
             for row in rows:
                 content.update(row.digest())
     return content.hexdigest()
-
-
-def _scan(rows: Iterable[Row], labelled: bool, where: str, notes: list[str]) -> _Index:
-    """Indexes the distinct usable rows, in the order of their keys."""
-    positions, keys, labels = array("q"), array("Q"), array("Q")
-    dropped: Counter[str] = Counter()
-    class_sizes: Counter[str] = Counter()
-    for position, row in enumerate(rows):
-        if not row.text:
-            dropped["without text"] += 1
-        elif labelled and row.label in NO_LABEL:
-            dropped["without a label (empty or -1)"] += 1
-        else:
-            class_sizes[row.label] += 1
-            positions.append(position)
-            keys.append(row.key())
-            labels.append(Row(row.label).key() if labelled else 0)
-    index = _Index(np.asarray(positions), np.asarray(keys), np.asarray(labels))
-    _, first, text_of_row = np.unique(index.key, return_index=True, return_inverse=True)
-    disputed = np.isin(index.key, index.key[index.label != index.label[first][text_of_row]])
-    distinct = index[first[~disputed[first]]]
-    conflicting = int(disputed.sum())
-    dropped["whose text has conflicting labels"] = conflicting
-    dropped["that repeat another's text"] = len(index) - len(distinct) - conflicting
-    reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
-    if not len(distinct):
-        raise UserError(
-            f"{where} is empty: no usable row is left" + (f" (dropped {reasons})." if reasons else ".")
-        )
-    if reasons:
-        notes.append(f"{where}: dropped rows, {reasons}.")
-    if labelled and (lone := [label for label, size in class_sizes.items() if size == 1]):
-        notes.append(f"{where}: these labels have one row each, as a typo or a total would: {lone[:5]}.")
-    for label in sorted(class_sizes.keys() & _OFTEN_MEAN_MISSING):
-        notes.append(
-            f"{where}: '{label}' counts as a class. If it means no label, `skip` it in a stream file."
-        )
-    return distinct
-
-
-def _rows_at(rows: Iterable[Row], positions: NDArray[np.int64]) -> Iterator[Row]:
-    remaining = enumerate(rows)
-    for wanted in map(int, positions):
-        yield next(row for position, row in remaining if position == wanted)
-
-
-def _used_parts(row: Row, parts: Sequence[str]) -> Row:
-    """Drops what this kind of task ignores, so that an unused column cannot change the fingerprint."""
-    return Row(**{part: getattr(row, part) for part in parts})

@@ -22,6 +22,7 @@ class Spool:
         try:
             for value in values:
                 self._offsets.append(self._offsets[-1] + self._file.write(compact_json(value)))
+            self._file.flush()  # So that a full disk shows here.
         except OSError as error:
             raise UserError(
                 f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR."

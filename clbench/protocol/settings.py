@@ -1,5 +1,6 @@
 """The settings that every strategy shares."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -8,6 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from clbench.protocol.errors import UserError, explain, unknown
 
 PRESETS = ("quick", "paper")
+# torch and NumPy count in 64 bits. They compute in float32, which must hold a setting and its multiples.
+_LARGEST = {int: 2**63 - 1, float: 1e30}
 
 Count = Annotated[int, Field(gt=0)]
 Size = Annotated[Count | None, BeforeValidator(lambda size: None if str(size).lower() == "all" else size)]
@@ -20,7 +23,7 @@ class RunSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     lr: float = Field(gt=0, description="Peak learning rate of AdamW.")
-    epochs: Count = Field(description="Passes over each task.")
+    epochs: Count = Field(le=10**6, description="Passes over each task.")
     batch_size: Count = Field(description="New examples in one optimiser step.")
     micro_batch_size: Count = Field(description="Examples in one forward pass; gradients accumulate.")
     max_length: int = Field(ge=4, description="Tokens in a window, or the most in a labelled text.")
@@ -47,9 +50,19 @@ def validated(schema: type[SettingsT], values: Mapping[str, Any], prefix: str = 
         if key not in schema.model_fields:
             raise unknown("setting", prefix + key, (prefix + name for name in schema.model_fields))
     try:
-        return schema.model_validate(values)
+        settings = schema.model_validate(values)
     except ValidationError as error:
         raise UserError(f"Bad setting {explain(error, prefix)}.") from error
+    for key in values:
+        refuse_huge(f"setting {prefix}{key}", getattr(settings, key))
+    return settings
+
+
+def refuse_huge(name: str, value: object) -> None:
+    """Refuses a number, alone or in a list, that is too large to compute with."""
+    for number in value if isinstance(value, list | tuple) else [value]:
+        if (largest := _LARGEST.get(type(number))) and largest < abs(number) < math.inf:
+            raise UserError(f"Bad {name}: the number is too large. The limit is {largest:.2g}.")
 
 
 def differences(settings: BaseModel, defaults: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -1,3 +1,4 @@
+import hashlib
 import tracemalloc
 from collections import Counter
 
@@ -8,9 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clbench import UserError
+from clbench.data.class_split import split_by_class
+from clbench.data.labels import Labeller
 from clbench.data.rows import Row
-from clbench.data.selection import fingerprint, select
+from clbench.data.selection import fingerprint, select, select_together
 from clbench.data.sources import Source
+from clbench.data.spec import TaskSpec
 from clbench.data.streams import find_stream
 from clbench.protocol.kinds import CLASSIFICATION, LANGUAGE_MODELLING
 from clbench.protocol.settings import RunSettings
@@ -22,10 +26,13 @@ def settings(**changes):
     return RunSettings(**preset | {"train_size": "all", "eval_size": "all"} | changes)
 
 
+def source_of(train, test=None, name="task"):
+    return Source(name, "files", lambda _: train, test and (lambda _: test), frozenset(Row._fields))
+
+
 def choose(train, test=None, notes=None, **changes):
     kind = CLASSIFICATION if train[0].label else LANGUAGE_MODELLING
-    source = Source("task", "files", lambda _: train, test and (lambda _: test), frozenset(kind.columns))
-    return select(source, settings(**changes), kind, [] if notes is None else notes)
+    return select(source_of(train, test), settings(**changes), kind, [] if notes is None else notes)
 
 
 def texts(rows):
@@ -60,6 +67,121 @@ def test_supplied_splits_that_overlap_are_reported_and_parted():
     assert len(chosen.eval) == 5
     assert not set(chosen.train) & set(chosen.eval)
     assert "overlap in 3 texts" in notes[0]
+
+
+@given(
+    st.lists(st.integers(0, 50), min_size=2, max_size=3),
+    st.sampled_from([3, 15, "all"]),
+    st.sampled_from(["test", "validation"]),
+)
+def test_tasks_lose_just_the_training_rows_that_others_score(starts, cap, split):
+    rows = [[Row(f"text {i}", label=f"{t}/{i % 3}") for i in range(n, n + 40)] for t, n in enumerate(starts)]
+    sizes, notes = {"train_size": cap, "eval_size": 4, "eval_split": split}, []
+    sources = [source_of(task) for task in rows]
+    together, _ = select_together(sources, [], settings(**sizes), CLASSIFICATION, notes)
+    scored = {row.text for task in together for row in task.eval}
+    for chosen, task in zip(together, rows, strict=True):
+        alone = choose(task, **sizes)
+        leaked = scored & set(texts(alone.train))
+        assert list(chosen.eval) == list(alone.eval)
+        assert not scored & set(texts(chosen.train))
+        assert set(texts(alone.train)) - set(texts(chosen.train)) == leaked
+        assert cap == "all" or len(chosen.train) == cap
+        assert leaked or fingerprint([chosen]) == fingerprint([alone])
+    assert any("scored elsewhere" in note for note in notes) == any(task.left_out for task in together)
+
+
+def test_neither_a_task_nor_replayed_general_text_holds_what_the_other_scores():
+    law_test, probe_test, notes = numbered(7, start=100), numbered(5, start=200), []
+    shouted = [Row(row.text.upper()) for row in probe_test]
+    law = source_of(shouted + law_test[:1] + numbered(1), law_test, "law")
+    general = source_of(law_test, probe_test, "general")
+    (task,), (probe,) = select_together([law], [general], settings(), LANGUAGE_MODELLING, notes)
+    assert (texts(task.train), texts(probe.train)) == (texts(numbered(1)), [])
+    # One row of each had been withheld for validation.
+    assert notes[1:] == [
+        "Task 'law': texts that are scored elsewhere were left out of training, 4 in 'general'.",
+        "The general text 'general': texts that are scored elsewhere were left out of training, 6 in 'law'.",
+    ]
+
+
+def test_tasks_that_ask_different_things_of_the_same_texts_lose_nothing():
+    def task(name, classes):
+        rows = [Row(f"text {i}", label=f"{name} {i % classes}") for i in range(60)]
+        return source_of(rows[:50], rows[50:], name)
+
+    tasks, notes = [task("mood", 2), task("topic", 3)], []
+    together, _ = select_together(tasks, [], settings(), CLASSIFICATION, notes)
+    assert fingerprint(together) == fingerprint(select(t, settings(), CLASSIFICATION, []) for t in tasks)
+    assert notes == []
+
+
+def test_a_task_that_is_anothers_test_split_is_refused():
+    tasks = [
+        source_of(numbered(20), numbered(5, start=50), "a"),
+        source_of(numbered(9, "b"), numbered(20), "b"),
+    ]
+    with pytest.raises(UserError, match=r"'a': every training text is scored elsewhere.*18 in 'b'"):
+        select_together(tasks, [], settings(), LANGUAGE_MODELLING, [])
+
+
+@pytest.mark.parametrize("other", ["0.50", ".500", "0,50", "+0.5", "5e-1"])
+def test_spellings_of_one_number_are_one_class(other):
+    notes, rest = [], numbered(20, "0.25")
+    rows = numbered(20, "0.5") + rest
+    mixed = [row._replace(label=other) for row in rows[:10]] + rows[10:]
+    assert {row.label for row in choose(mixed, notes=notes).train} == {"0.25", "0.5"}
+    assert texts(choose(mixed).train) == texts(choose(rows).train)
+    assert len(notes) == 1 and "one class" in notes[0]
+    parts = split_by_class(source_of(rows, numbered(2, other) + rest[:2]), ["a", "b"])
+    assert (
+        sorted((len(list(part.train(None))), len(list(part.test(None)))) for part in parts) == [(20, 2)] * 2
+    )
+
+
+def test_a_label_keeps_its_only_spelling_and_codes_stay_apart():
+    labels = {"0.50", "7", "007", "1" * 30, "1" * 29 + "2"}
+    assert {row.label for row in choose([row for c in labels for row in numbered(5, c)]).train} == labels
+
+
+def test_a_stream_file_names_a_number_in_any_spelling_and_can_keep_two_apart():
+    labels = {"0.5": "half", "3.1": "old", "3.10": "new"}
+    labeller = Labeller(TaskSpec(name="a", train="a.csv", labels=labels, skip=["0.2"]))
+    assert [labeller.name(cell, []) for cell in ("0.50", "3.1", "3.10", "0.20")] == [
+        "half",
+        "old",
+        "new",
+        None,
+    ]
+    assert labeller.unused() == []
+
+
+def test_classes_beyond_a_cap_are_counted():
+    rows, notes = [row for label in range(1000) for row in numbered(3, f"class {label}")], []
+    chosen = choose(rows, notes=notes, train_size=900, eval_size=400)
+    assert [len({row.label for row in split}) for split in (chosen.train, chosen.eval)] == [900, 400]
+    assert notes == [
+        "Task 'task': with train_size=900, 100 of its 1000 classes are not trained.",
+        "Task 'task': with eval_size=400, 600 of its 1000 classes are not scored.",
+    ]
+
+
+@pytest.mark.parametrize(
+    "later",
+    [numbered(10, "a"), numbered(30, "a")[::-1], [row._replace(label="b") for row in numbered(30, "a")]],
+    ids=["shrunk", "reordered", "relabelled"],
+)
+def test_data_that_changes_between_two_readings_is_refused(later):
+    versions = [numbered(30, "a")]
+    source = Source("task", "files", lambda _: versions.pop() if versions else later, None, frozenset())
+    with pytest.raises(UserError, match="changed while it was being read"):
+        select(source, settings(), CLASSIFICATION, [])
+
+
+@given(st.text(" \n\x1c\xa0aΣßİ", max_size=12), st.text(" b", max_size=3), st.sampled_from([1, 8000]))
+def test_the_key_is_the_hash_of_the_words_however_long_the_text(text, pair, repeats):
+    words = " ".join(f"{text * repeats}\0{pair}".casefold().split())
+    assert Row(text * repeats, pair=pair).key() == int(hashlib.sha256(words.encode()).hexdigest()[:16], 16)
 
 
 def test_a_cap_on_a_sorted_file_takes_every_class_in_proportion():

@@ -31,10 +31,12 @@ def plan(tmp_path, labelled, tiny):
 
 def test_a_hundred_runs_are_planned_from_one_reading_and_without_weights(plan, tiny, tmp_path, monkeypatch):
     shutil.copytree(tiny("bert"), tmp_path / "model", ignore=shutil.ignore_patterns("*.safetensors"))
-    selected, select = [], planner.select
-    monkeypatch.setattr(planner, "select", lambda *arguments: selected.append(1) or select(*arguments))
+    selected, select = [], planner.select_together
+    monkeypatch.setattr(
+        planner, "select_together", lambda *arguments: selected.append(1) or select(*arguments)
+    )
     jobs = plan({"lr": list("12345")}, strategies="lora,ewc,dlepm,replay", seeds="1,2,3,4,5", model="model")
-    assert (len({job.name for job in jobs}), len(selected)) == (100, 3)
+    assert (len({job.name for job in jobs}), len(selected)) == (100, 1)
 
 
 def test_a_model_too_large_for_this_machine_is_planned(sweep, small, tiny, tmp_path):

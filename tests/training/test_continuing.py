@@ -6,6 +6,7 @@ import pytest
 
 from clbench import Strategy, UserError
 from clbench.results.verify import contradictions
+from helpers import sentences, write_jsonl
 
 
 @pytest.mark.parametrize("strategy", ["cacpt+replay", "ewc+llama_pro"])
@@ -41,6 +42,16 @@ def test_a_different_run_is_not_continued(run_language, change, cause):
     earlier = run_language("cpt", tasks="farm", keep_checkpoint=True)
     with pytest.raises(UserError, match=cause):
         run_language("cpt", continue_from=earlier.path.parent, **change)
+
+
+def test_a_new_task_is_not_scored_on_what_the_earlier_run_trained(run_language, tmp_path):
+    farm = sentences("farm", 30)
+    splits = {"farm/train": farm, "sea/train": sentences("sea", 30), "sea/test": farm[:10]}
+    for name, texts in (splits | {"general": sentences("general", 30)}).items():
+        write_jsonl(tmp_path / f"stream/{name}.jsonl", [{"text": text} for text in texts])
+    earlier = run_language("cpt", stream=tmp_path / "stream", tasks="farm", keep_checkpoint=True)
+    with pytest.raises(UserError, match=r"texts that 'sea' is scored on .* training rows of 'farm'"):
+        run_language("cpt", stream=tmp_path / "stream", continue_from=earlier.path.parent)
 
 
 @pytest.mark.parametrize(("task", "step"), [(0, 3), (1, 6)])

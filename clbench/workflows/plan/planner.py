@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 
 from clbench.data.hub import data_folders
 from clbench.data.questions import read_questions
-from clbench.data.selection import Selection, fingerprint, select
+from clbench.data.selection import Selection, fingerprint, select_together
 from clbench.data.streams import Stream, find_stream
 from clbench.data.tasks import OpenTasks, open_tasks
 from clbench.kinds import Kind, kind_class
 from clbench.protocol.errors import UserError
 from clbench.protocol.identity import Code
 from clbench.protocol.request import Request
-from clbench.protocol.settings import RunSettings
+from clbench.protocol.settings import RunSettings, refuse_huge
 from clbench.results.schema import TaskSize
 from clbench.strategy.base import Strategy
 from clbench.strategy.combination import Combination, is_built_in
@@ -96,6 +96,7 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
             made[repr(key)] = make()
         return made[repr(key)]
 
+    refuse_huge("--seed", request.seed)
     found = find_parts(request.strategies)
     stream = once(request.stream, lambda: find_stream(request.stream, notes))
     configuration = Configuration(request, found, stream, notes)
@@ -107,10 +108,7 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
 
     def read() -> Data:
         probes = _probes(request, stream, opened, settings, data_dirs, notes)
-        tasks, general = (
-            [select(source, settings, opened.kind, notes) for source in sources]
-            for sources in (opened.tasks, opened.general)
-        )
+        tasks, general = select_together(opened.tasks, opened.general, settings, opened.kind, notes)
         kind_type = kind_class(opened.kind.name)
         kind = kind_type(kind_type.open_model(resolved.model), settings)
         kind.read(tasks, general, notes)

@@ -51,8 +51,21 @@ def earlier_checkpoint(path: str | Path, plan: Plan, described: dict[str, Any]) 
         "data": earlier.data_fingerprint == plan.data.fingerprint_of(done),
         "probes": earlier.probe_fingerprints.items() <= described["probe_fingerprints"].items(),
     }
+    if not same["data"]:
+        _refuse_scoring_what_was_trained(path, plan, done)
     if differing := [what for what, is_same in same.items() if not is_same]:
         raise UserError(
             f"Cannot continue {path}: it differs in {', '.join(differing)}. It was run as: {earlier.command}"
         )
     return checkpoint
+
+
+def _refuse_scoring_what_was_trained(path: str | Path, plan: Plan, done: int) -> None:
+    for earlier in (*plan.data.tasks[:done], *plan.data.general):
+        for new in plan.data.tasks[done:]:
+            if count := earlier.left_out.get(new.name):
+                raise UserError(
+                    f"Cannot continue {path}: {count} texts that '{new.name}' is scored on are among that "
+                    f"run's training rows of '{earlier.name}'. Remove them from '{new.name}', or run all "
+                    "the tasks without --continue-from, which leaves them out of training."
+                )
