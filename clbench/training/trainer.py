@@ -66,10 +66,14 @@ class StreamTrainer:
                 f"Training diverged: {error}. "
                 f"Try a lower learning rate than {self._kind.settings.lr:g} (--set lr=...)."
             ) from error
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            # On a CPU, torch has no class of error for a tensor that is too large.
+            too_large = "DefaultCPUAllocator" in str(error) or "size calculation overflowed" in str(error)
+            if not (too_large or isinstance(error, torch.OutOfMemoryError)):
+                raise
             raise UserError(
                 "The device ran out of memory. Lower micro_batch_size or max_length, "
-                "set gradient_checkpointing=true, or choose a smaller model."
+                "set gradient_checkpointing=true, or make the model or the strategy's additions smaller."
             ) from error
         state.cost.stored_bytes = self._stored_bytes()
 
