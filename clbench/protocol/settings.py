@@ -58,7 +58,7 @@ def validated(schema: type[SettingsT], values: Mapping[str, Any], prefix: str = 
     return settings
 
 
-def refuse_huge(name: str, value: object) -> None:
+def refuse_huge(name: str, value: Any) -> None:
     """Refuses a number, alone or in a list, that is too large to compute with."""
     for number in value if isinstance(value, list | tuple) else [value]:
         if (largest := _LARGEST.get(type(number))) and largest < abs(number) < math.inf:
