@@ -23,7 +23,7 @@ class Spool:
         try:
             for value in values:
                 self._offsets.append(self._offsets[-1] + self._file.write(compact_json(value)))
-            self._file.flush()
+            self._file.flush()  # So that a full disk shows here.
         except OSError as error:
             with suppress(OSError):  # Closing tries the write again.
                 self._file.close()
