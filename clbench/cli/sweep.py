@@ -1,7 +1,7 @@
 """`clbench sweep`."""
 
 import sys
-from contextlib import redirect_stdout
+from contextlib import chdir, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -80,10 +80,12 @@ def sweep(
         check_slurm(options)
 
     out, reporter = out.expanduser().absolute(), Reporter()
+    home = file.expanduser().absolute().parent if file else Path.cwd()
+    _check_files(spec, home, only)
     with redirect_stdout(sys.stderr):  # A strategy's own prints must not get among the tables.
         from clbench.workflows.sweep.planning import local_hardware, plan_jobs
 
-        planned = plan_jobs(spec, file.expanduser().absolute().parent if file else Path.cwd(), out, only)
+        planned = plan_jobs(spec, home, out, only)
     if dry_run:
         show(*report.listing(planned, driver.finished_among(planned)))
         return
@@ -99,6 +101,16 @@ def sweep(
         reporter.say(f"\n{stopped}. The same command continues the sweep.")
         raise Exit(130) from None
     raise Exit(0 if succeeded else 1)
+
+
+def _check_files(spec: "Sweep", home: Path, only: list[str]) -> None:
+    from clbench.data.early_check import check_local_files
+
+    with chdir(home):
+        for grid in spec.whole_grids():
+            if not only or set(only) & set(grid.strategies):
+                for stream in grid.streams:
+                    check_local_files(stream, next(iter(grid.orders), None))
 
 
 def _spec(file: Path | None, flags: dict[str, Any], data_dirs: list[Path]) -> "Sweep":

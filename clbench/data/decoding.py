@@ -1,10 +1,12 @@
 """Bytes to text, for the formats that are read whole."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from bs4.dammit import UnicodeDammit
 
+from clbench.data.compression import open_bytes
 from clbench.protocol.errors import UserError
 
 MAX_WHOLE_FILE_BYTES = 512 * 2**20
@@ -13,12 +15,8 @@ _CODE_FENCE = re.compile(r"\A\s*```\w*\n(.*\n)```\s*\Z", re.DOTALL)
 
 def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
     """The file's text with Unix line ends, from UTF-8, UTF-16 or cp1252 unless `encoding` names another."""
-    if path.stat().st_size > MAX_WHOLE_FILE_BYTES:
-        raise UserError(
-            f"{path} is over {MAX_WHOLE_FILE_BYTES // 2**20} MB, the limit for a format that is read whole. "
-            "Save it as JSONL or Parquet, which have no limit."
-        )
-    raw = path.read_bytes()
+    check_whole_size(path, path.stat().st_size)
+    raw = b"".join(_pieces(path))
     if not raw:
         return ""
     text = raw.decode(encoding) if encoding else _decode(raw, path, notes)
@@ -30,6 +28,24 @@ def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
         )
     text = unix_line_ends(text.removeprefix("\ufeff"))
     return _CODE_FENCE.sub(r"\1", text)
+
+
+def check_whole_size(path: Path, size: int) -> None:
+    if size > MAX_WHOLE_FILE_BYTES:
+        raise UserError(
+            f"{path} is over {MAX_WHOLE_FILE_BYTES // 2**20} MB, the limit for a format that is read whole. "
+            "Save it as JSONL or Parquet, which have no limit."
+        )
+
+
+def _pieces(path: Path) -> Iterator[bytes]:
+    """A compressed file tells its size only as it is unpacked."""
+    size = 0
+    with open_bytes(path) as file:
+        while piece := file.read(2**20):
+            size += len(piece)
+            check_whole_size(path, size)
+            yield piece
 
 
 def unix_line_ends(text: str) -> str:

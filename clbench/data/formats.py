@@ -1,20 +1,29 @@
 """One reader per file format. Each yields records: mappings from lower-case column name to cell."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from clbench.data.compression import CODECS, format_of, open_bytes
 from clbench.data.decoding import read_text
-from clbench.data.delimited import read_delimited
+from clbench.data.delimited import header_names, read_delimited
+from clbench.data.headings import title_and_text
+from clbench.data.spreadsheet import read_workbook
 from clbench.protocol.errors import UserError, first_line
 
 MAX_JSON_LINE_CHARACTERS = 64 * 2**20
+MARKDOWN = (".md", ".markdown")
+_ROWS_TO_FIND_COLUMNS = 1000
+_READ_OUT_OF_ORDER = (".parquet", ".arrow", ".xlsx")
 
 Record = Mapping[str, Any]
 
@@ -26,16 +35,35 @@ class Reading:
     required: str
     wanted: frozenset[str]
     encoding: str | None
-    paragraphs: bool
+    documents: str
+    """What a text file holds: `lines` or `paragraphs` as documents, or one as `files` do."""
     notes: list[str]
 
 
 def read_records(path: Path, reading: Reading) -> Iterator[Record]:
-    reader = READERS.get(path.suffix.lower())
-    if reader is None:
+    with _opening(path):
+        yield from READERS[format_of(path)](path, reading)
+
+
+def columns_of(path: Path, reading: Reading) -> set[str]:
+    """From as little of the file as its format allows. An empty file has none."""
+    if READERS.get(format_of(path)) is not _delimited:
+        records = islice(read_records(path, reading), _ROWS_TO_FIND_COLUMNS)
+        return {column for record in records for column in record}
+    with _opening(path):
+        text = read_text(path, reading.encoding, reading.notes).strip()
+    names = header_names(path, text, reading.required, reading.wanted) if text else []
+    return set(names) if "\n" in text else set()
+
+
+@contextmanager
+def _opening(path: Path) -> Iterator[None]:
+    if format_of(path) not in READERS:
         raise UserError(f"{path} is not in a format that clbench reads: {', '.join(READERS)}.")
+    if format_of(path) in _READ_OUT_OF_ORDER and path.suffix.lower() in CODECS:
+        raise UserError(f"{path} cannot be read while it is compressed. Unpack it.")
     try:
-        yield from reader(path, reading)
+        yield
     except UnicodeError as error:
         raise UserError(
             f"{path} cannot be decoded ({error}). Save it as UTF-8, or give its `encoding` in a stream file."
@@ -45,11 +73,12 @@ def read_records(path: Path, reading: Reading) -> Iterator[Record]:
 
 
 def class_names(path: Path) -> dict[str, list[str]]:
-    """The names of numbered labels by column, which `datasets` stores in the Parquet files that it writes."""
-    if path.suffix.lower() != ".parquet":
+    """The names of numbered labels by column, which `datasets` stores in the files that it writes."""
+    if path.suffix.lower() not in (".parquet", ".arrow"):
         return {}
     try:
-        features = json.loads(pq.read_schema(path).metadata[b"huggingface"])["info"]["features"]
+        schema = pq.read_schema(path) if path.suffix.lower() == ".parquet" else _arrow_batches(path).schema
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return {_column_name(column): kind["names"] for column, kind in features.items() if "names" in kind}
     except (KeyError, TypeError, ValueError):
         return {}
@@ -58,12 +87,41 @@ def class_names(path: Path) -> dict[str, list[str]]:
 def _parquet(path: Path, reading: Reading) -> Iterator[Record]:
     # Buffered and without read-ahead, so that even one huge row group is never held whole.
     with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-        names = file.schema_arrow.names
-        columns = [name for name in names if _column_name(name) in reading.wanted]
-        if reading.required not in map(_column_name, columns):
-            columns = names  # The caller's message then lists what there is.
+        columns = _columns_to_read(file.schema_arrow.names, reading)
         for batch in file.iter_batches(batch_size=256, columns=columns, use_threads=False):
             yield from (_record(row, str(path)) for row in batch.to_pylist())
+
+
+def _arrow(path: Path, reading: Reading) -> Iterator[Record]:
+    for batch in _arrow_batches(path):
+        batch = batch.select(_columns_to_read(batch.schema.names, reading))
+        batch.validate(full=True)  # The reader trusts a file's offsets, and damaged ones would crash it.
+        for start in range(0, len(batch), 256):
+            yield from (_record(row, str(path)) for row in batch.slice(start, 256).to_pylist())
+
+
+def _arrow_batches(path: Path) -> Any:
+    """`datasets` writes Arrow's stream format, and most other programs its file format."""
+    source = pa.memory_map(str(path))
+    if source.read_at(6, 0) != b"ARROW1":
+        return pa.ipc.open_stream(source)
+    file = pa.ipc.open_file(source)
+    return pa.RecordBatchReader.from_batches(file.schema, map(file.get_batch, range(file.num_record_batches)))
+
+
+def _columns_to_read(names: list[str], reading: Reading) -> list[str]:
+    """All of them if the required one is missing, so that the caller's message lists what there is."""
+    columns = [name for name in names if _column_name(name) in reading.wanted]
+    return columns if reading.required in map(_column_name, columns) else names
+
+
+def _workbook(path: Path, reading: Reading) -> Iterator[Record]:
+    return read_workbook(path, reading.required, reading.wanted, reading.notes)
+
+
+def _document(path: Path, reading: Reading) -> Iterator[Record]:
+    title, text = title_and_text(read_text(path, reading.encoding, reading.notes))
+    yield {"title": title, reading.required: text}
 
 
 def _delimited(path: Path, reading: Reading) -> Iterator[Record]:
@@ -73,20 +131,24 @@ def _delimited(path: Path, reading: Reading) -> Iterator[Record]:
 
 
 def _text(path: Path, reading: Reading) -> Iterator[Record]:
+    if reading.documents == "files":
+        yield from _document(path, reading)
+        return
+    by_paragraph = reading.documents == "paragraphs"
     lines = [line.rstrip() for line in read_text(path, reading.encoding, reading.notes).split("\n")]
     paragraphs = re.split(r"\n{2,}", "\n".join(lines).strip())
-    if not reading.paragraphs and sum("\n" in paragraph for paragraph in paragraphs) > 2:
+    if not by_paragraph and sum("\n" in paragraph for paragraph in paragraphs) > 2:
         reading.notes.append(
             f"{path} was read as one document per line. If its blank lines separate the documents, "
             "say `documents: paragraphs` in a stream file."
         )
-    yield from ({reading.required: text} for text in (paragraphs if reading.paragraphs else lines) if text)
+    yield from ({reading.required: text} for text in (paragraphs if by_paragraph else lines) if text)
 
 
 def _json_lines(path: Path, reading: Reading) -> Iterator[Record]:
-    with path.open("rb") as file:
+    with open_bytes(path) as file:
         encoding = reading.encoding or json.detect_encoding(file.read(4))
-    with path.open(encoding=encoding) as file:
+    with io.TextIOWrapper(open_bytes(path), encoding) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_JSON_LINE_CHARACTERS), ""), 1):
             where = f"{path}, line {number}"
             if len(line) == MAX_JSON_LINE_CHARACTERS:
@@ -159,10 +221,13 @@ def _column_name(name: str) -> str:
 
 READERS: dict[str, Callable[[Path, Reading], Iterator[Record]]] = {
     ".parquet": _parquet,
+    ".arrow": _arrow,
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,
     ".json": _json,
     ".csv": _delimited,
     ".tsv": _delimited,
+    ".xlsx": _workbook,
     ".txt": _text,
+    **dict.fromkeys(MARKDOWN, _document),
 }

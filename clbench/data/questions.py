@@ -36,7 +36,7 @@ def question_line(question: Question, model: str, passage: str) -> str:
 def read_questions(path: Path, notes: list[str]) -> list[Question]:
     if not path.is_file():
         raise UserError(f"The question file {path} does not exist.")
-    reading = Reading("question", frozenset([*_COLUMNS, "model_written", "schema"]), None, False, notes)
+    reading = Reading("question", frozenset([*_COLUMNS, "model_written", "schema"]), None, "lines", notes)
     questions: list[Question] = []
     writers = set()
     for number, record in enumerate(read_records(path, reading), 1):

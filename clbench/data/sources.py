@@ -7,17 +7,20 @@ from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
+from clbench.data.compression import format_of
 from clbench.data.documents import join_blocks, without_title
 from clbench.data.embedded import load_embedded
-from clbench.data.formats import Reading, Record, class_names, read_records
+from clbench.data.file_names import check_shards, parse_name
+from clbench.data.folders import could_be_documents, data_among, files_under, listed
+from clbench.data.formats import Reading, Record, class_names, columns_of, read_records
 from clbench.data.hub import HubSplit
 from clbench.data.labels import Labeller
 from clbench.data.rows import Row, clean_text
 from clbench.data.spec import TaskSpec
 from clbench.data.spool import Spool
 from clbench.protocol.errors import UserError
+from clbench.protocol.kinds import KINDS, LANGUAGE_MODELLING
 
-_ROWS_TO_FIND_COLUMNS = 1000
 _NEAR_MISSES = {"labels": "label", "class": "label", "target": "label", "text_pair": "pair", "text2": "pair"}
 
 Split = Callable[[int | None], Iterable[Row]]
@@ -45,8 +48,13 @@ class _Table(Protocol):
     def records(self, at_most: int | None) -> Iterator[Record]: ...
 
 
-def open_source(task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: list[str]) -> Source:
-    """Columns are checked at once, so that a wrong one fails before anything is read in full."""
+def open_source(
+    task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: list[str], kind: str | None = None
+) -> Source:
+    """Columns are checked at once, so that a wrong one fails before anything is read in full.
+
+    `kind` is the one that the stream names, if it does.
+    """
     splits: list[Sequence[_Table]]
     if task.embedded:
         origin, splits = "embedded", [[_Embedded(task.embedded, split)] for split in ("train", "test")]
@@ -56,9 +64,7 @@ def open_source(task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: 
         splits = [[HubSplit(task, split, data_dirs) for split in named] for named in names]
     else:
         origin = "files"
-        splits = [
-            [_File(path, task, notes) for path in _paths(named, folder)] for named in (task.train, task.test)
-        ]
+        splits = [[_File(path, task, notes) for path in paths] for paths in task_files(task, folder, notes)]
     train, test = splits
     for table in (*train, *test):
         _check_columns(table, task)
@@ -68,8 +74,13 @@ def open_source(task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: 
             if column in table.columns and getattr(task.columns, part) not in table.columns
         ]
     parts = frozenset(part for table in train for part in task.columns.parts_among(table.columns))
+    read = _parts_read(task, parts, kind)
+    if "pair" in read and not task.embedded:
+        _check_pairs([*train, *test], task.columns.pair)
+    unread = task.columns.wanted() - task.columns.of_parts(read) - task.block_columns()
+    train, test = ([_Ignoring(table, unread) for table in tables] for tables in splits)
     if task.streaming or task.blocks:
-        train, test = ([_Documents(tables, task)] if tables else [] for tables in splits)
+        train, test = ([_Documents(tables, task)] if tables else [] for tables in (train, test))
     return Source(
         task.name,
         origin,
@@ -80,17 +91,60 @@ def open_source(task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: 
     )
 
 
-def _paths(patterns: list[str], folder: Path) -> list[Path]:
-    paths = []
-    for pattern in patterns:
-        portable = Path(pattern.replace("\\", "/")).expanduser()
-        if (folder / portable).exists():
-            paths.append(folder / portable)
-        elif matches := glob.glob(str(portable), root_dir=folder, recursive=True):  # noqa: PTH207
-            paths += [folder / match for match in sorted(matches)]
-        else:
-            raise UserError(f"The file {folder / portable} does not exist.")
+def task_files(task: TaskSpec, folder: Path, notes: list[str]) -> tuple[list[Path], list[Path]]:
+    """Its training files and its test files."""
+    train, test = (
+        [path for pattern in patterns for path in _paths(pattern, folder, notes)]
+        for patterns in (task.train, task.test)
+    )
+    if (
+        "documents" not in task.model_fields_set
+        and could_be_documents(train)
+        and format_of(train[0]) == ".txt"
+    ):
+        notes.append(
+            f"Task '{task.name}' has a document per line. "
+            "For one per file, say `documents: files` in a stream file."
+        )
+    return train, test
+
+
+def _paths(pattern: str, folder: Path, notes: list[str]) -> list[Path]:
+    portable = Path(pattern.replace("\\", "/")).expanduser()
+    if (folder / portable).is_dir():
+        paths = data_among(list(files_under(folder / portable, notes)), notes)
+        if not paths:
+            raise UserError(f"{folder / portable} holds no file in a known format.")
+    elif (folder / portable).exists():
+        return [folder / portable]
+    elif matches := glob.glob(str(portable), root_dir=folder, recursive=True):  # noqa: PTH207
+        paths = [folder / match for match in sorted(matches)]
+    else:
+        raise UserError(f"The file {folder / portable} does not exist.")
+    check_shards(paths)
+    held_out = [
+        path for path in paths if parse_name(path).is_held_out or parse_name(path.parent).split == "test"
+    ]
+    if 0 < len(held_out) < len(paths):
+        notes.append(f"'{pattern}' also takes in what looks like a test split: {listed(held_out)}.")
     return paths
+
+
+def _parts_read(task: TaskSpec, parts: frozenset[str], kind: str | None) -> set[str]:
+    """Those of the task's kind, and those by which the stream file picks rows or mends their text."""
+    fitting = [name for name, described in KINDS.items() if described.key_column in parts]
+    kind = kind or (LANGUAGE_MODELLING.name if task.is_probe else fitting[-1])
+    asked_for = {"label": task.only or task.skip or task.split_by_class, "title": task.strip_title}
+    return {*KINDS[kind].columns, *(part for part, asked in asked_for.items() if asked)}
+
+
+def _check_pairs(tables: Sequence[_Table], column: str) -> None:
+    having = [table.name for table in tables if column in table.columns]
+    lacking = [table.name for table in tables if column not in table.columns]
+    if having and lacking:
+        raise UserError(
+            f"{lacking[0]} has no '{column}' column, but {having[0]} has. Give it to both or neither."
+        )
 
 
 def _check_columns(table: _Table, task: TaskSpec) -> None:
@@ -127,17 +181,27 @@ class _File:
     def __init__(self, path: Path, task: TaskSpec, notes: list[str]) -> None:
         self.name = str(path)
         self._path = path
-        paragraphs = task.documents == "paragraphs"
-        self._reading = Reading(
-            task.columns.text[0], task.wanted_columns().union(_NEAR_MISSES), task.encoding, paragraphs, notes
-        )
-        self.columns = {
-            column for record in islice(self.records(None), _ROWS_TO_FIND_COLUMNS) for column in record
-        }
+        wanted = task.wanted_columns().union(_NEAR_MISSES)
+        self._reading = Reading(task.columns.text[0], wanted, task.encoding, task.documents, notes)
+        self.columns = columns_of(path, self._reading)
         self.class_names = class_names(path)
 
     def records(self, at_most: int | None) -> Iterator[Record]:
         return read_records(self._path, self._reading)
+
+
+class _Ignoring:
+    """A table whose unread columns may hold anything: their lists and mappings are left out."""
+
+    def __init__(self, table: _Table, unread: frozenset[str]) -> None:
+        self.name, self.columns, self.class_names = table.name, table.columns, table.class_names
+        self._table = table
+        self._unread = unread
+
+    def records(self, at_most: int | None) -> Iterator[Record]:
+        for record in self._table.records(at_most):
+            nested = [column for column in self._unread if isinstance(record.get(column), list | dict)]
+            yield {**record, **dict.fromkeys(nested)} if nested else record
 
 
 class _Documents:

@@ -71,12 +71,15 @@ class Columns(Section):
     def wanted(self) -> frozenset[str]:
         return frozenset([*self.text, *self.title, self.abstract, self.pair, self.label])
 
+    def of_parts(self, parts: set[str]) -> set[str]:
+        return {name for part in parts for name in _as_list(getattr(self, part))}
+
     def parts_among(self, columns: set[str]) -> set[str]:
         return {part for part, names in self if columns.intersection(_as_list(names))}
 
     def required(self) -> set[str]:
         """The text, and whatever the stream file maps by name."""
-        return {name for part in self.model_fields_set | {"text"} for name in _as_list(getattr(self, part))}
+        return self.of_parts(self.model_fields_set | {"text"})
 
 
 class Blocks(Section):
@@ -100,7 +103,7 @@ class TaskSpec(Section):
     embedded: str | None = None
     columns: Columns = Columns()
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
-    documents: Literal["lines", "paragraphs"] = "lines"
+    documents: Literal["lines", "paragraphs", "files"] = "lines"
     blocks: Blocks | None = None
     strip_title: bool = False
     questions: Name | None = None

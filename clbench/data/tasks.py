@@ -29,7 +29,7 @@ def open_tasks(
         raise UserError("--tasks names no task.")
     probes = {task.name: task for task in stream.spec.tasks if task.is_probe}
     tasks = [source for source in sources if source.name not in probes]
-    kind = _kind_of(stream, tasks or sources)
+    kind = kind_of(stream, tasks or sources)
     if not kind.scores_general_text:
         return OpenTasks(kind, sources, [])
     if not tasks or (names is not None and len(tasks) < len(sources)):
@@ -47,7 +47,7 @@ def open_tasks(
     return OpenTasks(kind, tasks, general)
 
 
-def _kind_of(stream: Stream, sources: list[Source]) -> KindDescription:
+def kind_of(stream: Stream, sources: list[Source]) -> KindDescription:
     parts = {part for source in sources for part in source.parts}
     fitting = [kind for kind in KINDS.values() if kind.key_column in parts]
     kind = KINDS[stream.spec.kind] if stream.spec.kind else fitting[-1]

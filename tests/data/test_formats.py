@@ -1,10 +1,14 @@
 """Files as people, Windows and spreadsheets save them give the same rows, or a message with the cause."""
 
+import bz2
 import csv
+import gzip
 import io
 import json
 import unicodedata
+from datetime import date
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -12,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clbench import UserError
-from clbench.data import decoding, formats
+from clbench.data import compression, decoding, formats
 from clbench.data.rows import Row, clean_text
 from clbench.data.streams import find_stream
 
@@ -61,6 +65,11 @@ SAME = {
     "repeated-header.csv": CSV.replace("\nNA", "\ntitle,text\nNA"),
     "fenced.csv": f"```csv\n{CSV}```\n",
     "plain.jsonl": JSONL,
+    "packed.jsonl.gz": gzip.compress(JSONL.encode()),
+    "two-members.jsonl.gz": gzip.compress(JSONL[:9].encode()) + gzip.compress(JSONL[9:].encode()),
+    "packed.JSONL.ZST": pa.compress(JSONL.encode("utf-16"), "zstd", asbytes=True),
+    "lines.json.gz": gzip.compress(JSONL.encode()),
+    "packed.csv.bz2": bz2.compress(CSV.encode("cp1252")),
     "bom.jsonl": JSONL.encode("utf-8-sig"),
     "powershell.jsonl": JSONL.replace("\n", "\r\n").encode("utf-16"),
     "blank-lines.jsonl": JSONL.replace("\n", "\n \n"),
@@ -123,7 +132,18 @@ REFUSED = {
     "cp1252.jsonl": (JSONL.encode("cp1252"), "Save it as UTF-8"),
     "no-bom.txt": ("plain words".encode("utf-16-le"), "byte-order mark"),
     "not.parquet": ("text\na\n", "Cannot read"),
-    "sheet.xlsx": ("PK", "not in a format"),
+    "sheet.xlsx": ("PK", "is no Excel workbook"),
+    "sheet.xls": ("PK", "not in a format"),
+    "not.arrow": ("text\na\n", "Cannot read"),
+    "not.jsonl.gz": (JSONL, "Cannot read"),
+    "cut.jsonl.gz": (gzip.compress(JSONL.encode())[:-12], "Cannot read"),
+    "cut.jsonl.zst": (pa.compress(JSONL.encode(), "zstd", asbytes=True)[:-12], "Cannot read"),
+    "packed.parquet.gz": ("", "Unpack it"),
+    "stray.csv": (
+        "text\n" + "a\n" * 5 + '"b\n' + "c\n" * 26 + 'd"\n' + "e\n" * 7,
+        "line 7: a quoted cell spans 28",
+    ),
+    "stray-wide.csv": ('id,text\n1,a\n2,"b\n' + "3,c\n" * 26 + '4,d"\n5,e', "line 3: a quoted cell spans 28"),
 }
 
 
@@ -141,6 +161,7 @@ def test_a_file_that_cannot_be_read_is_refused_with_the_cause(tmp_path, name):
         ("cut.txt", "Café crème".encode() + b"\xc3", "read as cp1252"),
         ("no-header.csv", "id,type,body\n1,text,Hello\n2,image,Bye\n", "line 2 is the header"),
         ("stray.tsv", 'id\ttext\n1\t"a\n2\tb"\n', "its quotes are stray"),
+        ("stray.csv", 'text\na\n"b\nc"\nd\n', "line 3: a quoted cell spans 2 lines"),
         ("near.csv", "text,labels\na,b\n", "'labels' was not used"),
     ],
 )
@@ -157,6 +178,69 @@ def test_size_limits(tmp_path, monkeypatch):
         read(saved(tmp_path, "a.csv", CSV))
     with pytest.raises(UserError, match="line 1 is over the limit"):
         read(saved(tmp_path, "a.jsonl", JSONL))
+
+
+def test_a_compressed_file_is_limited_by_what_it_unpacks_to(tmp_path, monkeypatch):
+    sheet = workbook(tmp_path, Sheet=[["text"], *[["a"]] * 500])
+    monkeypatch.setattr(decoding, "MAX_WHOLE_FILE_BYTES", 20_000)
+    for path in (saved(tmp_path, "a.txt.gz", gzip.compress(b"a\n" * 20_000)), sheet):
+        assert path.stat().st_size < 20_000
+        with pytest.raises(UserError, match="read whole"):
+            read(path)
+    monkeypatch.setattr(compression, "ALWAYS_UNPACKED_BYTES", 1000)
+    with pytest.raises(UserError, match="over 100 times its size"):
+        read(saved(tmp_path, "a.jsonl.gz", gzip.compress(b"\n" * 100_000)))
+
+
+@pytest.mark.parametrize("writer", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_arrow_gives_the_same_rows(tmp_path, writer):
+    rows = pa.Table.from_pylist(RECORDS)
+    with writer(tmp_path / "a.arrow", rows.schema) as file:
+        file.write_table(rows, max_chunksize=2)
+    assert read(tmp_path / "a.arrow") == ROWS
+
+
+def workbook(folder, **sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(folder / "a.xlsx")
+    return folder / "a.xlsx"
+
+
+def test_a_workbook_gives_the_same_rows(tmp_path):
+    rows = [["Text"], [], [None, "Title ", "TEXT"], [1, "One", ROWS[0].text], [], [2, "NA", "007"]]
+    rows += [[3, date(2024, 1, 1), "null"], [4, 0.1 + 0.2, "a_x000D_\nb"]]
+    assert read(workbook(tmp_path, Cover=[["About"]], Data=rows)) == [*ROWS, Row("a\nb", "0.3")]
+    with pytest.raises(UserError, match="several sheets: train, test"):
+        read(workbook(tmp_path, train=rows, test=rows))
+    with pytest.raises(UserError, match=r"no 'text' column .*'body'"):
+        read(workbook(tmp_path, Data=[["body"], ["a"]]))
+
+
+@pytest.mark.parametrize(
+    ("content", "title", "text"),
+    [
+        ("# Tort #\n\nA wrong.\n## Kinds", "Tort", "A wrong.\n## Kinds"),
+        ("\ufeff\r\nTort\r\n====\r\nA wrong.", "Tort", "A wrong."),
+        ("```sh\n# a comment\n```\n## Tort\nA", "Tort", "```sh\n# a comment\n```\n## Tort\nA"),
+        ('---\ntitle: "Tort"\ntags: law\n---\nA wrong.\n## Kinds', "Tort", "A wrong.\n## Kinds"),
+        ("A wrong.\n\n#hashtag", "", "A wrong.\n\n#hashtag"),
+    ],
+)
+def test_a_document_has_its_first_heading_as_title(tmp_path, content, title, text):
+    assert read(saved(tmp_path, "a.md", content)) == [Row(text, title)]
+
+
+def test_a_column_that_the_kind_does_not_read_may_hold_anything(tmp_path):
+    path = saved(tmp_path, "a.jsonl", '{"text": "a", "label": [1, 2], "pair": {}}')
+    spec = "kind: language_modelling\ntasks: [{name: a, train: a.jsonl}]"
+    assert read(saved(tmp_path, "a.yaml", spec)) == [Row("a")]
+    with pytest.raises(UserError, match="holds a list"):
+        read(path)
+    assert read(saved(tmp_path, "b.jsonl", '{"text": "a", "label": 1, "title": []}')) == [Row("a", label="1")]
 
 
 def test_a_stream_file_sets_encoding_columns_and_paragraphs(tmp_path):

@@ -20,12 +20,12 @@ def stream_file(folder, text):
 def test_subfolders_and_files_are_tasks_in_name_order(tmp_path):
     notes = []
     files = ["t10.jsonl", "T2/train-1.jsonl", "T2/train-2.jsonl", "T2/Test.jsonl", "t1.jsonl", "README.txt"]
-    stream = find_stream(folder_with(tmp_path, *files, ".hidden.jsonl", "~$t1.csv", "x.xlsx"), notes)
+    stream = find_stream(folder_with(tmp_path, *files, ".hidden.jsonl", "~$t1.csv", "x.pdf"), notes)
     assert stream.spec.task_names() == ["t1", "T2", "t10"]
     (source,) = stream.open(["t2"], [], notes)
     assert [row.text for row in source.train(None)] == ["T2/train-1.jsonl", "T2/train-2.jsonl"]
     assert [row.text for row in source.test(None)] == ["T2/Test.jsonl"]
-    assert len(notes) == 1 and "x.xlsx was not used" in notes[0]
+    assert len(notes) == 2 and "x.pdf was not used" in notes[0]
 
 
 def test_a_test_file_never_becomes_a_task(tmp_path):

@@ -35,6 +35,9 @@ def run(
     Raises `UserError` for anything that the caller can fix.
     """
     request = make_request(strategy, stream, model, tasks, probes, data_dir, settings, preset, seed)
+    from clbench.data.early_check import check_local_files
+
+    check_local_files(request.stream, request.tasks)
     from clbench.workflows.run.runner import execute  # It imports torch, which takes seconds.
 
     options = RunOptions(Path(out), keep_checkpoint, checkpoint_minutes, continue_from, overwrite, quiet)

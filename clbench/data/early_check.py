@@ -1,0 +1,31 @@
+"""Reports a fault in a stream's own files at once, rather than after the seconds that torch takes to load."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from clbench.data.compression import format_of
+from clbench.data.sources import open_source, task_files
+from clbench.data.streams import find_stream
+from clbench.data.tasks import kind_of
+
+_SMALL_BYTES = 16 * 2**20
+
+
+def check_local_files(name: str, tasks: Sequence[str] | None) -> None:
+    """Raises what opening the tasks would, for those that are files. The hub is never reached."""
+    stream = find_stream(name, [])
+    chosen = set(stream.chosen(tasks))
+    sources = []
+    for task in stream.spec.tasks:
+        if task.hub or task.embedded or chosen.isdisjoint(task.task_names()):
+            continue
+        if not any(_is_slow_to_open(path) for paths in task_files(task, stream.folder, []) for path in paths):
+            source = open_source(task, stream.folder, [], [], stream.spec.kind)
+            sources += [] if task.is_probe else [source]
+    if sources:
+        kind_of(stream, sources)
+
+
+def _is_slow_to_open(path: Path) -> bool:
+    """These are parsed whole before they tell their columns."""
+    return format_of(path) in (".json", ".txt") and path.stat().st_size > _SMALL_BYTES
