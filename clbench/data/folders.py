@@ -27,7 +27,8 @@ def entries_of(folder: Path, notes: list[str]) -> list[Path]:
         return saved
     paths = [path for path in folder.iterdir() if not path.name.startswith((".", "~$", "__"))]
     originals = {stem_of(path): path for path in paths if _is_plain_data(path)}
-    entries = []
+    has_other_data = bool(originals) or any(path.is_dir() for path in paths)
+    entries, unreadable = [], []
     for path in sorted(paths, key=lambda path: (name_order(stem_of(path)), path.name)):
         paperwork = _PAPERWORK.fullmatch(stem_of(path))
         if path.is_dir():
@@ -37,13 +38,19 @@ def entries_of(folder: Path, notes: list[str]) -> list[Path]:
         elif paperwork and not is_table_of_texts(path):
             notes.append(f"{path} was not used: it looks like documentation. If it is data, rename it.")
         elif format_of(path) not in READERS:
-            notes.append(f"{path} was not used: it is not in a data format that clbench reads.")
+            unreadable.append(path)
         elif not _is_plain_data(path) and stem_of(path) in originals:
             notes.append(f"{path} was not used: {originals[stem_of(path)].name} has the same name.")
-        elif format_of(path) == ".xlsx" and originals and not is_table_of_texts(path):
+        elif format_of(path) == ".xlsx" and has_other_data and not is_table_of_texts(path):
             notes.append(f"{path} was not used: it has no single sheet with a 'text' column.")
         else:
             entries.append(path)
+    if len(unreadable) >= _FEW:  # Such as the pictures of a manual.
+        notes.append(f"{listed(unreadable)} were not used: they are in no data format that clbench reads.")
+    else:
+        notes += [
+            f"{path} was not used: it is not in a data format that clbench reads." for path in unreadable
+        ]
     return entries
 
 

@@ -46,7 +46,9 @@ def read_records(path: Path, reading: Reading) -> Iterator[Record]:
 
 
 def columns_of(path: Path, reading: Reading) -> set[str]:
-    """From as little of the file as its format allows. An empty file has none."""
+    """From as little of the file as its format allows. An empty table has none."""
+    if format_of(path) in MARKDOWN or (format_of(path) == ".txt" and reading.documents == "files"):
+        return {"title", reading.required}
     if READERS.get(format_of(path)) is not _delimited:
         records = islice(read_records(path, reading), _ROWS_TO_FIND_COLUMNS)
         return {column for record in records for column in record}

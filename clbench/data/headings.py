@@ -11,7 +11,7 @@ _MARKDOWN = MarkdownIt().disable("inline")
 
 def title_and_text(document: str) -> tuple[str, str]:
     """The first heading is the title. One that opens the text is taken out of it, as is front matter."""
-    title, text = "", document.strip()
+    title, text = "", "\n".join(line.rstrip() for line in document.strip().split("\n"))
     if front := _FRONT_MATTER.match(text):
         named = re.search(r"^title:(.*)", front[1], re.MULTILINE)
         title, text = named[1].strip(" \t\"'") if named else "", text[front.end() :].strip()

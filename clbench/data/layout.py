@@ -118,10 +118,12 @@ def _has_splits(names: list[FileName]) -> bool:
 
 def _side_by_side(entries: list[Path], root: Path, notes: list[str]) -> list[_Task]:
     """Each file or subfolder is a task, apart from the splits and shards that belong together."""
-    names = [parse_name(entry) for entry in entries]
+    names = [_outer_name(entry) for entry in entries]
     questions = None
     training = [name for name in names if name.split == "train"]
-    if {name.subject for name in [name for name in training if name.usual] or training} == {()}:
+    if {
+        name.subject for name in [name for name in training if name.usual and name.path.is_file()] or training
+    } == {()}:
         questions = next(filter(_is_questions, entries), None)  # They belong to the folder's one task.
     groups = _groups([name for name in names if name.path != questions], notes)
     tasks = []
@@ -129,7 +131,7 @@ def _side_by_side(entries: list[Path], root: Path, notes: list[str]) -> list[_Ta
         first = next((name for name in group if not name.is_held_out), group[0])
         if first.is_held_out:
             _refuse_stray_test(first, groups)
-        if first.path.is_dir() and len(group) == 1 and first.stem.lower() != "train":
+        if first.path.is_dir() and len(group) == 1:
             tasks.append(_one_task(first.path.name, entries_of(first.path, notes), first.path, notes))
             continue
         paired = first.usual or len(group) > 1
@@ -148,21 +150,35 @@ def _side_by_side(entries: list[Path], root: Path, notes: list[str]) -> list[_Ta
     return tasks
 
 
+def _outer_name(entry: Path) -> FileName:
+    """`dev/train.csv` is a task called dev."""
+    name = parse_name(entry)
+    if name.is_held_out and name.word != "test" and _holds_training_file(entry):
+        return FileName(entry, name.stem, name.stem)
+    return name
+
+
+def _holds_training_file(path: Path) -> bool:
+    return path.is_dir() and any(parse_name(entry).split == "train" for entry in entries_of(path, []))
+
+
 def _groups(names: list[FileName], notes: list[str]) -> list[list[FileName]]:
     names = _with_numbered_tasks(names, notes)
     held_out = {name.subject for name in names if name.is_held_out}
-    trained = {
-        name.subject for name in names if name.split == "train" and (name.usual or name.subject in held_out)
-    }
+    spellings = defaultdict(set)
+    for name in names:
+        if name.split == "train" and (name.subject in held_out or (name.usual and name.path.is_file())):
+            spellings[name.subject].add((name.before, name.after))
     untagged = {name.subject: name.stem for name in reversed(names) if not name.split}
     groups = defaultdict(list)
     for name in names:
         key: object
-        if name.split and name.subject in trained:
-            key = name.subject
+        if name.split and name.subject in spellings and (name.usual or name.subject in held_out):
+            # Spelling matters only where it tells two training files apart.
+            key = name.subject, len(spellings[name.subject]) > 1 and (name.before, name.after)
         elif name.is_held_out and name.subject in untagged:
             key = untagged[name.subject]
-        elif is_shard(name.path) or (not name.split and name.subject in held_out - trained):
+        elif is_shard(name.path) or (not name.split and name.subject in held_out - spellings.keys()):
             key = name.stem
         else:
             key = name.path
@@ -184,7 +200,7 @@ def _with_numbered_tasks(names: list[FileName], notes: list[str]) -> list[FileNa
         test = test or numbers[name.subject]["validation"]
         counted_as_shards = any(number.startswith("000") for number in train)
         if not train or (len(train) > 1 and train == test and not counted_as_shards):
-            before = name.before or name.path.resolve().parent.name * bool(train)
+            before = name.before or name.path.parent.resolve().name * bool(train)
             renamed[name] = replace(name, before=before, after=name.number, number="")
             if train:
                 notes.append(
@@ -196,7 +212,7 @@ def _with_numbered_tasks(names: list[FileName], notes: list[str]) -> list[FileNa
 
 def _refuse_stray_test(name: FileName, groups: list[list[FileName]]) -> None:
     """A name such as `driving_test` may be a task's, unless the rest of the folder suggests otherwise."""
-    if name.path.is_dir() and any(parse_name(path).split == "train" for path in entries_of(name.path, [])):
+    if _holds_training_file(name.path):
         return
     trained = [(other, group) for group in groups for other in group if not other.is_held_out]
     lacks_test = any(

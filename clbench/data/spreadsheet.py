@@ -16,6 +16,7 @@ from clbench.data.delimited import HEADER_SEARCH_LINES, best_header, column_name
 from clbench.protocol.errors import UserError, first_line
 
 _ROWS_OF_A_SHEET = 2**20
+_ERROR = "e"  # The type of a cell such as #DIV/0!, which is no text and no class.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, SyntaxError, LookupError, TypeError, ValueError)
 
 
@@ -77,8 +78,8 @@ def _rows(sheet: Any) -> Iterator[list[str]]:
     from openpyxl.utils.escape import unescape
 
     sheet.reset_dimensions()  # Some programs state too small a range, and rows outside it would be lost.
-    for cells in islice(sheet.iter_rows(values_only=True), _ROWS_OF_A_SHEET):
-        yield [unescape(_as_text(cell)) for cell in cells]
+    for cells in islice(sheet.iter_rows(), _ROWS_OF_A_SHEET):
+        yield ["" if cell.data_type == _ERROR else unescape(_as_text(cell.value)) for cell in cells]
 
 
 def _as_text(cell: Any) -> str:

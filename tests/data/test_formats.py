@@ -212,7 +212,7 @@ def workbook(folder, **sheets):
 
 def test_a_workbook_gives_the_same_rows(tmp_path):
     rows = [["Text"], [], [None, "Title ", "TEXT"], [1, "One", ROWS[0].text], [], [2, "NA", "007"]]
-    rows += [[3, date(2024, 1, 1), "null"], [4, 0.1 + 0.2, "a_x000D_\nb"]]
+    rows += [[3, date(2024, 1, 1), "null"], [5, "x", "#DIV/0!"], [4, 0.1 + 0.2, "a_x000D_\nb"]]
     assert read(workbook(tmp_path, Cover=[["About"]], Data=rows)) == [*ROWS, Row("a\nb", "0.3")]
     with pytest.raises(UserError, match="several sheets: train, test"):
         read(workbook(tmp_path, train=rows, test=rows))
