@@ -52,7 +52,7 @@ def sweep(
     from clbench.console.terminal import show
     from clbench.workflows.run.many import run_many, share_out
     from clbench.workflows.sweep.slurm import check_slurm, run_on_slurm
-    from clbench.workflows.sweep.spec import sweep_from
+    from clbench.workflows.sweep.spec import check_files, sweep_from
 
     settings: dict[str, list[str]] = {}
     for key, value in map(assignment, assignments or []):
@@ -78,6 +78,7 @@ def sweep(
 
     out = out.expanduser().absolute()
     home = file.expanduser().absolute().parent if file else Path.cwd()
+    check_files(spec, home, only)
     with redirect_stdout(sys.stderr):  # A strategy's own prints must not get among the tables.
         from clbench.workflows.sweep import driver, planning, report
 
