@@ -219,7 +219,7 @@ class Trial:
         for weight, before in self._before.items():
             if weight in frozen:
                 self.stayed_frozen[self._task, weights[weight]] = _content(weight) == before
-        if self._stop == "before last scoring" and self._task == len(TASKS) - 1:
+        if self._stop and self._task == len(TASKS) - 1:  # Also if it had too few steps to stop inside.
             raise _Stop
 
     def _crash(self, error: Exception, when: str) -> Crash:
