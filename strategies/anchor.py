@@ -27,7 +27,7 @@ class AnchorSettings(StrategySettings):
     )
 
 
-class Stage(nn.Module):
+class Samples(nn.Module):
     """What the model wrote and expected at one point of the stream."""
 
     texts: Tensor
@@ -39,7 +39,7 @@ class Stage(nn.Module):
         self.register_buffer("expected", torch.zeros(0, dtype=torch.int32))
 
     def fill(self, model: Model, rows: int, length: int, counts: Tensor | None) -> None:
-        """Has `model` write as many samples as there are fewer than `rows`."""
+        """Has `model` write samples until there are `rows`."""
         if rows > len(self.texts):
             texts, expected = write(model, rows - len(self.texts), length, _DRAWS, counts)
             self.texts, self.expected = torch.cat([self.texts, texts]), torch.cat([self.expected, expected])
@@ -78,7 +78,7 @@ class Anchor(Strategy):
         return {"dropout": False} | (quick if preset == "quick" else {})
 
     def grow(self, model: Model, task: TaskInfo) -> None:
-        self.stages.append(Stage())
+        self.stages.append(Samples())
 
     def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:
         settings, shared = self.settings, ctx.settings

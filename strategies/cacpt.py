@@ -59,7 +59,7 @@ class CaCpt(Strategy):
 
     def weigh(self, example: Example) -> Example:
         if example.soft_targets:
-            return example  # It is there to be kept, not learned, and its beginning most of all.
+            return example  # One of anchor's samples: all of it is to be preserved, so nothing is masked.
         if self.settings.materialize and example.weights:
             return example  # One of the samples made below.
         spans = self._target_spans(example)

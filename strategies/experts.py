@@ -51,7 +51,7 @@ class Experts(LoraStack):
 
     @torch.no_grad()
     def _start_from(self, expert: int) -> None:
-        """A task with the same classes asks the same question, so the newest expert begins as its copy."""
+        """Initialises the new expert from an earlier one, whose task had the same classes."""
         for new, old in zip(self._parameters_of(-1), self._parameters_of(expert), strict=True):
             new.copy_(old)
 
@@ -82,7 +82,7 @@ class Experts(LoraStack):
         return Output(logits, features, routing=nn.functional.one_hot(routes, len(self._tasks)).float())
 
     def _logits(self, expert: int, features: Tensor, frozen: Tensor) -> Tensor:
-        """The expert's head, and a little of the router's view, which errs on other texts."""
+        """The head's logits plus the router's weighted log probabilities: the two make different errors."""
         task, density = self._tasks[expert], self.densities[expert]
         # A label may allow several classes, so a class sums the probabilities of the labels that allow it.
         members = membership(density.statistics.keys, task.classes_seen, features.device)

@@ -46,7 +46,7 @@ class Lda(Strategy):
 
     def forward(self, model: Model, inputs: Inputs, task_id: int | None) -> Output:
         features = model.embed_frozen(inputs)
-        with torch.autocast(features.device.type, enabled=False):  # The terms nearly cancel; bf16 cannot.
+        with torch.autocast(features.device.type, enabled=False):  # bf16 would round the gaps away.
             by_label = features @ self.directions + self.offsets
         # A label may be met by several classes, and a class by several labels.
         return Output((by_label[:, :, None] + self.log_membership).logsumexp(1), features)

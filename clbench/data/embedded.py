@@ -85,7 +85,7 @@ def _code_and_summary(function: ast.FunctionDef, lines: list[str]) -> tuple[str,
 
 def _news(gensim: Path) -> Documents:
     stories = (gensim / "test/test_data/lee_background.cor").read_text("utf-8").split("\n")
-    # Updates of one story open with the same words, so those are the parent.
+    # Updates of one story open with the same words. Grouping by those keeps a story in one split.
     yield from ((story[:60], Row(story.strip())) for story in stories if story.strip())
 
 

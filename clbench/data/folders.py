@@ -12,7 +12,7 @@ from clbench.data.formats import MARKDOWN, READERS, Reading, columns_of
 from clbench.protocol.errors import UserError
 
 FEWEST_DOCUMENTS = 3
-"""One each to train on, to validate on and to test on."""
+"""A task needs a document for each of its training, validation and test splits."""
 MAX_DEPTH = 20
 _FEW = 10
 _SAMPLED_FILES = 20
@@ -91,7 +91,7 @@ def is_table_of_texts(path: Path) -> bool:
 
 
 def could_be_documents(files: Sequence[Path]) -> bool:
-    """For the files of one task, where the only other reading is a document per line."""
+    """Whether a task's files could each be one document, rather than hold one on each line."""
     return len(files) >= FEWEST_DOCUMENTS and all(is_text(file) and not is_shard(file) for file in files)
 
 

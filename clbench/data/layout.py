@@ -251,7 +251,7 @@ def _one_task(title: str, entries: list[Path], folder: Path, notes: list[str]) -
 
 
 def _is_lone_training_file(names: list[FileName]) -> bool:
-    """`law_train.txt` beside a few notes."""
+    """Whether there is a file such as `law_train.txt` that holds rows, even if those beside it are notes."""
     usual = [name.path for name in names if name.usual and name.split == "train"]
     return bool(usual) and not look_like_documents(usual * FEWEST_DOCUMENTS)
 

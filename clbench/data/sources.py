@@ -24,7 +24,7 @@ from clbench.protocol.kinds import KINDS, LANGUAGE_MODELLING
 _NEAR_MISSES = {"labels": "label", "class": "label", "target": "label", "text_pair": "pair", "text2": "pair"}
 
 Split = Callable[[int | None], Iterable[Row]]
-"""Gives the rows afresh. The argument allows a hub data set to give only a fixed sample of that size."""
+"""Iterates over the rows. The argument allows a hub data set to give only a fixed sample of that size."""
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ class CausalModel(Model):
 
 
 def _in_fp32(head: Any, inputs: tuple[Tensor, ...], logits: Tensor) -> Tensor:
-    """Scoring repeats a bf16 head in fp32: logits of three digits would raise every perplexity."""
+    """Recomputes the head in fp32 for scoring, because rounding to bf16 inflates perplexity."""
     if head.training or logits.dtype == torch.float32:
         return logits
     with torch.autocast(logits.device.type, enabled=False):

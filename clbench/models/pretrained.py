@@ -30,6 +30,7 @@ _HOW_TO_RUN = {
 }
 # Older checkpoints hold masks and tables that a model now works out for itself.
 _CONSTANTS = re.compile(r"(masked_bias|causal_mask|inv_freq|position_ids|att(n|ention)\.bias)$")
+_FINGERPRINTS: dict[str, str] = {}  # So that a sweep reads a model once even with the cache off.
 
 
 class Pretrained:
@@ -52,7 +53,7 @@ class Pretrained:
         # Hashed at once, because using a tokenizer changes its state.
         self._hash = _hash_without_weights(self._base.folder / "config.json", self.tokenizer)
         self.weightless_fingerprint = self._hash.hexdigest()
-        self._fingerprint: str | None = None
+        self.revision = (self._adapter or self._base).revision
 
     def empty_backbone(self, device: str = "meta") -> Any:
         """The architecture alone. On the `meta` device its weights have shapes, and take no memory."""
@@ -109,7 +110,7 @@ class Pretrained:
         cache.store(self._files_key(), [content.hexdigest().encode()])
         return backbone, ModelRecord(
             name=self.name,
-            revision=(self._adapter or self._base).revision,
+            revision=self.revision,
             fingerprint=content.hexdigest(),
             saved_dtype=self._base.saved_dtype(),
             parameters=sum(weight.numel() for weight in backbone.parameters()),
@@ -124,10 +125,10 @@ class Pretrained:
 
     def fingerprint(self) -> str:
         """The one that `load` records. The weights are read only if no run has hashed these very files."""
-        if self._fingerprint is None:
+        if (key := repr(self._files_key())) not in _FINGERPRINTS:
             known = cache.recall(self._files_key(), lambda file: file.read().decode())
-            self._fingerprint = known or self.load(as_saved=not self._adapter)[1].fingerprint
-        return self._fingerprint
+            _FINGERPRINTS[key] = known or self.load(as_saved=not self._adapter)[1].fingerprint
+        return _FINGERPRINTS[key]
 
     def _files_key(self) -> object:
         stamps = [part.stamp() for part in (self._base, self._adapter) if part]

@@ -1,1 +1,1 @@
-"""The words that all share: errors, settings, the kinds of task and a run's identity."""
+"""Definitions that every package uses: errors, settings, the kinds of task and a run's identity."""

@@ -39,7 +39,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def reporting_full_disk() -> Iterator[None]:
-    """For the writes that nothing closer answers for: a library's temporary files, or redirected output."""
+    """For the writes outside `writing`, such as a library's temporary files or redirected output."""
     try:
         yield
     except Exception as error:

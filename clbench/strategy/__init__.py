@@ -1,1 +1,1 @@
-"""What a strategy is, how several combine, and how one is found by name."""
+"""What a strategy's author sees: the base class, its `ctx`, and how several combine."""

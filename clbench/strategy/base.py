@@ -35,7 +35,7 @@ class Traits:
     grows: bool = False
     shardable: bool = False
     """Works with `shard=true`: it only chooses rows and weights, and grows only the backbone, once."""
-    # Not in the repr, which goes into the hash of a notebook's class and must stay as it is without a stage.
+    # Kept out of the repr, so that the stored runs of a notebook's class keep their hash.
     stage: Literal["data", "model", "loss"] | None = field(default=None, repr=False)
     """When its hooks run in `a+b`. By default `data` if it stores or rereads examples, `model` if it has
     `phases` or `forward`, and otherwise `loss`."""

@@ -1,8 +1,11 @@
 """One or more strategies acting as one. Neither their names nor the order in `a+b` changes a number."""
 
 import inspect
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
+from types import CodeType
 from typing import Any
 
 from torch import Tensor, nn
@@ -49,7 +52,7 @@ class Combination(Strategy):
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         # The right learning rate depends on which weights train, so their owner has the last word.
-        parts = [*self.parts, self._owners["phases"]]
+        parts = sorted(self.parts, key=lambda part: overrides(type(part), "phases"))
         return {key: value for part in parts for key, value in part.defaults(kind, preset).items()}
 
     def accept(self, model: Model, settings: RunSettings) -> None:
@@ -111,15 +114,28 @@ def _hook_order(part: Strategy) -> tuple[object, ...]:
     )
     if stage not in _STAGES:
         raise UserError(f"The stage of {cls.__name__} must be one of {', '.join(_STAGES)}, not {stage!r}.")
-    members = [member for base in cls.__mro__[::-1] for member in vars(base).items()]
-    methods = [member.__code__ for _, member in members if inspect.isfunction(member)]
-    calls = [name for method in methods for name in method.co_names if name != cls.__name__]
-    constants = [value for name, value in members if not name.startswith("__")]
-    constants += [value for method in methods for value in method.co_consts]
-    numbers = [value for value in constants if isinstance(value, int | float)]
-    # Bytecode comes last, because it differs between versions of Python.
-    code = calls, numbers, repr(part.settings.model_dump()), [method.co_code for method in methods]
-    return _STAGES.index(stage), not is_built_in(cls), code
+    return _STAGES.index(stage), not is_built_in(cls), nameless_code(cls), repr(part.settings.model_dump())
+
+
+def nameless_code(cls: type[Strategy]) -> tuple[list[str], list[bytes]]:
+    """The names and constants that it uses, less its own name; and its bytecode, which varies with Python."""
+
+    def words(value: Any) -> Iterator[str]:
+        if inspect.isfunction(value):
+            yield from words(inspect.unwrap(value).__code__)  # Past decorators such as torch.no_grad().
+        elif isinstance(value, CodeType):
+            yield from words((*value.co_names, *value.co_consts))
+        elif isinstance(value, tuple):
+            yield from chain.from_iterable(map(words, value))
+        elif isinstance(value, int | float | str):
+            yield re.sub(rf"(?<![A-Za-z]){re.escape(cls.__name__)}(?![a-z])", "", repr(value))
+
+    own = [base for base in reversed(cls.__mro__) if base not in Strategy.__mro__]
+    members = [
+        value for base in own for name, value in vars(base).items() if name[:2] != "__" or callable(value)
+    ]
+    methods = [inspect.unwrap(member).__code__ for member in members if inspect.isfunction(member)]
+    return list(words(tuple(members))), [method.co_code for method in methods]
 
 
 def _brings_examples(traits: Traits) -> bool:

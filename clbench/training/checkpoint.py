@@ -17,7 +17,7 @@ from clbench.protocol.errors import UserError, first_line
 from clbench.results.probes import ProbeScore
 from clbench.results.schema import Cost
 from clbench.results.store import replacing
-from clbench.training.checksums import check_files, file_checksum, is_intact, sealed
+from clbench.training.checksums import check_files, file_checksum, is_intact, with_checksum
 from clbench.training.learner import Learner
 from clbench.training.state import restore_state, split_state
 from clbench.training.tensor_files import read_tensors, write_tensors
@@ -149,7 +149,7 @@ class Checkpoint:
             }
             state.schema_version = 2
             with replacing(self._state_file) as draft:
-                draft.write_bytes(sealed(state.model_dump_json().encode()))
+                draft.write_bytes(with_checksum(state.model_dump_json().encode()))
             for entry in self.folder.iterdir():
                 if entry.is_dir() and entry not in self._folders(state):
                     shutil.rmtree(entry)

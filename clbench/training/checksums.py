@@ -22,13 +22,13 @@ def check_files(folder: Path, names: Iterable[str], checksums: Mapping[str, str]
             raise ValueError(f"{name} does not match its checksum")
 
 
-def sealed(json_object: bytes) -> bytes:
+def with_checksum(json_object: bytes) -> bytes:
     """The object with a first key, `checksum`, that covers all the bytes after it."""
     rest = json_object.removeprefix(b"{")
     return b'{"checksum":"%s",%s' % (xxh3_128(rest).hexdigest().encode(), rest)
 
 
 def is_intact(json_object: bytes) -> bool:
-    """Whether it is as `sealed` made it."""
+    """Whether it is as `with_checksum` made it."""
     json_object = json_object.strip()
-    return sealed(re.sub(rb'\A\{"checksum":"\w+",', b"{", json_object)) == json_object
+    return with_checksum(re.sub(rb'\A\{"checksum":"\w+",', b"{", json_object)) == json_object

@@ -43,9 +43,7 @@ class Learner(nn.Module):
             # Only the reentrant form needs this, and it would drag gradients through frozen blocks.
             self.model.backbone.disable_input_require_grads()
         self._to_device()
-        self.shortcuts = (
-            enable_shortcuts(self.model, not kind.settings.shard) if kind.settings.shortcuts else []
-        )
+        self.shortcuts = enable_shortcuts(self.model, kind.settings.shard) if kind.settings.shortcuts else []
         # A strategy that is not built in might cache features of a changed backbone, and spoil later runs.
         if strategy.built_in:
             self.model.cached = lambda key, work: self.meter.cached((self._base_model(), key), work)

@@ -28,7 +28,7 @@ class TaskDensity(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """[rows, labels]: log densities, up to a constant that is the same for all tasks."""
-        with torch.autocast(features.device.type, enabled=False):  # The distances nearly tie; bf16 cannot.
+        with torch.autocast(features.device.type, enabled=False):  # bf16 would round the gaps away.
             distances = torch.cdist(features @ self.whitening, self.statistics.means @ self.whitening)
         return self.whitening.diagonal().log().sum() - distances.square() / 2
 

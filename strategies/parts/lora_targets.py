@@ -42,7 +42,7 @@ def _ending_in(layers: list[str], ends: tuple[str, ...] | list[str]) -> list[str
 
 
 def _query_and_value(model: Model, layers: list[str]) -> list[str]:
-    """Of each attention module. If it names neither, its first layer makes them and the keys at once."""
+    """Each attention module's query and value projections, or else its first layer, which fuses them."""
     by_attention: dict[str, list[str]] = {}
     for name in layers:
         parent, _, own = name.rpartition(".")

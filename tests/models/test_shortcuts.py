@@ -175,6 +175,12 @@ def test_without_shortcuts_the_model_is_as_transformers_made_it(corpora, tiny, m
         ("packing", packing, "scaled_dot_product_attention", lambda right: lambda *a, **k: right(*a)),
         ("packing", packing, "scaled_dot_product_attention", lambda _: None),
         ("fused loss", fused_loss, "token_losses", lambda right: lambda *a: right(*a) + 0.01),
+        (
+            "fused loss",
+            fused_loss,
+            "weighted_loss",
+            lambda right: lambda *a: 2 * right(*a) - right(*a).detach(),
+        ),
         ("fast dropout", dropout, "dropout", lambda right: lambda values, p: right(values, p) * (1 - p)),
     ],
 )

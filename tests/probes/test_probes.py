@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from clbench import UserError, load_result
 from clbench.results.verify import contradictions
 from clbench.training.loop import Loop
-from clbench.workflows.probes.loading import PAPER
+from clbench.workflows.probes.loading import PAPER, load_probes
 from helpers import SHARED_DATA, needs_real_data, sentences
 
 GOALS, RIGHT, WRONG = (sentences(topic, 12, 2) for topic in ("town", "farm", "sea"))
@@ -87,3 +87,28 @@ def test_the_papers_ten_run(run_language, tiny):
     assert contradictions(result) == []
     result.probes["after farm"]["mmlu"].metrics["acc"].value = 0.9
     assert "mmlu.acc is 0.900" in contradictions(result)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "file", "row"),
+    [
+        (
+            "fda",
+            "fda",
+            "hazyresearch/based-fda/default/validation",
+            {"text": "a b", "value": "b", "key": "k"},
+        ),
+        (
+            "babilong_qa1",
+            "babilong",
+            "RMT-team/babilong-1k-samples/0k/qa1",
+            {"input": "a b", "question": "q", "target": "b"},
+        ),
+    ],
+)
+def test_a_task_that_loads_its_own_data_reads_the_data_folder(tmp_path, monkeypatch, name, folder, file, row):
+    monkeypatch.setitem(PAPER, name, folder)  # So that only its folder is indexed.
+    with pytest.raises(UserError, match="which is not in"):
+        load_probes([name], 2, [tmp_path])
+    datasets.Dataset.from_list([row] * 3).to_parquet(tmp_path / f"{file}.parquet")
+    assert [probe.name for probe in load_probes([name], 2, [tmp_path])] == [name]

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clbench import Example
-from clbench.strategies.anchor import Stage
+from clbench.strategies.anchor import Samples
 from clbench.strategies.parts.sampling import evenly_drawn, write
 from clbench.training.context import TaskContext
 from helpers import CAUSAL, SMALL, Bench
@@ -129,8 +129,8 @@ def test_every_domain_has_its_turn_however_short_the_tasks(corpora, tiny, monkey
         **SMALL | {"train_size": 8, "anchor.extra": 0.01, "anchor.general": 0.5},
     )
     bench.train(0, 1)
-    used, example = set(), Stage.example
-    monkeypatch.setattr(Stage, "example", lambda stage, *rest: used.add(stage) or example(stage, *rest))
+    used, example = set(), Samples.example
+    monkeypatch.setattr(Samples, "example", lambda stage, *rest: used.add(stage) or example(stage, *rest))
     bench.train(2)  # Two steps of one sample each, so only one of the two domains can be served.
     bench.loop.train_task(bench.tasks[2], bench.cost)
     assert used == set(bench.strategy.stages)

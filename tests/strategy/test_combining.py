@@ -122,6 +122,7 @@ class {first}(Strategy):
         super().__init__(settings)
         self.register_buffer("scale", torch.rand(()))
 
+    @torch.no_grad()
     def batch(self, rows, ctx):
         return rows[1:]
 
@@ -131,6 +132,7 @@ class {first}(Strategy):
 class {second}(Strategy):
     traits = Traits(stage={stage!r})
 
+    @torch.no_grad()
     def batch(self, rows, ctx):
         return rows[::-1]
 """
@@ -152,3 +154,30 @@ def test_an_earlier_stage_runs_first():
 
     parts = {"a": part("loss"), "b": part("data"), "c": part("model")}
     assert [each.traits.stage for each in Combination(parts).parts] == ["data", "model", "loss"]
+
+
+def test_accept_comes_before_the_first_weigh(run_language):
+    class NoCows(Strategy):
+        def accept(self, model, settings):
+            self.cow = model.tokenizer.encode(" cow")[0]
+
+        def weigh(self, example):
+            return example.weighted([token != self.cow for token in example.tokens])
+
+    result = run_language(NoCows, tasks="farm")
+    assert 0 < result.cost.tokens_supervised < result.data["farm"].train_tokens
+
+
+def test_an_edit_to_code_that_is_imported_late_or_from_elsewhere_is_a_new_run(tmp_path, monkeypatch):
+    (tmp_path / "lib").mkdir()
+    monkeypatch.syspath_prepend(tmp_path / "lib")
+    (tmp_path / "lib/shared_base.py").write_text("from clbench import Strategy\nclass Base(Strategy): ...\n")
+    (tmp_path / "late.py").write_text("SIZE = 1\n")
+    (tmp_path / "mine.py").write_text(
+        "from shared_base import Base\nclass Mine(Base):\n    def grow(self, *_):\n        import late\n"
+    )
+    hashes = {find(f"{tmp_path}/mine.py:Mine").code.source_hash}
+    for file in ("late.py", "lib/shared_base.py"):
+        (tmp_path / file).write_text((tmp_path / file).read_text() + "OTHER = 2\n")
+        hashes.add(find(f"{tmp_path}/mine.py:Mine").code.source_hash)
+    assert len(hashes) == 3

@@ -84,7 +84,7 @@ def test_result_and_weights_change_together_whichever_step_is_the_last(run_langu
         result, weights = kept_run(folder.path)
         assert contents(weights.folder) == contents((old, new)[result.seed == 1].path.parent / "checkpoint")
         seeds.append(result.seed)
-        assert folder.settle() == (steps > 0)
+        assert folder.commit_new_result() == (steps > 0)
         assert steps == 0 or contents(folder.path) == contents(new.path.parent)
     assert seeds[0] == 42 and seeds[-1] == 1 and seeds == sorted(seeds, reverse=True)
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from clbench.models.causal import CausalModel
-from clbench.models.model import Model
+from clbench.models.model import Inputs, Model
 from clbench.models.shortcuts.base import Shortcut
 from clbench.models.shortcuts.dropout import FastDropout
 from clbench.models.shortcuts.fused_loss import FusedLoss, SelectedLogits
@@ -19,37 +19,56 @@ SHORTCUTS = (FusedGelu(), ConvolutionProducts(), Packing(), SelectedLogits(), Fu
 _TRIAL_LENGTHS = (28, 21, 3)  # Uneven, and together enough for every shortcut to take its fast path.
 
 
-def enable_shortcuts(model: Model, can_run: bool = True) -> list[Shortcut]:
+def enable_shortcuts(model: Model, sharded: bool = False) -> list[Shortcut]:
     """Leaves on those with which `model`, in eval mode, gives what it gives without, and returns them.
 
-    A model that cannot be run yet, because it is too large for one device, proves none that needs a pass.
+    A model that is to be sharded is large, and its weights are whole only in its own pass. So it gets only
+    the shortcuts that leave that pass in charge, after a shorter trial.
     """
+    inputs = model.sample_inputs([3, 2] if sharded else _TRIAL_LENGTHS)
+    plain = _trial(model, inputs)
     enabled: list[Shortcut] = []
-    plain = _trial_output(model) if can_run else None
-    for shortcut in SHORTCUTS:
-        if plain is not None and shortcut.applies(model):
+    for shortcut in [SelectedLogits()] if sharded else SHORTCUTS:
+        if shortcut.applies(model):
             shortcut.switch(model, True)
-            if _agrees(model, plain):
+            if _agrees(model, inputs, plain):
                 enabled.append(shortcut)
             else:
                 shortcut.switch(model, False)
-    # Its draws differ from torch's by design, so it proves itself on their share and scale.
+    # Its masks differ from torch's, so it checks only its drop rate and scaling.
     return enabled + [dropout for dropout in [FastDropout()] if dropout.applies(model)]
 
 
-def _agrees(model: Model, plain: Tensor) -> bool:
-    with suppress(RuntimeError, TypeError, ValueError, IndexError):  # A model that it does not fit.
-        found = _trial_output(model)
-        return found.shape == plain.shape and bool((found - plain).abs().max() <= 1e-4 * plain.abs().max())
+def _agrees(model: Model, inputs: Inputs, plain: list[Tensor]) -> bool:
+    tolerance = max(1e-4, 2 * torch.finfo(model.backbone.dtype).eps)
+    with suppress(RuntimeError, TypeError, ValueError, IndexError):  # It does not fit this model at all.
+        pairs = zip(_trial(model, inputs), plain, strict=True)
+        return all(a.shape == b.shape and (a - b).abs().max() <= tolerance * b.abs().max() for a, b in pairs)
     return False
 
 
-@torch.no_grad()
-def _trial_output(model: Model) -> Tensor:
-    """What the model gives one small padded batch: its features, and a language model's losses."""
-    inputs = model.sample_inputs(_TRIAL_LENGTHS)
+def _trial(model: Model, inputs: Inputs) -> list[Tensor]:
+    """The batch's features; a language model's scores, training loss and a gradient too."""
     if not isinstance(model, CausalModel):
-        return model.embed(inputs)
-    output = model.for_loss(inputs, sparse=False)
-    losses = output.cross_entropy(inputs.input_ids[inputs.attention_mask.bool()])
-    return torch.cat([output.features.flatten() / output.features.abs().max(), losses / losses.max()])
+        with torch.no_grad():
+            return [model.embed(inputs)]
+    # Only a late norm or bias gets a gradient, so that the backward pass is short.
+    flags = {weight: weight.requires_grad for weight in model.parameters()}
+    late = min(reversed(list(model.backbone.base_model.parameters())), key=lambda weight: weight.ndim)
+    model.requires_grad_(False)
+    late.requires_grad_(True)
+    try:
+        with torch.enable_grad():
+            output, targets = (
+                model.for_loss(inputs, sparse=False),
+                inputs.input_ids[inputs.attention_mask.bool()],
+            )
+            loss = output.weighted_cross_entropy(
+                targets, torch.linspace(1, 2, len(targets), device=targets.device)
+            )
+            (gradient,) = torch.autograd.grad(loss, late, materialize_grads=True)
+    finally:
+        for weight, flag in flags.items():
+            weight.requires_grad_(flag)
+    with torch.no_grad():
+        return [output.features.detach(), output.cross_entropy(targets), loss.detach(), gradient]

@@ -35,7 +35,11 @@ class FastDropout(Shortcut):
     def applies(self, model: Model) -> bool:
         with torch.random.fork_rng([]):
             kept = dropout(torch.ones(2**16), 0.25)
-        return math.isclose(kept.max(), 4 / 3, rel_tol=1e-6) and abs(kept.mean().item() - 1) < 0.02
+        return (
+            model.backbone.device.type == "cpu"
+            and math.isclose(kept.max(), 4 / 3, rel_tol=1e-6)
+            and abs(kept.mean().item() - 1) < 0.02
+        )
 
     def switch(self, model: Model, on: bool) -> None:
         swap_classes(model.modules(), {nn.Dropout: Dropout}, on)

@@ -31,7 +31,7 @@ class FusedLoss(Shortcut):
 
     @torch.no_grad()
     def applies(self, model: Model) -> bool:
-        """Only if logits are the head's to the last bit: a soft cap hides within any tolerance at first."""
+        """Compared exactly: soft-capping barely changes small logits, so a tolerance would miss it."""
         if not (isinstance(model, CausalModel) and model.selects_before_head and _is_linear(model.head)):
             return False
         output = model(model.sample_inputs([2]))

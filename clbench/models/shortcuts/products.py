@@ -30,7 +30,7 @@ def convolutions_are_faster() -> bool:
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     """`left @ right + bias`, for matrices."""
-    if not _pays(len(left), right):
+    if not _is_worth_it(len(left), right):
         return nn.functional.linear(left, right.T, bias)
     image = left.contiguous()[None, None].permute(0, 3, 1, 2)  # A pixel for each row, with channels last.
     # Dilation changes nothing for a 1×1 kernel, but without it torch uses MKL when it has one thread.
@@ -41,7 +41,7 @@ def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     return result.permute(0, 2, 3, 1).reshape(len(left), -1)
 
 
-def _pays(rows: int, right: Tensor) -> bool:
+def _is_worth_it(rows: int, right: Tensor) -> bool:
     in_fp32 = right.is_cpu and right.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     return in_fp32 and min(rows, *right.shape) >= SMALLEST_SIDE and convolutions_are_faster()
 
@@ -79,22 +79,22 @@ class _Product(torch.autograd.Function):
         return to_left, to_right, grads.sum(0) if wanted[2] else None
 
 
-def _through(inputs: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
-    if not _pays(inputs.numel() // len(right), right):
+def _linear(inputs: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
+    if not _is_worth_it(inputs.numel() // len(right), right):
         return nn.functional.linear(inputs, right.T, bias)
     return _Product.apply(inputs, right, bias)
 
 
 class Linear(nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
-        return _through(inputs, self.weight.T, self.bias)
+        return _linear(inputs, self.weight.T, self.bias)
 
 
 class Conv1D(transformers.pytorch_utils.Conv1D):
     """GPT-2's linear layer, whose weight is transposed."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return _through(inputs, self.weight, self.bias)
+        return _linear(inputs, self.weight, self.bias)
 
 
 class ConvolutionProducts(Shortcut):

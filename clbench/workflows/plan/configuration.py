@@ -12,7 +12,7 @@ from clbench.protocol.kinds import KINDS, KindDescription
 from clbench.protocol.request import Request
 from clbench.protocol.settings import PRESETS, RunSettings, differences, validated
 from clbench.strategy.base import Strategy
-from clbench.strategy.combination import Combination
+from clbench.strategy.combination import Combination, nameless_code
 from clbench.training.foreign import ForeignLoop, foreign_loop
 from clbench.training.seeds import reseed
 from clbench.workflows.plan.registry import StrategyClass, available, find
@@ -53,7 +53,8 @@ class Configuration:
             values = self._of_stream.get(part.name, {}) | self._given.get(part.name, {})
             if len(found) > 1 and issubclass(part.cls, ForeignLoop):
                 raise UserError(f"'{part.name}' cannot combine with others: it brings its own training loop.")
-            reseed(request.seed, part.name if len(found) == 1 else "", "init")  # In `a+b` no name may count.
+            # In `a+b`, renaming a part must not change its initial weights.
+            reseed(request.seed, part.name if len(found) == 1 else nameless_code(part.cls)[0], "init")
             parts[part.name] = part.cls(_own_settings(part.name, part.cls.Settings, values))
         self.strategy = Combination(parts)
 

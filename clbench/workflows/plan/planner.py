@@ -18,8 +18,7 @@ from clbench.protocol.identity import Code
 from clbench.protocol.request import Request
 from clbench.protocol.settings import RunSettings, refuse_huge
 from clbench.results.schema import TaskSize
-from clbench.strategy.base import Strategy
-from clbench.strategy.combination import Combination, is_built_in
+from clbench.strategy.combination import Combination
 from clbench.workflows.plan.configuration import Configuration, find_parts
 from clbench.workflows.plan.registry import StrategyClass
 from clbench.workflows.probes.loading import load_probes, question_probe
@@ -80,7 +79,18 @@ class Plan:
 
     def load_weights(self) -> None:
         self.kind.load_weights()
-        self.strategy.accept(self.kind.model, self.kind.settings)
+        self.check_strategy()
+
+    def check_strategy(self) -> None:
+        """Refuses a strategy that cannot serve the model, or that leaves a task nothing to train on."""
+        kind, strategy = self.kind, self.strategy
+        strategy.accept(kind.model, kind.settings)
+        for task in kind.tasks:
+            if not any(kind.total_weight(strategy.weigh(example)) > 0 for example in task.train):
+                raise UserError(
+                    f"With these settings the strategy masks every target of task '{task.info.name}', "
+                    "so there is nothing to train on."
+                )
 
 
 def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | None = None) -> Plan:
@@ -119,15 +129,14 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     kind = copy.copy(data.kind)
     kind.settings = settings
     kind.check_settings()
-    for part in strategy.parts:
-        if is_built_in(type(part)):  # Any other may look at the weights, so it is asked once they are loaded.
-            part.accept(kind.model, settings)
-    _refuse_tasks_without_targets(kind, strategy)
     if data.probes and strategy.defines_prediction:
         notes.append("Probes call the model itself, so they do not pass through the strategy's `forward`.")
     code = {part.name: part.code for part in found}
     unique_notes = list(dict.fromkeys(notes))  # Files are read more than once.
-    return Plan(request, stream, found, code, strategy, data, kind, resolved.overrides, unique_notes)
+    plan = Plan(request, stream, found, code, strategy, data, kind, resolved.overrides, unique_notes)
+    if strategy.built_in:  # Any other may look at the weights, so it is asked once they are loaded.
+        plan.check_strategy()
+    return plan
 
 
 def _probes(
@@ -155,12 +164,3 @@ def _probes(
     return load_probes(request.probes, settings.probe_size, data_dirs) + [
         question_probe(name, rows, settings.probe_size) for name, rows in questions.items()
     ]
-
-
-def _refuse_tasks_without_targets(kind: Kind, strategy: Strategy) -> None:
-    for task in kind.tasks:
-        if not any(kind.total_weight(strategy.weigh(example)) > 0 for example in task.train):
-            raise UserError(
-                f"With these settings the strategy masks every target of task '{task.info.name}', "
-                "so there is nothing to train on."
-            )

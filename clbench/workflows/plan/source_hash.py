@@ -1,23 +1,28 @@
 """A hash of a strategy's code, so that an edit never gets the result of the code before it."""
 
+import ast
 import hashlib
 import inspect
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from clbench.strategy.base import Traits
+from clbench.strategy.base import Strategy, Traits
 
 USER_MODULE = "clbench_user_"
-"""Opens the module name of a strategy that is given as a file."""
+"""Prefix of the module name of a strategy that is given as a file."""
 _CONSTANTS = (int, float, str, bytes, type(None), Traits)
 
 
 def source_hash(cls: type) -> str:
-    if files := _own_files(cls.__module__):
+    bases = [base.__module__ for base in cls.__mro__ if issubclass(base, Strategy) and base is not Strategy]
+    own_bases = [module for module in bases if not module.startswith("clbench.")]
+    if _own_files(cls.__module__):
+        files = sorted({file for module in (cls.__module__, *own_bases) for file in _own_files(module)})
         return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
     return hashlib.sha256(repr(list(_notebook_code(cls))).encode()).hexdigest()
 
@@ -43,7 +48,23 @@ def _own_files(module_name: str) -> list[Path]:
             for name, place in neighbours.items()
             if files[name].with_suffix("").is_relative_to(place)
         }
+        own |= _imported_neighbours(files[module_name])
     return sorted(file for file in own if file.is_file())
+
+
+def _imported_neighbours(start: Path) -> set[Path]:
+    """The files beside `start` that it imports, also by way of others or only inside a hook."""
+    found, pending = set(), [start]
+    while pending:
+        if (file := pending.pop()) in found or not file.is_file():
+            continue
+        found.add(file)
+        with suppress(SyntaxError):  # It shows when the file is imported.
+            for node in ast.walk(ast.parse(file.read_bytes())):
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    modules = [getattr(node, "module", None) or alias.name for alias in node.names]
+                    pending += [start.parent / f"{module.replace('.', '/')}.py" for module in modules]
+    return found
 
 
 def _notebook_code(cls: type) -> Iterator[str]:

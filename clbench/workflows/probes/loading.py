@@ -1,11 +1,10 @@
 """Finds the probes that the user named, and reads their data."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from clbench.data.hub import read_split
 from clbench.data.questions import Question
 from clbench.protocol.errors import UserError, first_line, nearest
 from clbench.workflows.probes.probe import Probe, isolated
@@ -77,32 +76,16 @@ def _manager(folders: frozenset[str]) -> Any:
 
 
 def _load(manager: Any, name: str, data_dirs: Sequence[Path]) -> Any:
-    from lm_eval.tasks._factory import TaskFactory
+    from clbench.workflows.probes.local_data import LocalTaskFactory  # It imports lm-eval.
 
-    # An override given to the factory reaches every task of a group or tag.
-    overrides = {"custom_dataset": partial(_from_folders, data_dirs)} if data_dirs else None
-    try:
-        built = TaskFactory().build(
-            manager.task_index[name], overrides=overrides, registry=manager.task_index
+    if data_dirs:
+        return manager.load(
+            LocalTaskFactory(data_dirs).build(manager.task_index[name], registry=manager.task_index)
         )
+    try:
+        return manager.load(name)
     except (FileNotFoundError, ConnectionError) as error:
         raise UserError(
             f"The probe '{name}' needs data from Hugging Face, which cannot be reached or does not serve it "
             f"({first_line(error).rstrip('.')}). Give a local copy with --data-dir."
         ) from error
-    return manager.load(built)
-
-
-def _from_folders(data_dirs: Sequence[Path], config_source: str, **options: Any) -> Any:
-    """A task's data from local folders. lm-eval passes only `config_source`, the task's YAML file."""
-    import datasets
-    from lm_eval.tasks._yaml_loader import load_yaml
-
-    config = load_yaml(Path(config_source), resolve_func=True)
-    if own_loader := config.get("custom_dataset"):
-        return own_loader(config_source=config_source, **options)
-    relative = Path(config["dataset_path"], config.get("dataset_name") or "")
-    for folder in data_dirs:
-        if files := sorted((folder / relative).glob("*.parquet")):
-            return datasets.DatasetDict({file.stem: read_split(file) for file in files})
-    raise UserError(f"A probe needs {relative}, which is not in {', '.join(map(str, data_dirs))}.")

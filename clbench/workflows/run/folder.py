@@ -41,7 +41,7 @@ class RunFolder:
             return True
 
     def working(self) -> Checkpoint:
-        """Where training stands."""
+        """The checkpoint of the training in progress."""
         return Checkpoint(self._work_folder)
 
     def prepare(self, tasks: int) -> None:
@@ -57,9 +57,9 @@ class RunFolder:
         save_result(result, work_folder)
         if not keep_checkpoint:
             Checkpoint(work_folder).remove()
-        self.settle()
+        self.commit_new_result()
 
-    def settle(self) -> bool:
+    def commit_new_result(self) -> bool:
         """Puts a whole new result and its weights in place, from any step on. Says whether there was one."""
         old, new = Checkpoint(self.path), Checkpoint(self._new)
         with writing(self.path):

@@ -27,7 +27,7 @@ from clbench.results.schema import Result
 from clbench.results.store import load_result
 from clbench.workflows.run.allocator import reuse_freed_memory
 
-_DISK_FULL = errno.ENOSPC  # As an exit status, which needs no room to travel.
+_DISK_FULL = errno.ENOSPC  # An exit status, because a full disk has no room for an error file.
 
 
 @dataclass(frozen=True)
@@ -114,11 +114,11 @@ def _start(attempt: Attempt, slot: Slot, can_fork: bool) -> Any:
         from multiprocessing import forkserver
 
         context.set_forkserver_preload([f"{__package__}.runner", "peft"])
-        with _safe_path(), _deaf_to_ctrl_c():
+        with _safe_path(), _sigint_blocked():
             forkserver.ensure_running()
         process.start()  # It waits for the server's imports, so Ctrl-C must get through here.
     else:
-        with _safe_path(), _deaf_to_ctrl_c():
+        with _safe_path(), _sigint_blocked():
             process.start()
     return process
 
@@ -138,7 +138,7 @@ def _safe_path() -> Iterator[None]:
 
 
 @contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
+def _sigint_blocked() -> Iterator[None]:
     """A process started meanwhile inherits the mask, so Ctrl-C cannot break its imports off."""
     if sys.platform == "win32":  # It has no signal masks.
         yield

@@ -86,8 +86,8 @@ def _claim(folder: RunFolder, tasks: int, options: RunOptions, reporter: Reporte
     if repeat or not is_done():  # Showing a result writes nothing, not even a lock.
         waiting = partial(reporter.say, "Waiting for another process that has this run under way.")
         held.enter_context(locked(folder.path, waiting if options.wait else None))
-        if folder.settle():
-            repeat = False  # It was interrupted with only its last moves left.
+        if folder.commit_new_result():
+            repeat = False  # The repeat had finished, and only moving its files was left.
     if is_done() and not repeat:
         reporter.say("This run has finished before, so its result is shown. --overwrite trains it again.")
         try:

@@ -70,13 +70,14 @@ def local_hardware() -> tuple[int, list[str]]:
 def _job(run: Run, plan: Plan, out: Path) -> Job:
     settings, pretrained = plan.kind.settings, plan.kind.pretrained
     with suppress(RuntimeError, TypeError):  # An `accept` that needs weights is checked when its run starts.
-        plan.strategy.accept(plan.kind.model, settings)
+        if not plan.strategy.built_in:
+            plan.check_strategy()
     described = describe(plan, settings.precision)
-    has_candidates = any(out.glob(f"{folder_prefix(described)}-*/{RESULT_FILE}"))  # Spares hashing weights.
+    candidate = next(out.glob(f"{folder_prefix(described)}-*/{RESULT_FILE}"), None)
     return Job(
         run=run,
         name=folder_name(described, pretrained.name + pretrained.weightless_fingerprint),
-        finished=_finished(plan, out) if has_candidates else None,
+        finished=candidate and _finished(plan, out, _model_fingerprint(plan, candidate)),
         strategy=plan.strategy_name,
         variant=json.dumps([described["strategy_settings"], described["settings"]], sort_keys=True),
         model=pretrained.name,
@@ -86,11 +87,21 @@ def _job(run: Run, plan: Plan, out: Path) -> Job:
     )
 
 
-def _finished(plan: Plan, out: Path) -> Path | None:
+def _model_fingerprint(plan: Plan, earlier_result: Path) -> str:
+    """A revision on the hub never changes, so an earlier run on it has the hash of its weights."""
+    pretrained = plan.kind.pretrained
+    with suppress(UserError):
+        earlier = load_result(earlier_result).model if pretrained.revision else None
+        if earlier and (earlier.name, earlier.revision) == (pretrained.name, pretrained.revision):
+            return earlier.fingerprint
+    return pretrained.fingerprint()
+
+
+def _finished(plan: Plan, out: Path, model_fingerprint: str) -> Path | None:
     """What `precision=auto` means is known only on the machine that a run gets, so both are looked for."""
     asked = plan.kind.settings.precision
     for precision in ["bf16", "fp32"] if asked == "auto" else [asked]:
-        file = out / folder_name(describe(plan, precision), plan.kind.pretrained.fingerprint()) / RESULT_FILE
+        file = out / folder_name(describe(plan, precision), model_fingerprint) / RESULT_FILE
         if file.exists():
             result = load_result(file)
             auto_agrees = (result.hardware["device"], precision) == ("cpu", "fp32")
