@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from .workflows.export.classifier import load_classifier
     from .workflows.run.api import run
     from .workflows.run.avalanche_benchmark import avalanche_benchmark
+    from .workflows.submit.entering import submit
+    from .workflows.submit.reproducing import reproduce
 
 __all__ = [
     "Batch",
@@ -36,7 +38,9 @@ __all__ = [
     "avalanche_benchmark",
     "load_classifier",
     "load_result",
+    "reproduce",
     "run",
+    "submit",
 ]
 
 _MODULES = {
@@ -48,6 +52,8 @@ _MODULES = {
     "results.schema": ("Result",),
     "results.store": ("load_result",),
     "workflows.run.api": ("run",),
+    "workflows.submit.entering": ("submit",),
+    "workflows.submit.reproducing": ("reproduce",),
     "strategy.base": ("Phase", "Strategy", "StrategySettings", "Traits"),
     "strategy.context": ("Context",),
 }

@@ -77,6 +77,9 @@ class Anchor(Strategy):
         # The targets were made without dropout. With it, even the unchanged model would be pulled away.
         return {"dropout": False} | (quick if preset == "quick" else {})
 
+    def search(self, kind: str) -> Mapping[str, Any]:
+        return {"lr": (3e-6, 3e-4), "strength": (1.0, 16.0)}
+
     def grow(self, model: Model, task: TaskInfo) -> None:
         self.stages.append(Stage())
 

@@ -1,5 +1,8 @@
 """ELLA (Das Biswas et al. 2026), built from summaries of the paper."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from pydantic import Field
 from torch import Tensor
 
@@ -19,6 +22,9 @@ class Ella(LoraStack):
     version = 1
     Settings = EllaSettings
     settings: EllaSettings
+
+    def search(self, kind: str) -> Mapping[str, Any]:
+        return {"strength": (1.0, 1e6)}
 
     def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:
         earlier = self.bank.names[:-1]

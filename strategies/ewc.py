@@ -1,6 +1,7 @@
 """Elastic weight consolidation (Kirkpatrick et al. 2017; online form by Schwarz et al. 2018)."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import torch
 from pydantic import Field
@@ -45,6 +46,9 @@ class Ewc(Strategy):
     def __init__(self, settings: EwcSettings | None = None) -> None:
         super().__init__(settings)
         self.anchors: list[Anchor] = nn.ModuleList()  # type: ignore[assignment]
+
+    def search(self, kind: str) -> Mapping[str, Any]:
+        return {"strength": (1e2, 1e8)}
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         if task.index == 0 or not self.settings.online:

@@ -1,7 +1,7 @@
 """Linear discriminant analysis on frozen features."""
 
-from collections.abc import Iterable
-from typing import ClassVar
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -36,6 +36,9 @@ class Lda(Strategy):
     incompatible: ClassVar = dict.fromkeys(
         ("ewc", "finetune", "joint", "replay"), "it takes no gradient step"
     )
+
+    def search(self, kind: str) -> Mapping[str, Any]:
+        return {"lr": None, "shrinkage": (0.003, 1.0)}
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         if task.index == 0:

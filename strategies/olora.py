@@ -1,5 +1,8 @@
 """O-LoRA (Wang et al. 2023). Not peft's `init_lora_weights="olora"`, which is another method."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from pydantic import Field
 from torch import Tensor
 
@@ -19,6 +22,9 @@ class OLora(LoraStack):
     version = 1
     Settings = OLoraSettings
     settings: OLoraSettings
+
+    def search(self, kind: str) -> Mapping[str, Any]:
+        return {"strength": (5e-4, 5.0)}
 
     def penalty(self, model: Model, output: Output, ctx: Context) -> Tensor | float:
         *earlier, new = self.bank.names

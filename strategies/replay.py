@@ -1,8 +1,9 @@
 """Experience replay."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -32,6 +33,9 @@ class Replay(Strategy):
         super().__init__(settings)
         self.traits = replace(self.traits, uses_general_data=self.settings.general)
         self.buffer = BalancedBuffer(self.settings.capacity)
+
+    def search(self, kind: str) -> Mapping[str, Any]:
+        return {"share": (0.1, 0.7)}
 
     def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:
         if ctx.task.index == 0 and self.settings.general:

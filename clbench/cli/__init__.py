@@ -12,6 +12,7 @@ from clbench.cli.leaderboard import leaderboard
 from clbench.cli.listing import list_all
 from clbench.cli.mcqa import mcqa
 from clbench.cli.run import run
+from clbench.cli.submit import reproduce, submit
 from clbench.cli.sweep import sweep
 from clbench.cli.verify import verify
 from clbench.protocol.errors import UserError
@@ -25,6 +26,8 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command()(sweep)
+app.command()(submit)
+app.command()(reproduce)
 app.command()(compare)
 app.command()(leaderboard)
 app.command()(export)

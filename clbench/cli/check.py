@@ -22,12 +22,10 @@ def check(
     It runs on tiny built-in models and streams, and downloads nothing. The exit status is 1 if a check fails.
     """
     from clbench.console.terminal import show
-    from clbench.data.cache import CACHE_VARIABLE
+    from clbench.workflows.check import CHECK_ENVIRONMENT
 
     settings = dict(map(assignment, assignments or []))
-    # Runs are compared bit for bit, which only a CPU allows. More threads would slow the tiny models down.
-    os.environ.update(CUDA_VISIBLE_DEVICES="", ACCELERATE_USE_CPU="true", OMP_NUM_THREADS="1")
-    os.environ[CACHE_VARIABLE] = "off"  # Or two runs could agree just because they share cached scores.
+    os.environ.update(CHECK_ENVIRONMENT)
     with redirect_stdout(sys.stderr):
         from clbench.workflows.check.report import check_strategy
 

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
 
 def list_all() -> None:
-    """Show the strategies, their settings, and the built-in streams."""
+    """Show the strategies, their settings, the built-in streams and the ranked boards."""
+    from clbench.boards.ranked import find_board, shipped_boards
     from clbench.console.terminal import show
     from clbench.data.streams import built_in_streams, find_stream
     from clbench.protocol.settings import RunSettings
@@ -28,11 +29,13 @@ def list_all() -> None:
         settings += _settings(cls.Settings, f"{name}.")
     specs = [find_stream(name, []).spec for name in built_in_streams()]
     streams = [[spec.name, ", ".join(spec.task_names()), spec.description] for spec in specs]
+    boards = [[board.name, board.model, board.description] for board in map(find_board, shipped_boards())]
     tables = [
         Table("Strategies (combine them with +)", ["name", "for", "what it does"], strategies),
         Table("Strategy settings (--set KEY=VALUE)", ["key", "default", "meaning"], settings),
         Table("Shared settings (--set KEY=VALUE)", ["key", "default", "meaning"], _settings(RunSettings)),
         Table("Streams", ["name", "tasks", "description"], streams),
+        Table("Ranked boards (clbench submit --board NAME)", ["name", "model", "description"], boards),
     ]
     show(tables, [])
 

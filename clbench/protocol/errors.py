@@ -12,6 +12,10 @@ class UserError(Exception):
     """Something the user can fix. The command line prints the message alone and exits with status 2."""
 
 
+class Diverged(UserError):
+    """A loss or a gradient is no longer finite. To a search of settings, that is just a bad trial."""
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     choices = sorted(known)

@@ -193,6 +193,10 @@ class ClassificationResult(Result):
             for (x, y), label in zip(self.scores[-1][task].tsne or [], truth.rows, strict=False)
         ]
 
+    def drop_feature_map(self) -> None:
+        for predictions in self.scores[-1].values():
+            predictions.tsne = None
+
     def score_faults(self) -> Iterator[str]:
         own = {task: set().union(*truth.labels.values()) for task, truth in self.truth.items()}
         numbered = sorted(set().union(*own.values()))

@@ -15,6 +15,7 @@ from clbench.results.outcome import Outcome
 from clbench.results.probes import ProbeScore
 from clbench.results.record import Record
 from clbench.results.stages import Stage
+from clbench.results.submission import Submission
 from clbench.results.table import Table, number
 
 if TYPE_CHECKING:
@@ -100,6 +101,8 @@ class Result(Record):
     probes: dict[str, dict[str, ProbeScore]] = Field(default_factory=dict)
     """By stage, then by probe."""
     probe_fingerprints: dict[str, str] = Field(default_factory=dict)
+    submission: Submission | None = None
+    """Set by `clbench submit`."""
     matrices: dict[str, Any]
     training_loss: dict[str, list[float]]
     scores: list[Any]
@@ -123,6 +126,12 @@ class Result(Record):
         """The ways in which it is scored. The stream's main one comes first."""
         return self.description.views
 
+    def headline_score(self) -> tuple[View, float]:
+        """The first view in which the strategy has scores, and its score there."""
+        outcomes = self.outcomes()
+        view = next(view for view in self.views() if view.name in outcomes)
+        return view, outcomes[view.name].figures[view.score.key] or 0.0
+
     def flat_settings(self, with_neutral: bool = True) -> dict[str, Any]:
         """The shared settings and the strategies', under the keys that `--set` takes."""
         return flat_settings(
@@ -137,8 +146,7 @@ class Result(Record):
         """One of `matrices`, by default the headline's, with its rows and columns named; null is NaN."""
         from pandas import DataFrame  # Slow to import, and reading a result does not need it.
 
-        name = name or next(view.matrix for view in self.views() if view.name in self.outcomes())
-        if name not in self.matrices:
+        if (name := name or self.headline_score()[0].matrix) not in self.matrices:
             raise unknown("matrix", name, self.matrices)
         rows = self.matrices[name]
         if name == "routing":
@@ -186,6 +194,9 @@ class Result(Record):
     def feature_points(self) -> list[dict[str, Any]]:
         """The x, y, task and label of some scored rows in a map of the final features; empty if not kept."""
         return []
+
+    def drop_feature_map(self) -> None:
+        """Makes the result smaller, by what `feature_points` gives."""
 
 
 def at_task_ends(stages: list[Any], scores: list[Any]) -> list[Any]:

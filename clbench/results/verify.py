@@ -20,7 +20,7 @@ _DERIVED = {"metrics", "matrices"}
 def contradictions(result: Result) -> list[str]:
     """One line for each; none for a sound result."""
     found: list[str] = []
-    for search in (_in_scores, _in_metrics, _in_probes, _in_settings, _in_command, _in_record):
+    for search in (_in_scores, _in_metrics, _in_probes, _in_settings, _in_tuning, _in_command, _in_record):
         try:
             found.extend(search(result))
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:  # From a file edited by hand.
@@ -99,6 +99,12 @@ def _in_settings(result: Result) -> Iterator[str]:
                 yield f"data.{name}.{split}_examples is {examples}, but settings.{split}_size is {cap}"
             if not 0 <= examples <= tokens <= examples * settings.max_length:
                 yield f"data.{name}.{split}_tokens is {tokens}, which {examples} examples cannot have"
+
+
+def _in_tuning(result: Result) -> Iterator[str]:
+    if result.submission:
+        best, stated = result.submission.best(result.views()[0].score.sign).settings, result.flat_settings()
+        yield from _differences("settings", {key: stated[key] for key in best}, best, "its best trial has")
 
 
 def _in_command(result: Result) -> Iterator[str]:

@@ -73,6 +73,13 @@ class Strategy(nn.Module):
         """Shared settings, such as `lr`, that this method needs in place of the preset's."""
         return {}
 
+    def search(self, kind: str) -> Mapping[str, tuple[float, float] | None]:
+        """The range of each setting worth tuning, its own or `lr`; it is searched on a log scale.
+
+        Unless it is named here, `lr` goes from a tenth to ten times its default. None leaves it out.
+        """
+        return {}
+
     def accept(self, model: Model, settings: RunSettings) -> None:
         """Raises `UserError` for a model or shared settings that it cannot serve, before anything is run."""
 

@@ -47,6 +47,9 @@ class Combination(Strategy):
             raise UserError(f"'{owners[0]}' cannot combine with '{owners[1]}': both {_OWNED_HOOKS[hook]}.")
         return self.by_name[owners[0]] if owners else self.parts[0]
 
+    def owner_of(self, hook: str) -> Strategy:
+        return self._owners[hook]
+
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         # The right learning rate depends on which weights train, so their owner has the last word.
         parts = [*self.parts, self._owners["phases"]]

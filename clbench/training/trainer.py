@@ -11,7 +11,7 @@ from clbench.data.examples import fingerprint
 from clbench.data.spool import compact_json
 from clbench.kinds.base import Task
 from clbench.models.model import Model
-from clbench.protocol.errors import UserError
+from clbench.protocol.errors import Diverged, UserError
 from clbench.results.probes import ProbeScore
 from clbench.results.stages import Stage
 from clbench.training.checkpoint import Checkpoint, RunState
@@ -62,7 +62,7 @@ class StreamTrainer:
                 if resumable if state.tasks_done < len(tasks) else keep_checkpoint:
                     checkpoint.save(self._learner, state)
         except FloatingPointError as error:
-            raise UserError(
+            raise Diverged(
                 f"Training diverged: {error}. "
                 f"Try a lower learning rate than {self._kind.settings.lr:g} (--set lr=...)."
             ) from error

@@ -27,7 +27,7 @@ class Finding(NamedTuple):
 
 
 def check_strategy(
-    strategy: str | type[Strategy], settings: Mapping[str, Any] | None = None
+    strategy: str | type[Strategy], settings: Mapping[str, Any] | None = None, only_kind: str | None = None
 ) -> dict[str, list[Finding]]:
     """The findings, by kind of task. A request that `run` would refuse raises `UserError`."""
     found = [find(part) for part in (split_names(strategy) if isinstance(strategy, str) else [strategy])]
@@ -40,7 +40,7 @@ def check_strategy(
         raise UserError(f"There is no kind of task to check on, among {tuple(KINDS)}: {served}.")
     kind_settings = {key for kind in KINDS.values() for key in kind.own_settings}
     findings = {}
-    for kind in kinds:
+    for kind in [only_kind] if only_kind else kinds:
         of_other_kinds = kind_settings.difference(KINDS[kind].own_settings)
         own = {key: value for key, value in given.items() if key not in of_other_kinds}
         with tempfile.TemporaryDirectory(prefix="clbench-check-") as folder:

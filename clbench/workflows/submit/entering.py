@@ -1,0 +1,206 @@
+"""Checks a strategy, tunes it, runs it on a ranked board, and leaves its results ready to be shipped."""
+
+import math
+import re
+import shlex
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from clbench.boards.entry import read_entries
+from clbench.boards.ranked import BoardRun, RankedBoard, find_board
+from clbench.console.progress import Reporter
+from clbench.protocol.errors import Diverged, UserError
+from clbench.protocol.identity import PROTOCOL_SETTINGS, setting_key
+from clbench.protocol.request import Request, RunOptions, make_request
+from clbench.results.schema import Result
+from clbench.results.store import load_result, save_result, shipped_results
+from clbench.results.submission import Submission, TuningTrial
+from clbench.results.verify import contradictions
+from clbench.workflows.plan.planner import Plan, make_plan
+from clbench.workflows.run.runner import execute
+from clbench.workflows.submit.checking import require_checks
+from clbench.workflows.submit.search import Point, Ranges, compass_search
+
+WORKING_FOLDER = ".runs"
+"""Hidden, so that a board that reads the submissions does not also show their tuning trials."""
+
+
+def submit(
+    board: str | Path,
+    strategy: str,
+    *,
+    data_dir: str | Path | Sequence[str | Path] = (),
+    settings: Mapping[str, Any] | None = None,
+    out: str | Path = "submissions",
+    quiet: bool = False,
+) -> list[Result]:
+    """Does what `clbench submit` does, and returns the row's results. `settings` are fixed, and not tuned.
+
+    A submission that was interrupted continues. Raises `UserError` for anything that the caller can fix.
+    """
+    if not isinstance(strategy, str):
+        raise UserError(
+            "Others must be able to repeat a row, so give its strategy by name or as file.py:Class."
+        )
+    fixed = {key.strip().lower(): value for key, value in (settings or {}).items()}
+    for key in fixed.keys() & {*PROTOCOL_SETTINGS, "lr"}:
+        raise UserError(f"The board sets its sizes and tunes lr for every row, so {key} cannot be given.")
+    ranked, out = find_board(board), Path(out).expanduser()
+    request = make_request(strategy, ranked.stream, ranked.model, None, (), data_dir, ranked.settings | fixed)
+    row = _Row(ranked, request, RunOptions(out / WORKING_FOLDER, quiet=True), Reporter(quiet))
+    plan = make_plan(row.request(ranked.runs[0], {}))
+    ranges = {key: bounds for key, bounds in search_ranges(plan).items() if key not in fixed}
+    row.announce(plan.strategy_name, ranges)
+    require_checks(strategy, fixed, plan)
+
+    name = _row_name(plan, fixed)
+    submission = Submission(board=ranked.name, row=name, trials=row.tune(ranges))
+    best = submission.best(plan.kind.description.views[0].score.sign)
+    if best.score is None:
+        raise UserError(
+            "Every tuning trial diverged. Declare a lower range of lr in the strategy's `search`."
+        )
+    results = [row.run(run, best.settings, f"seed {run.seed}") for run in ranked.runs]
+    return _write(results, submission, plan, out / re.sub(r"[^\w+=.]+", "-", f"{ranked.name} {name}"))
+
+
+def search_ranges(plan: Plan) -> Ranges:
+    """What the parts declare. Without a range of its own, lr goes from a tenth to ten times its default."""
+    rate, shared = plan.kind.settings.lr, type(plan.kind.settings).model_fields
+    ranges: dict[str, Any] = {"lr": (rate / 10, rate * 10)}
+    names = {part: name for name, part in plan.strategy.by_name.items()}
+    # As with defaults, the part that chooses the weights has the last word on their rate.
+    for part in (*plan.strategy.parts, plan.strategy.owner_of("phases")):
+        for key, bounds in part.search(plan.kind.description.name).items():
+            own = key in part.Settings.model_fields
+            if not (own or key in shared.keys() - {*PROTOCOL_SETTINGS}) or (
+                bounds and not 0 < bounds[0] < bounds[1]
+            ):
+                raise UserError(
+                    f"The `search` of '{names[part]}' must map its settings, or lr, to (low, high) with "
+                    f"0 < low < high. It has {key}: {bounds}."
+                )
+            ranges[setting_key(names[part] * own, key.lower())] = bounds
+    return {key: bounds for key, bounds in ranges.items() if bounds}
+
+
+class _Row:
+    """Makes a row's runs, and says how far they have come."""
+
+    def __init__(self, board: RankedBoard, request: Request, options: RunOptions, reporter: Reporter) -> None:
+        self._board, self._request, self._options, self._reporter = board, request, options, reporter
+        self._started = 0
+
+    def request(self, run: BoardRun, settings: Mapping[str, Any]) -> Request:
+        return replace(
+            self._request, seed=run.seed, tasks=run.order, settings={**self._request.settings, **settings}
+        )
+
+    def announce(self, strategy: str, ranges: Ranges) -> None:
+        board = self._board
+        tuned = ", ".join(f"{key} from {low:g} to {high:g}" for key, (low, high) in ranges.items())
+        self._reporter.say(
+            f"{strategy} on the board {board.name}: `clbench check`, then {board.trials} trials on "
+            f"validation data ({tuned or 'nothing to tune'}), then {len(board.runs)} runs."
+        )
+        shipped = [entry.run for entry in read_entries(shipped_results())[0]]
+        seconds = [_seconds(run) for run in shipped if run.submission and run.submission.board == board.name]
+        if seconds:
+            total = median(seconds) * (board.trials + len(board.runs))
+            self._reporter.say(f"A shipped row took about {_duration(total)} on one core.")
+
+    def tune(self, ranges: Ranges) -> list[TuningTrial]:
+        trials = []
+
+        def score(point: Point) -> float:
+            try:
+                result = self.run(self._board.runs[0], point | {"eval_split": "validation"}, "trial")
+            except Diverged:
+                self._reporter.say("  It diverged.")
+                trials.append(TuningTrial(settings=point, score=None))
+                return -math.inf
+            view, value = result.headline_score()
+            trials.append(TuningTrial(settings=point, score=value))
+            return view.score.sign * value
+
+        compass_search(ranges, self._board.trials, score)
+        self._started = self._board.trials
+        return trials
+
+    def run(self, run: BoardRun, settings: Mapping[str, Any], label: str) -> Result:
+        self._started += 1
+        total = self._board.trials + len(self._board.runs)
+        tried = " ".join(f"{key}={value:g}" for key, value in settings.items() if key != "eval_split")
+        self._reporter.say(f"[{self._started}/{total}] {label} {tried}")
+        start = time.monotonic()
+        result = execute(self.request(run, settings), self._options)
+        view, value = result.headline_score()
+        left = max(time.monotonic() - start, _seconds(result)) * (total - self._started)
+        self._reporter.say(
+            f"  {view.score.title} {value:.{view.score.decimals}f} on {result.settings['eval_split']} data."
+            + f" About {_duration(left)} to go." * bool(left)
+        )
+        return result
+
+
+def _seconds(result: Result) -> float:
+    return result.cost.train_seconds + result.cost.eval_seconds
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds / 60:,.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
+
+
+def _row_name(plan: Plan, fixed: Mapping[str, Any]) -> str:
+    changed = {key: plan.overrides[key] for key in sorted(plan.overrides) if key.lower() in fixed}
+    words = [
+        f"{key}={','.join(map(str, v)) if isinstance(v, list) else v}".lower() for key, v in changed.items()
+    ]
+    return " ".join([plan.strategy_name, *(word.removeprefix(f"{plan.strategy_name}.") for word in words)])
+
+
+def _write(results: list[Result], submission: Submission, plan: Plan, folder: Path) -> list[Result]:
+    """Replaces the row's earlier submission, if there is one."""
+    files = {
+        part.source: Path(part.source.rpartition(":")[0]) for part in plan.found if ".py:" in part.source
+    }
+    copies = {}
+    for number, result in enumerate(results):
+        assert result.path is not None
+        copy = result.model_copy(
+            deep=True, update={"submission": submission, "command": _portable(result, files)}
+        )
+        if number:
+            copy.drop_feature_map()  # One shows enough, and each is a third of its file.
+        if faults := contradictions(copy):
+            raise UserError(f"{result.path} contradicts itself: {faults[0]}.")
+        copies[folder / result.path.parent.name] = copy
+    for place, copy in copies.items():
+        place.mkdir(parents=True, exist_ok=True)
+        save_result(copy, place)
+    for stale in {file.parent for file in folder.glob("*/result.json")} - copies.keys():
+        shutil.rmtree(stale)
+    for file in files.values():
+        if not (folder / file.name).exists() or not (folder / file.name).samefile(file.expanduser()):
+            shutil.copy(file.expanduser(), folder)
+    return list(map(load_result, copies))
+
+
+def _portable(result: Result, files: Mapping[str, Path]) -> str:
+    """Its command without this machine's folders. Pinned data is the same wherever it is read from."""
+    command = result.command
+    for source, file in files.items():
+        command = command.replace(source, source.replace(str(file), file.name))
+    words = shlex.split(command)
+    if "data-dir" not in result.data_origins.values():
+        words = [
+            word
+            for before, word in zip(["", *words], words, strict=False)
+            if "--data-dir" not in (before, word)
+        ]
+    return shlex.join(words)

@@ -1,0 +1,214 @@
+import json
+import shutil
+
+import pytest
+
+import clbench
+from clbench import UserError
+from clbench.boards.ranked import find_board, shipped_boards
+from clbench.protocol.errors import Diverged
+from clbench.results.verify import contradictions
+from clbench.training.loop import Loop
+from clbench.workflows.submit import entering, reproducing
+from helpers import call
+
+MINE = """
+from clbench import Strategy, StrategySettings
+
+class Own(StrategySettings):
+    pull: float = 1.0
+
+class Mine(Strategy):
+    Settings = Own
+
+    def search(self, kind):
+        return {SEARCH}
+
+    def penalty(self, model, output, ctx):
+        return self.settings.pull * output.features.square().mean()DETACH
+"""
+
+
+@pytest.fixture
+def board(tmp_path, labelled, tiny, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    content = {
+        "stream": str(labelled),
+        "model": str(tiny("bert")),
+        "settings": {"train_size": 16, "eval_size": 8, "max_length": 16},
+        "trials": 4,
+        "runs": [{"seed": 1, "order": ["a", "b"]}, {"seed": 2, "order": ["b", "a"]}],
+    }
+    (tmp_path / "tiny.yaml").write_text(json.dumps(content))
+    return tmp_path / "tiny.yaml"
+
+
+@pytest.fixture
+def unchecked(monkeypatch):
+    """The checks take seconds, and one test covers them."""
+    monkeypatch.setattr(entering, "require_checks", lambda *_: None)
+
+
+def mine(tmp_path, search='"pull": (0.01, 100.0)', detach=""):
+    (tmp_path / "own").mkdir(exist_ok=True)
+    (tmp_path / "own/mine.py").write_text(MINE.replace("SEARCH", search).replace("DETACH", detach))
+    return f"{tmp_path}/own/mine.py:Mine"
+
+
+def test_a_row_is_tuned_on_validation_data_and_left_ready_to_ship(board, unchecked, tmp_path, capsys):
+    status, out, err = call(
+        capsys, "submit", "--board", board, "--strategy", mine(tmp_path), "--data-dir", tmp_path
+    )
+    assert (status, "has rank 1 of 1" in out, "to go" in err) == (0, True, True)
+    folder = tmp_path / "submissions/tiny-mine"
+    results = [clbench.load_result(file) for file in sorted(folder.glob("*/result.json"))]
+    assert [(r.seed, r.tasks, r.settings["eval_split"]) for r in results] == [
+        (1, ["a", "b"], "test"),
+        (2, ["b", "a"], "test"),
+    ]
+    trials = [clbench.load_result(file) for file in tmp_path.glob("submissions/.runs/*/result.json")]
+    scores = {
+        (r.settings["lr"], r.strategy_settings["mine"]["pull"]): r.metrics.fa
+        for r in trials
+        if r.settings["eval_split"] == "validation"
+    }
+    for result in results:
+        assert {tuple(trial.settings.values()): trial.score for trial in result.submission.trials} == scores
+        assert scores[result.settings["lr"], result.strategy_settings["mine"]["pull"]] == max(scores.values())
+        assert "--strategy mine.py:Mine " in result.command and "--data-dir" not in result.command
+    assert len(scores) == 4 and (folder / "mine.py").exists()
+    results[0].submission.trials.append(
+        results[0].submission.trials[0].model_copy(update={"settings": {"lr": 9}, "score": 101})
+    )
+    assert "its best trial has 9" in contradictions(results[0])[0]
+
+
+def test_an_interrupted_submission_trains_nothing_twice(board, unchecked, monkeypatch):
+    trained, train = [], Loop.train_task
+
+    def counting(*arguments):
+        trained.append(1)
+        if len(trained) == 7:
+            raise KeyboardInterrupt
+        return train(*arguments)
+
+    monkeypatch.setattr(Loop, "train_task", counting)
+    with pytest.raises(KeyboardInterrupt):
+        clbench.submit(board, "dlepm", settings={"dlepm.literal": "true"}, quiet=True)
+    results = clbench.submit(board, "dlepm", settings={"dlepm.literal": "true"}, quiet=True)
+    assert (len(trained), results[0].submission.row) == (2 * (4 + 2) + 1, "dlepm literal=true")
+
+
+def test_a_trial_that_diverges_is_a_bad_trial(board, unchecked, monkeypatch):
+    execute = entering.execute
+
+    def touchy(request, options):
+        if request.settings["lr"] > 1e-4:
+            raise Diverged
+        return execute(request, options)
+
+    monkeypatch.setattr(entering, "execute", touchy)
+    result, _ = clbench.submit(board, "finetune", quiet=True)
+    assert [trial.score is None for trial in result.submission.trials] == [True, False, True, False]
+    assert result.settings["lr"] < 1e-4
+
+
+def test_a_strategy_that_fails_its_checks_is_not_run(board, tmp_path):
+    with pytest.raises(UserError, match=r"(?s)fails `clbench check`.*penalty"):
+        clbench.submit(board, mine(tmp_path, detach=".detach()"), quiet=True)
+    assert not (tmp_path / "submissions").exists()
+
+
+@pytest.mark.parametrize(
+    ("search", "settings", "cause"),
+    [
+        ('"pul": (1, 2)', {}, "It has pul"),
+        ('"pull": (0, 2)', {}, "0 < low < high"),
+        ('"epochs": (1, 9)', {}, "It has epochs"),
+        ("", {"train_size": 99}, "train_size cannot be given"),
+        ("", {"LR": 0.1}, "lr cannot be given"),
+    ],
+)
+def test_no_row_gets_other_terms(board, tmp_path, search, settings, cause):
+    with pytest.raises(UserError, match=cause):
+        clbench.submit(board, mine(tmp_path, search), settings=settings, quiet=True)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"settings": {"lr": 1}}, "Unknown size 'lr'"),
+        ({"runs": [{"seed": 1, "order": ["a"]}, {"seed": 2, "order": ["b"]}]}, "same tasks"),
+        ({"runs": [{"seed": 1, "order": ["a"]}] * 2}, "same order and seed"),
+        ({"schema": 2}, "schema"),
+    ],
+)
+def test_a_faulty_board_file_is_refused(board, change, cause):
+    board.write_text(json.dumps(json.loads(board.read_text()) | change))
+    with pytest.raises(UserError, match=cause):
+        find_board(board)
+
+
+@pytest.mark.parametrize("name", shipped_boards())
+def test_a_shipped_board_has_three_pairs_of_order_and_seed(name):
+    board = find_board(name)
+    assert (
+        len({run.seed for run in board.runs}),
+        len({tuple(run.order) for run in board.runs}),
+        board.trials,
+    ) == (3, 3, 6)
+
+
+def test_a_shipped_row_is_repeated(board, unchecked, monkeypatch, capsys):
+    results = clbench.submit(board, "replay+lora", quiet=True)
+    monkeypatch.setattr(reproducing, "shipped_results", lambda: [result.path for result in results])
+    status, out, _ = call(capsys, "reproduce", "--board", board, "--strategy", "replay+lora", "--json")
+    found, mean = json.loads(out), (results[0].metrics.fa + results[1].metrics.fa) / 2
+    assert (status, found["agrees"], found["shipped"], found["new"], found["differences"]) == (
+        0,
+        True,
+        mean,
+        mean,
+        [],
+    )
+    assert "Available: lora+replay" in call(capsys, "reproduce", "--board", board, "--strategy", "ewc")[2]
+
+
+def test_a_score_that_does_not_hold_gives_status_1_and_what_differs(run_language, capsys):
+    honest, better = run_language("cacpt", tasks="farm"), run_language("cacpt", {"lr": 0.03}, tasks="farm")
+    assert clbench.reproduce(honest.path, quiet=True).agrees
+    content = json.loads(better.path.read_text())
+    content["settings"]["lr"], content["versions"]["torch"], content["code"]["cacpt"]["version"] = (
+        0.01,
+        "1.0",
+        7,
+    )
+    better.path.write_text(json.dumps(content))
+    status, out, _ = call(capsys, "reproduce", better.path.parent)
+    assert (status, "does NOT agree" in out, "torch: 1.0 then" in out, "cacpt: v7 then, v1 now" in out) == (
+        1,
+        True,
+        True,
+        True,
+    )
+
+
+def test_other_data_never_agrees(run_labelled, labelled, tmp_path):
+    stream = shutil.copytree(labelled, tmp_path / "stream")
+    result = run_labelled("lda", stream=stream, tasks="a")
+    (stream / "a.jsonl").write_text((stream / "a.jsonl").read_text().replace("cow", "Cow"))
+    found = clbench.reproduce(result.path, quiet=True)
+    assert (found.agrees, found.differences[0][:9]) == (False, "the data:")
+
+
+def test_a_result_cannot_name_code_to_run(run_labelled, tmp_path):
+    result = run_labelled(strategy := mine(tmp_path), tasks="a")
+    with pytest.raises(UserError, match="runs no code that a result names"):
+        clbench.reproduce(result.path)
+    assert clbench.reproduce(result.path, strategy=strategy, quiet=True).agrees
+    result.path.write_text(
+        result.path.read_text().replace(strategy, "cpt").replace('"mine"', f'"{strategy}"')
+    )
+    (tmp_path / "own/mine.py").write_text("open('ran', 'w')")
+    with pytest.raises(UserError, match="runs no code that a result names"):
+        clbench.reproduce(result.path)
