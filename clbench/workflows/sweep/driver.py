@@ -43,7 +43,7 @@ def finish(jobs: Sequence[Job], home: Path, out: Path, launch: Launcher, tune: b
 
 def _private_folder(out: Path) -> Path:
     """New, and closed to other users, so that a job unpickles only what this invocation wrote for it."""
-    if not str(out).isprintable() or {"%", "\\"} & set(str(out)):  # submitit and Slurm expand these.
+    if not str(out).isprintable() or {"%", "\\"} & set(out.as_posix()):  # submitit and Slurm expand these.
         raise UserError(f"A sweep cannot write to {out}: choose an --out without %, \\ or a line break.")
     try:
         (out / "sweeps").mkdir(parents=True, exist_ok=True)
