@@ -1,11 +1,14 @@
 """The schema of a sweep file. Flags are put into the same form."""
 
 import re
+from collections.abc import Sequence
+from contextlib import chdir
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
+from clbench.data.early_check import check_local_files
 from clbench.data.spec import Section
 from clbench.data.yaml_file import read_yaml
 from clbench.protocol.errors import UserError, explain
@@ -122,3 +125,12 @@ def checked(content: dict[str, Any], origin: str) -> Sweep:
         return Sweep.model_validate(content)
     except ValidationError as error:
         raise UserError(f"{origin}: {explain(error)}") from error
+
+
+def check_files(sweep: Sweep, home: Path, only: Sequence[str]) -> None:
+    """Of the streams that the strategies `only`, or all, will read. It needs no torch, so it is quick."""
+    with chdir(home):
+        for grid in sweep.whole_grids():
+            if not only or set(only) & set(grid.strategies):
+                for stream in grid.streams:
+                    check_local_files(stream, next(iter(grid.orders), None))
