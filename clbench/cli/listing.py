@@ -29,12 +29,18 @@ def list_all() -> None:
         settings += _settings(cls.Settings, f"{name}.")
     specs = [find_stream(name, []).spec for name in built_in_streams()]
     streams = [[spec.name, ", ".join(spec.task_names()), spec.description] for spec in specs]
+    credits = dict.fromkeys((task.credit, task.terms) for spec in specs for task in spec.tasks if task.credit)
     boards = [[board.name, board.model, board.description] for board in map(find_board, shipped_boards())]
     tables = [
         Table("Strategies (combine them with +)", ["name", "for", "what it does"], strategies),
         Table("Strategy settings (--set KEY=VALUE)", ["key", "default", "meaning"], settings),
         Table("Shared settings (--set KEY=VALUE)", ["key", "default", "meaning"], _settings(RunSettings)),
         Table("Streams", ["name", "tasks", "description"], streams),
+        Table(
+            "Pinned data, which clbench fetches and does not distribute",
+            ["credit", "terms"],
+            [[*c] for c in credits],
+        ),
         Table("Ranked boards (clbench submit --board NAME)", ["name", "model", "description"], boards),
     ]
     show(tables, [])

@@ -25,7 +25,8 @@ def run(
         str | None, Option(metavar="A,B|paper", help="lm-eval tasks to score before and after training.")
     ] = None,
     data_dir: Annotated[
-        list[Path] | None, Option(metavar="DIR", help="Read hub data sets from here; may be repeated.")
+        list[Path] | None,
+        Option(metavar="DIR", help="Read hub data sets and pinned files from here; may be repeated."),
     ] = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")

@@ -28,7 +28,8 @@ def sweep(
     probes: Annotated[str | None, Option(metavar="A,B", help="Passed on to every run.")] = None,
     tune: Annotated[bool, Option("--tune", help="Score on validation data; name the best setting.")] = False,
     data_dir: Annotated[
-        list[Path] | None, Option(metavar="DIR", help="Read hub data sets from here; may be repeated.")
+        list[Path] | None,
+        Option(metavar="DIR", help="Read hub data sets and pinned files from here; may be repeated."),
     ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="Gets one folder per run.")] = Path("runs"),
     jobs: Annotated[

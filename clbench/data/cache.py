@@ -46,12 +46,15 @@ def store(key: object, content: Iterable[bytes]) -> None:
             draft.unlink(missing_ok=True)
 
 
-def _path(key: object) -> Path | None:
+def cache_folder() -> Path | None:
+    """None if the cache is turned off."""
     folder = os.environ.get(CACHE_VARIABLE) or user_cache_path("clbench")
-    if folder == "off":
-        return None
-    name = hashlib.sha256(repr(key).encode()).hexdigest()
-    return Path(folder).expanduser() / _software() / name[:2] / name
+    return None if folder == "off" else Path(folder).expanduser()
+
+
+def _path(key: object) -> Path | None:
+    name, folder = hashlib.sha256(repr(key).encode()).hexdigest(), cache_folder()
+    return folder and folder / _software() / name[:2] / name
 
 
 @cache

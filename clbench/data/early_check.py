@@ -12,14 +12,16 @@ _SMALL_BYTES = 16 * 2**20
 
 
 def check_local_files(name: str, tasks: Sequence[str] | None) -> None:
-    """Raises what opening the tasks would, for those that are files. The hub is never reached."""
+    """Raises what opening the tasks would, for those that are files. Nothing is downloaded."""
     stream = find_stream(name, [])
     chosen = set(stream.chosen(tasks))
     sources = []
     for task in stream.spec.tasks:
-        if task.hub or task.embedded or chosen.isdisjoint(task.task_names()):
+        if task.hub or task.embedded or task.is_pinned or chosen.isdisjoint(task.task_names()):
             continue
-        if not any(_is_slow_to_open(path) for paths in task_files(task, stream.folder, []) for path in paths):
+        if not any(
+            _is_slow_to_open(path) for files in task_files(task, stream.folder, [], []) for path, _ in files
+        ):
             source = open_source(task, stream.folder, [], [], stream.spec.kind)
             sources += [] if task.is_probe else [source]
     if sources:

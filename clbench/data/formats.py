@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import jmespath
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -38,31 +39,38 @@ class Reading:
     documents: str
     """What a text file holds: `lines` or `paragraphs` as documents, or one as `files` do."""
     notes: list[str]
+    format: str | None = None
+    """In place of the one that the file's name gives."""
+    rows: str | None = None
+    """A JMESPath expression that picks the records out of each JSON value."""
 
 
 def read_records(path: Path, reading: Reading) -> Iterator[Record]:
-    with _opening(path):
-        yield from READERS[format_of(path)](path, reading)
+    with _opening(path, reading):
+        yield from READERS[reading.format or format_of(path)](path, reading)
 
 
 def columns_of(path: Path, reading: Reading) -> set[str]:
     """From as little of the file as its format allows. An empty table has none."""
-    if format_of(path) in MARKDOWN or (format_of(path) == ".txt" and reading.documents == "files"):
+    form = reading.format or format_of(path)
+    if form in MARKDOWN or (form == ".txt" and reading.documents == "files"):
         return {"title", reading.required}
-    if READERS.get(format_of(path)) is not _delimited:
+    if READERS.get(form) is not _delimited:
         records = islice(read_records(path, reading), _ROWS_TO_FIND_COLUMNS)
         return {column for record in records for column in record}
-    with _opening(path):
+    with _opening(path, reading):
         text = read_text(path, reading.encoding, reading.notes).strip()
     names = header_names(path, text, reading.required, reading.wanted) if text else []
     return set(names) if "\n" in text else set()
 
 
 @contextmanager
-def _opening(path: Path) -> Iterator[None]:
-    if format_of(path) not in READERS:
+def _opening(path: Path, reading: Reading) -> Iterator[None]:
+    if (form := reading.format or format_of(path)) not in READERS:
         raise UserError(f"{path} is not in a format that clbench reads: {', '.join(READERS)}.")
-    if format_of(path) in _READ_OUT_OF_ORDER and path.suffix.lower() in CODECS:
+    if reading.rows and READERS[form] not in (_json, _json_lines):
+        raise UserError(f"`rows` picks records out of JSON, which {path} is not.")
+    if form in _READ_OUT_OF_ORDER and path.suffix.lower() in CODECS:
         raise UserError(f"{path} cannot be read while it is compressed. Unpack it.")
     try:
         yield
@@ -158,6 +166,7 @@ def _json_lines(path: Path, reading: Reading) -> Iterator[Record]:
             if line.strip():
                 advice = f"JSONL holds one whole record on each line, not {line.strip()[:40]!r}"
                 value = _parse_json(line, where, advice + (" (rename it to .json)" if line[0] == "[" else ""))
+                value = _picked(value, where, reading)
                 is_table = isinstance(value, list) and all(isinstance(row, dict) for row in value)
                 yield from _json_records(value if is_table else [value], where, reading)
 
@@ -168,7 +177,19 @@ def _json(path: Path, reading: Reading) -> Iterator[Record]:
         yield from _json_lines(path, reading)
     elif text:
         value = _parse_json(text, str(path), "JSON allows no comments and no trailing commas")
-        yield from _json_records(_json_rows(value, reading), str(path), reading)
+        yield from _json_records(_json_rows(_picked(value, str(path), reading), reading), str(path), reading)
+
+
+def _picked(value: Any, where: str, reading: Reading) -> Any:
+    if not reading.rows:
+        return value
+    try:
+        picked = jmespath.search(reading.rows, value)
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{where}: `rows` fails on it: {first_line(error)[:200]}") from error
+    if picked is None:
+        raise UserError(f"{where}: `rows` ({reading.rows}) finds nothing in it.")
+    return picked
 
 
 def _parse_json(text: str, where: str, advice: str) -> Any:

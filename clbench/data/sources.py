@@ -1,6 +1,7 @@
 """A task's splits as rows that can be read again and again, without being held in memory."""
 
 import glob
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -15,8 +16,9 @@ from clbench.data.folders import could_be_documents, data_among, files_under, li
 from clbench.data.formats import Reading, Record, class_names, columns_of, read_records
 from clbench.data.hub import HubSplit
 from clbench.data.labels import Labeller
+from clbench.data.pinned import pinned_file
 from clbench.data.rows import Row, clean_text
-from clbench.data.spec import TaskSpec
+from clbench.data.spec import FileSpec, TaskSpec
 from clbench.data.spool import Spool
 from clbench.protocol.errors import UserError
 from clbench.protocol.kinds import KINDS, LANGUAGE_MODELLING
@@ -31,7 +33,7 @@ Split = Callable[[int | None], Iterable[Row]]
 class Source:
     name: str
     origin: str
-    """`embedded`, `files`, `hub` or `data-dir`."""
+    """`embedded`, `files`, `pinned`, `hub` or `data-dir`."""
     train: Split
     test: Split | None
     parts: frozenset[str]
@@ -61,10 +63,15 @@ def open_source(
     elif task.hub:
         origin = "data-dir" if data_dirs else "hub"
         names = (task.train or ["train"], task.test)
-        splits = [[HubSplit(task, split, data_dirs) for split in named] for named in names]
+        splits = [[HubSplit(task, str(split), data_dirs) for split in named] for named in names]
     else:
-        origin = "files"
-        splits = [[_File(path, task, notes) for path in paths] for paths in task_files(task, folder, notes)]
+        files = task_files(task, folder, data_dirs, notes)
+        origin = "pinned" if all(spec.url for split in files for _, spec in split) else "files"
+        splits = [[_File(path, spec, task, notes) for path, spec in split] for split in files]
+    if task.pattern:
+        splits = [
+            [_Matched(table, task.columns.text[0], task.pattern) for table in tables] for tables in splits
+        ]
     train, test = splits
     for table in (*train, *test):
         _check_columns(table, task)
@@ -91,12 +98,21 @@ def open_source(
     )
 
 
-def task_files(task: TaskSpec, folder: Path, notes: list[str]) -> tuple[list[Path], list[Path]]:
-    """Its training files and its test files."""
-    train, test = (
-        [path for pattern in patterns for path in _paths(pattern, folder, notes)]
-        for patterns in (task.train, task.test)
-    )
+def task_files(
+    task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: list[str]
+) -> list[list[tuple[Path, FileSpec]]]:
+    """Its training files and its test files, each with what the stream says of it."""
+
+    def paths(spec: FileSpec) -> list[Path]:
+        if spec.url and spec.sha256:
+            return [pinned_file(spec.url, spec.sha256, data_dirs)]
+        return _paths(spec.path or "", folder, notes)
+
+    specs = [
+        [FileSpec(path=f) if isinstance(f, str) else f for f in files] for files in (task.train, task.test)
+    ]
+    found = [[(path, spec) for spec in split for path in paths(spec)] for split in specs]
+    train = [path for path, _ in found[0]]
     if (
         "documents" not in task.model_fields_set
         and could_be_documents(train)
@@ -106,7 +122,7 @@ def task_files(task: TaskSpec, folder: Path, notes: list[str]) -> tuple[list[Pat
             f"Task '{task.name}' has a document per line. "
             "For one per file, say `documents: files` in a stream file."
         )
-    return train, test
+    return found
 
 
 def _paths(pattern: str, folder: Path, notes: list[str]) -> list[Path]:
@@ -133,7 +149,7 @@ def _paths(pattern: str, folder: Path, notes: list[str]) -> list[Path]:
 def _parts_read(task: TaskSpec, parts: frozenset[str], kind: str | None) -> set[str]:
     """Those of the task's kind, and those by which the stream file picks rows or mends their text."""
     fitting = [name for name, described in KINDS.items() if described.key_column in parts]
-    kind = kind or (LANGUAGE_MODELLING.name if task.is_probe else fitting[-1])
+    kind = kind or (LANGUAGE_MODELLING.name if task.is_probe or task.role == "replay" else fitting[-1])
     asked_for = {"label": task.only or task.skip or task.split_by_class, "title": task.strip_title}
     return {*KINDS[kind].columns, *(part for part, asked in asked_for.items() if asked)}
 
@@ -178,16 +194,36 @@ def _rows(tables: Sequence[_Table], task: TaskSpec, at_most: int | None, notes: 
 
 
 class _File:
-    def __init__(self, path: Path, task: TaskSpec, notes: list[str]) -> None:
+    def __init__(self, path: Path, spec: FileSpec, task: TaskSpec, notes: list[str]) -> None:
         self.name = str(path)
         self._path = path
         wanted = task.wanted_columns().union(_NEAR_MISSES)
-        self._reading = Reading(task.columns.text[0], wanted, task.encoding, task.documents, notes)
+        self._reading = Reading(
+            task.columns.text[0], wanted, task.encoding, task.documents, notes, spec.format, spec.rows
+        )
         self.columns = columns_of(path, self._reading)
         self.class_names = class_names(path)
 
     def records(self, at_most: int | None) -> Iterator[Record]:
         return read_records(self._path, self._reading)
+
+
+class _Matched:
+    """A table whose text is split into columns by the named groups of a regular expression."""
+
+    def __init__(self, table: _Table, column: str, pattern: str) -> None:
+        self._table, self._column, self._pattern = table, column, re.compile(pattern, re.DOTALL)
+        self.name, self.class_names = table.name, table.class_names
+        groups = {name.casefold() for name in self._pattern.groupindex}
+        self.columns = table.columns | groups if column in table.columns else table.columns
+
+    def records(self, at_most: int | None) -> Iterator[Record]:
+        for number, record in enumerate(self._table.records(at_most), 1):
+            if not (text := str(record.get(self._column) or "").strip()):
+                continue
+            if (found := self._pattern.fullmatch(text)) is None:
+                raise UserError(f"{self.name}, record {number}: `pattern` does not match {text!r:.80}.")
+            yield {**record, **{name.casefold(): cell for name, cell in found.groupdict().items()}}
 
 
 class _Ignoring:

@@ -1,10 +1,22 @@
 """The schema of a stream file."""
 
 import codecs
+import re
 import unicodedata
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote, urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+import jmespath
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    model_validator,
+)
 
 from clbench.data.embedded import CORPORA
 from clbench.protocol.errors import unknown
@@ -21,7 +33,7 @@ def plain_name(name: str) -> str:
 
 
 def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | dict) else value
 
 
 def _known_encoding(name: str) -> str:
@@ -36,6 +48,24 @@ def _known_kind(name: str) -> str:
     if name not in KINDS:
         raise ValueError(str(unknown("kind", name, KINDS)))
     return name
+
+
+def _sound_query(query: str) -> str:
+    try:
+        jmespath.compile(query)
+    except ValueError as error:
+        raise ValueError("not a JMESPath expression") from error
+    return query
+
+
+def _sound_pattern(pattern: str) -> str:
+    try:
+        groups = re.compile(pattern).groupindex
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from error
+    if not groups:
+        raise ValueError("it names no column, as (?P<label>...) would")
+    return pattern
 
 
 Name = Annotated[str, AfterValidator(plain_name), Field(min_length=1)]
@@ -89,11 +119,36 @@ class Blocks(Section):
     order: Column
 
 
+class FileSpec(Section):
+    """A file that needs more than a path."""
+
+    path: Name | None = None
+    url: Annotated[str, Field(pattern=r"^https?://\S+[^/\s]$")] | None = None
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)] | None = None
+    format: Annotated[str, AfterValidator(lambda name: f".{name.lower().lstrip('.')}")] | None = None
+    rows: Annotated[str, AfterValidator(_sound_query)] | None = None
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if bool(self.path) == bool(self.url) or bool(self.url) != bool(self.sha256):
+            raise ValueError("a file needs either `path`, or `url` and `sha256`")
+        if ".." in re.split(r"[/\\]", unquote(urlsplit(self.url or "").path)):
+            raise ValueError("an address may not contain `..`")
+        return self
+
+
+_File = Annotated[
+    Annotated[Name, Tag("path")] | Annotated[FileSpec, Tag("file")],
+    Discriminator(lambda value: "file" if isinstance(value, dict | FileSpec) else "path"),
+]
+Files = Annotated[list[_File], BeforeValidator(_as_list)]
+
+
 class TaskSpec(Section):
     name: Name
-    role: Literal["task", "probe"] = "task"
-    train: Names = []
-    test: Names = []
+    role: Literal["task", "probe", "replay"] = "task"
+    train: Files = []
+    test: Files = []
     """Files; or, with `hub`, the names of splits."""
     hub: Annotated[str, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")] | None = None
     config: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None = None
@@ -101,6 +156,9 @@ class TaskSpec(Section):
     data_files: Names = []
     streaming: bool = False
     embedded: str | None = None
+    credit: str = ""
+    terms: str = ""
+    pattern: Annotated[str, AfterValidator(_sound_pattern)] | None = None
     columns: Columns = Columns()
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     documents: Literal["lines", "paragraphs", "files"] = "lines"
@@ -116,6 +174,11 @@ class TaskSpec(Section):
     def is_probe(self) -> bool:
         """Whether it is general text, in a kind of task that scores any."""
         return self.role == "probe" or self.name.casefold() == PROBE
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether any of its files is named by an address."""
+        return any(isinstance(file, FileSpec) and file.url for file in (*self.train, *self.test))
 
     def block_columns(self) -> frozenset[str]:
         return frozenset(self.blocks.model_dump().values() if self.blocks else ())
@@ -137,6 +200,10 @@ class TaskSpec(Section):
         for key in ("config", "revision", "data_files", "streaming"):
             if getattr(self, key) and not self.hub:
                 raise ValueError(f"task '{self.name}' has `{key}`, but no `hub`")
+        if self.hub and not all(isinstance(split, str) for split in (*self.train, *self.test)):
+            raise ValueError(
+                f"task '{self.name}' has `hub`, so its `train` and `test` name splits, not files"
+            )
         if self.embedded and self.embedded not in CORPORA:
             raise ValueError(str(unknown("embedded text", self.embedded, CORPORA)))
         if self.embedded and self.test:
@@ -158,6 +225,8 @@ class StreamSpec(Section):
     def _sound_names(self) -> Self:
         for preset in self.presets.keys() - PRESETS:
             raise ValueError(str(unknown("preset", preset, PRESETS)))
+        if sum(task.role == "replay" for task in self.tasks) > 1:
+            raise ValueError("only one task may have `role: replay`; list all of its files under `train`")
         names: set[str] = set()
         for name in self.task_names():
             if name.casefold() in names:
@@ -166,4 +235,4 @@ class StreamSpec(Section):
         return self
 
     def task_names(self) -> list[str]:
-        return [name for task in self.tasks for name in task.task_names()]
+        return [name for task in self.tasks if task.role != "replay" for name in task.task_names()]

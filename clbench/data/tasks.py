@@ -18,6 +18,8 @@ class OpenTasks:
     tasks: list[Source]
     general: list[Source]
     """The general probes, which are scored and never trained."""
+    replay: Source | None = None
+    """General text that strategies may train on, if the stream keeps that apart from its probes."""
 
 
 def open_tasks(
@@ -44,7 +46,10 @@ def open_tasks(
         notes.append(f"The stream has no task named '{PROBE}', so the embedded probe (Wikipedia) is used.")
         probes = {PROBE: TaskSpec(name=PROBE, embedded=DEFAULT_PROBE)}
     general = [open_source(probe, stream.folder, data_dirs, notes) for probe in probes.values()]
-    return OpenTasks(kind, tasks, general)
+    pools = (task for task in stream.spec.tasks if task.role == "replay")
+    return OpenTasks(
+        kind, tasks, general, *(open_source(pool, stream.folder, data_dirs, notes) for pool in pools)
+    )
 
 
 def kind_of(stream: Stream, sources: list[Source]) -> KindDescription:

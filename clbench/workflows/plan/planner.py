@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -108,7 +108,11 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
 
     def read() -> Data:
         probes = _probes(request, stream, opened, settings, data_dirs, notes)
-        tasks, general = select_together(opened.tasks, opened.general, settings, opened.kind, notes)
+        others = [*opened.general, *filter(None, [opened.replay])]
+        tasks, general = select_together(opened.tasks, others, settings, opened.kind, notes)
+        if opened.replay:  # Strategies are given the training rows of the first probe.
+            pool = general.pop()
+            general[0] = replace(general[0], train=pool.train)
         kind_type = kind_class(opened.kind.name)
         kind = kind_type(kind_type.open_model(resolved.model), settings)
         kind.check_settings()
