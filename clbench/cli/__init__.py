@@ -15,6 +15,7 @@ from clbench.cli.leaderboard import leaderboard
 from clbench.cli.listing import list_all
 from clbench.cli.mcqa import mcqa
 from clbench.cli.run import run
+from clbench.cli.submit import reproduce, submit
 from clbench.cli.sweep import sweep
 from clbench.cli.verify import verify
 from clbench.protocol.disk import reporting_full_disk
@@ -29,6 +30,8 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command()(sweep)
+app.command()(submit)
+app.command()(reproduce)
 app.command()(compare)
 app.command()(leaderboard)
 app.command()(export)
