@@ -16,15 +16,13 @@ from clbench.protocol.views import View
 from clbench.results.store import shipped_results
 
 ROOT = Path(__file__).parents[1]
-STREAMS = ("domains", "corpora", "mixed", "glue", "sentiment", "nli")
 TABLE = re.compile(r"(?<=<!-- benchmarks/readme.py -->\n)(\|.*\n)*")
 
 
-def headline_boards() -> dict[str, Board]:
-    """For each stream, its board with the most tasks, and then the most runs."""
+def headline_boards() -> list[Board]:
+    """The ranked boards that have shipped rows, then the trial."""
     boards = boards_of(read_entries(shipped_results(), shipped=True)[0])
-    boards.sort(key=lambda board: -len(board.run.tasks))
-    return {name: next(board for board in boards if board.run.stream == name) for name in STREAMS}
+    return [board for board in boards if board.repeatable and (board.name or board.is_trial)]
 
 
 def named(place: Standing, view: View) -> str:
@@ -33,20 +31,21 @@ def named(place: Standing, view: View) -> str:
 
 def headline_table() -> str:
     lines = [
-        "| Stream | Score | Ranked first | Ranked last | Strategies | Seeds |",
+        "| Board | Score | Ranked first | Ranked last | Strategies | Runs each |",
         "|---|---|---|---|--:|--:|",
     ]
-    for stream, board in headline_boards().items():
+    for board in headline_boards():
         view = board.views[0]
         ranked = [place for place in board.standings(view) if place.rank]
         score = f"{view.name} FA ↑" if view.score.higher_is_better else "bits per byte ↓"
-        seeds = sorted({len(place.row.entries) for place in ranked})
+        runs = sorted({len(place.row.entries) for place in ranked})
         first = [place for place in ranked if place.rank == 1]
         leaders = ", ".join(named(place, view) for place in first[:3])
         if len(first) > 3:
             leaders += f" and {len(first) - 3} more"
         last = named(ranked[-1], view)
-        cells = [f"`{stream}`", score, leaders, last, str(len(ranked)), " or ".join(map(str, seeds))]
+        name = f"`{board.name}`" if board.name else f"`{board.run.stream}` (trial run)"
+        cells = [name, score, leaders, last, str(len(ranked)), " or ".join(map(str, runs))]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
 
@@ -54,7 +53,7 @@ def headline_table() -> str:
 def screenshot(file: Path) -> None:
     with tempfile.TemporaryDirectory() as empty, serving(Path(empty)) as url, chromium() as browser:
         page = browser.new_page(viewport={"width": 1366, "height": 1000})
-        page.goto(f"{url}/?board={headline_boards()['domains'].key}")
+        page.goto(f"{url}/?board={headline_boards()[0].key}")
         page.get_by_text("How to read this board").wait_for()
         page.wait_for_timeout(3000)  # The tables are drawn on a canvas, which signals no end.
         page.screenshot(path=file)

@@ -50,7 +50,7 @@ def _show(page: str, contents: Contents) -> None:
         st.header("clbench leaderboard" if page == "boards" else _PAGES[page], anchor=False)
         with address.synced():
             screen.show(contents)
-    if not contents.has_own_runs and page != "papers" and (page == "boards" or not contents.boards):
+    if not contents.latest_own and page != "papers" and (page == "boards" or not contents.boards):
         with st.container(border=True):
             folders = ", ".join(map(str, contents.folders))
             st.text(f"You have no runs in {folders} yet. Make one, then reload this page:")

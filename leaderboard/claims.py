@@ -39,8 +39,10 @@ class Comparison(_Part):
     def _compare(self, boards: Boards) -> tuple[BoardRow, BoardRow, Estimate]:
         board = boards[self.board]
         view, tasks, general = board.views[0], board.run.tasks, board.run.general
-        rows = {place.row.name: place.row for place in board.standings(view)}
-        row, rival = rows[self.row], min((rows[name] for name in self.against), key=list(rows.values()).index)
+        rows = {row.name: row for row in board.rows}
+        row, rivals = rows[self.row], [rows[name] for name in self.against]
+        means = {rival: found.mean for rival in rivals if (found := rival.estimate(view.score, view))}
+        rival = max(means, key=lambda rival: view.score.sign * means[rival])
         shares = {
             "score": board.shares(view),
             "general": dict.fromkeys(general, 1 / max(len(general), 1)),
@@ -64,8 +66,8 @@ class Comparison(_Part):
         finding = self.finding(boards).replace("no different", "cannot be told apart")
         unit = "points" if view.score.higher_is_better else "bits/byte"
         return (
-            f"**{self.board}**, {shown.title}: `{row.name}` {ours}, `{rival.name}` {theirs}. "
-            f"{finding.capitalize()} ({formatted(view.score, gap)} {unit}; {_seeds(row, rival)})."
+            f"{_named(self.board, boards)}, {shown.title}: `{row.name}` {ours}, `{rival.name}` {theirs}. "
+            f"{finding.capitalize()} ({formatted(view.score, gap)} {unit}; {_runs(row, rival)})."
         )
 
 
@@ -80,7 +82,7 @@ class Figures(_Part):
         for name in self.boards:
             view, row = boards[name].views[0], {row.name: row for row in boards[name].rows}[self.row]
             fa, fm, avg_acc = (formatted(m, row.estimate(m, view), with_margin=False) for m in view.measures)
-            lines.append(f"{avg_acc} / {fa} / {fm} on **{name}**")
+            lines.append(f"{avg_acc} / {fa} / {fm} on {_named(name, boards)}")
         return f"`{self.row}`: {', '.join(lines)}."
 
 
@@ -92,7 +94,8 @@ class Positions(_Part):
     def describe(self, boards: Boards) -> str:
         *_, general = load_result(boards[self.positions_on].entries[0].path).scores[0].values()
         losses = (f"{number(general.loss_by_position[at - 1])} at token {at}" for at in _POSITIONS)
-        return f"**{self.positions_on}**: the base model's loss on general text is {', '.join(losses)}."
+        board = _named(self.positions_on, boards)
+        return f"{board}: the base model's loss on general text is {', '.join(losses)}."
 
 
 class Claim(_Part):
@@ -124,7 +127,7 @@ class Paper(_Part):
 
 class Claims(_Part):
     boards: dict[str, tuple[str, ...]]
-    """A name for the board with the most shipped runs on these tasks."""
+    """A name for the board with the most shipped runs on these tasks. Ranked boards have their own."""
     papers: list[Paper]
 
 
@@ -133,12 +136,17 @@ def papers() -> tuple[list[Paper], Boards]:
     """Only shipped results count here, so that the verdicts are the same for everyone."""
     claims = Claims.model_validate(yaml.safe_load(Path(__file__).with_name("claims.yaml").read_text("utf-8")))
     shipped = boards_of(read_entries(shipped_results(), shipped=True)[0])
-    by_tasks = {tuple(board.run.tasks): board for board in reversed(shipped)}
-    return claims.papers, {
-        name: by_tasks[tasks] for name, tasks in claims.boards.items() if tasks in by_tasks
-    }
+    by_tasks = {tuple(board.run.tasks): board for board in reversed(shipped) if not board.name}
+    named = {name: by_tasks[tasks] for name, tasks in claims.boards.items() if tasks in by_tasks}
+    return claims.papers, named | {board.name: board for board in shipped if board.name}
 
 
-def _seeds(*rows: BoardRow) -> str:
+def _named(name: str, boards: Boards) -> str:
+    """With what makes it weaker evidence than a ranked board."""
+    board = boards[name]
+    return f"**{name}**" + " (local samples)" * (not board.repeatable) + " (trial run)" * board.is_trial
+
+
+def _runs(*rows: BoardRow) -> str:
     counts = sorted({len(row.entries) for row in rows})
-    return "1 seed" if counts == [1] else f"{' and '.join(map(str, counts))} seeds"
+    return "1 run" if counts == [1] else f"{' and '.join(map(str, counts))} runs"

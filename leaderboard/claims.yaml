@@ -1,3 +1,4 @@
+# A ranked board needs no line under `boards`: evidence names it directly.
 # The claims are in our words. Figures under `evidence` are computed from the shipped results.
 boards:
   domains: [government, code, news]
@@ -48,18 +49,18 @@ papers:
             row: cacpt lr=0.0001 dropout=false
             against: [cpt lr=0.0001 dropout=false]
             expect: worse
-          - {board: domains, row: cacpt, against: [cpt], expect: no different}
+          - {board: domains, row: cacpt, against: [cpt], expect: worse}
           - {board: corpora, row: cacpt, against: [cpt], expect: no different}
         differs: On Basque alone each has the best of three rates, in runs of 12 steps. Elsewhere they share one rate.
         verdict: Does not hold
         because: >-
-          On Basque, plain training at a lower rate does better. Over three corpora its mean is ahead of CPT's at one rate,
-          but within the noise of the seeds.
+          On Basque, plain training at a lower rate does better, and on `domains` it does at the same rate. Over three
+          corpora CA-CPT's mean is ahead at one rate, but within the noise of the seeds.
 
       - claim: With block expansion, it often learns the domain better than CPT.
         reported: Domain perplexity of 59.5, 96.0 and 65.1, against 57.1, 110.8 and 97.1 for CPT (Table 3).
         evidence:
-          - {board: domains, row: cacpt+llama_pro, against: [llama_pro], measure: domains, expect: no different}
+          - {board: domains, row: cacpt+llama_pro, against: [llama_pro], measure: domains, expect: worse}
         measured: SmolLM2-135M-Instruct on Basque learns less with it (`docs/results.md`).
         verdict: Does not hold
 

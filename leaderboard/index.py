@@ -23,10 +23,11 @@ class _Stamp(NamedTuple):
 class Contents:
     folders: Sequence[Path]
     boards: dict[str, Board]
-    """By key. The board of the user's latest run comes first."""
+    """By key."""
     titles: dict[str, str]
     problems: list[str]
-    has_own_runs: bool
+    latest_own: str | None
+    """The key of the board that has the user's latest run."""
 
 
 class ResultIndex:
@@ -62,9 +63,15 @@ class ResultIndex:
     def _arranged(self) -> Contents:
         entries = [entry for found, _ in self._read.values() for entry in found]
         problems = [problem for _, found in self._read.values() for problem in found]
-        boards = sorted(boards_of(entries, mark_yours=bool(self._shipped)), key=_latest_own, reverse=True)
-        has_own = not all(entry.shipped for entry in entries)
-        return Contents(self._folders, {b.key: b for b in boards}, titles(boards), problems, has_own)
+        boards = boards_of(entries, mark_yours=bool(self._shipped))
+        latest = max(filter(_latest_own, boards), key=_latest_own, default=None)
+        return Contents(
+            self._folders,
+            {b.key: b for b in boards},
+            titles(boards),
+            problems,
+            latest.key if latest else None,
+        )
 
 
 @cache

@@ -70,7 +70,7 @@ def choose_board(contents: Contents) -> tuple[Board, View, str]:
     """The board and view that the visitor chooses, and the heading for their tables."""
     left, right = st.columns([3, 2], vertical_alignment="bottom")
     with left:
-        board = contents.boards[select("Board", "board", contents.titles)]
+        board = contents.boards[select("Board", "board", contents.titles, contents.latest_own)]
     views = {view.name: view for view in board.views}
     view = board.views[0]
     if len(views) > 1:
@@ -109,7 +109,7 @@ def table(sheet: Sheet, yours: Sequence[bool] = (), links: Sequence[str | None] 
             frame[name] = pd.Series(rounded, dtype=float)
     if links:
         frame["Run"] = links
-        config["Run"] = st.column_config.LinkColumn(display_text="open", help="The row's first seed.")
+        config["Run"] = st.column_config.LinkColumn(display_text="open", help="The row's first run.")
     shown = frame
     if any(yours) and len(frame) <= _MOST_ROWS_COLOURED:
         shown = frame.style.apply(lambda _: [_YOURS * own for own in yours])

@@ -1,5 +1,6 @@
 """Results with chosen scores, for tests of what is done with them. Each passes `clbench verify`."""
 
+import hashlib
 import json
 import shlex
 import tempfile
@@ -13,6 +14,10 @@ from clbench.results.store import save_result
 HOSTILE = "<img src=x onerror=alert(1)> **b** [l](x) $x^2$ \\input{f} :red[r] a|b"
 
 
+def _hash(*parts):
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
 def _store(result_type, template, folder, strategy, seed, settings, fields):
     content = json.loads((Path(__file__).parent / "results" / "schema1" / f"{template}.json").read_bytes())
     shared = {key: value for key, value in settings.items() if "." not in key}
@@ -23,6 +28,9 @@ def _store(result_type, template, folder, strategy, seed, settings, fields):
         | {"strategy_settings": {strategy: own}}
     )
     scored = list(fields["data"])
+    if rows := fields.pop("rows", None):  # Runs with the same word have the same rows, in any order.
+        fields["data"] = {n: size | {"fingerprint": _hash(rows, n)} for n, size in fields["data"].items()}
+        fields.setdefault("data_fingerprint", _hash(rows, scored))
     words = ["clbench", "run", "--strategy", strategy, "--preset", "quick", "--seed", str(seed)]
     words += [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
     content |= {
@@ -43,6 +51,17 @@ def _store(result_type, template, folder, strategy, seed, settings, fields):
     run = Path(tempfile.mkdtemp(dir=folder, prefix=f"{len(list(folder.iterdir())):03}-"))
     save_result(result_type.from_scores(**content | fields), run)
     return run / "result.json"
+
+
+def submitted(folder, row, runs, board="contest", lr=0.5, **fields):
+    """`runs` has each run's seed and its `hits`. The row had three trials, of which `lr` was the best."""
+    trials = [{"settings": {"lr": lr * step}, "score": 90 - step} for step in (2, 1, 3)]
+    fields = {
+        "rows": "same",
+        "origin": "pinned",
+        "submission": {"board": board, "row": row, "trials": trials},
+    } | fields
+    return [classified(folder, row.split()[0], hits, seed, {"lr": lr}, **fields) for seed, hits in runs]
 
 
 def _size(examples, tokens):
@@ -87,13 +106,19 @@ def classified(folder, strategy, hits, seed=1, settings=None, aware=None, **fiel
     return _store(ClassificationResult, "classification", folder, strategy, seed, settings or {}, fields)
 
 
-def modelled(folder, strategy, losses, seed=1, settings=None, **fields):
+def modelled(folder, strategy, losses, seed=1, settings=None, documents=None, **fields):
     """`losses` has each set's final losses, the probe last. A window has 2 bytes, and a base loss of 5."""
 
     def windows(loss):
         ones = [1] * len(loss)
         mean = sum(loss) / len(loss)
-        return {"loss": loss, "tokens": ones, "text_bytes": [2] * len(loss), "loss_by_position": [mean]}
+        return {
+            "loss": loss,
+            "tokens": ones,
+            "text_bytes": [2] * len(loss),
+            "loss_by_position": [mean],
+            "documents": documents,
+        }
 
     tasks = list(losses)[:-1]
     base = {name: windows([5.0] * len(loss)) for name, loss in losses.items()}

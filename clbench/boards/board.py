@@ -1,51 +1,42 @@
 """Boards: the runs that can be compared, in rows, with ranks."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
 
 from more_itertools import map_reduce
 
+from clbench.boards.eligibility import exclusions
 from clbench.boards.entry import Entry
+from clbench.boards.grouping import grouped
 from clbench.boards.intervals import Estimate, Variance, difference, pooled_variance
+from clbench.boards.ranking import Contender, ranks
 from clbench.boards.rows import BASE_MODEL, BoardRow, rows_of
-from clbench.protocol.identity import PROTOCOL_SETTINGS
 from clbench.protocol.views import View
 from clbench.results.outcome import Shares, score
-from clbench.results.schema import Result
 
-
-def protocol(run: Result) -> dict[str, Any]:
-    """What runs must share for their scores to be comparable."""
-    counted = run.settings.keys() - run.neutral_settings
-    return {
-        "tasks": run.tasks,
-        "data": (
-            run.data_fingerprint,
-            run.description.unit,
-            [(n, size.eval_examples) for n, size in run.data.items()],
-        ),
-        "use of the hub": "hub" in map(run.data_origins.get, run.data),
-        "model": run.model.fingerprint,
-        **{name: run.settings.get(name) for name in PROTOCOL_SETTINGS if name in counted},
-    }
+_TRIAL_STREAM = "domains"
 
 
 @dataclass(frozen=True)
 class Standing:
     row: BoardRow
     rank: int | None
+    excluded: str = ""
+    """Why it may not be ranked against the others, if so."""
 
 
 class Board:
     def __init__(self, key: str, entries: Sequence[Entry], mark_yours: bool) -> None:
         self.key = key
-        """A hash of the protocol. It is the same on every machine, so that links can name the board."""
+        """A hash of its first run's protocol, by which links name the board."""
         self.entries = entries
         self.run = entries[0].run
         self.views = self.run.views()
+        self.name = next((entry.run.submission.board for entry in entries if entry.run.submission), None)
+        """Only a ranked board has one: the name under which rows were submitted to it."""
+        self.repeatable = all(entry.repeatable for entry in entries)
+        self.orders = sorted({tuple(entry.run.tasks) for entry in entries})
         self._mark_yours = mark_yours
         # Cached for each board, so that the cache is freed with it.
         self.standings = cache(self._standings)
@@ -59,9 +50,14 @@ class Board:
         return rows
 
     @property
-    def is_ranked(self) -> bool:
+    def on_test_data(self) -> bool:
         """Only test scores are ranked. Settings are tuned on validation data, which inflates its scores."""
         return self.run.settings.get("eval_split") == "test"
+
+    @property
+    def is_trial(self) -> bool:
+        """The shipped board that a first run joins."""
+        return self.entries[0].shipped and self.run.stream == _TRIAL_STREAM and not self.name
 
     def row(self, name: str) -> BoardRow | None:
         return next((row for row in self.rows if row.name == name), None)
@@ -71,20 +67,19 @@ class Board:
         return next(found, {})
 
     def _standings(self, view: View) -> list[Standing]:
-        """Best first, then the rows without a score, then those for reference.
-
-        A row shares the rank of the best row of the group above it, unless the two can be told apart.
-        """
-        standings: list[Standing] = []
-        leader: Standing | None = None
-        for position, row in enumerate(sorted(self.rows, key=lambda row: _order(row, view)), 1):
-            if row.for_reference or not row.samples(view) or not self.is_ranked:
-                standings.append(Standing(row, None))
-                continue
-            if leader is None or self.difference(leader.row, row, view).excludes_zero:
-                leader = Standing(row, position)
-            standings.append(Standing(row, leader.rank))
-        return standings
+        """Best first, then the rows without a score, those that are excluded, and those for reference."""
+        rows, shares = sorted(self.rows, key=lambda row: _order(row, view)), self.shares(view)
+        competing = [row for row in self.rows if not row.for_reference and self.on_test_data]
+        excluded = exclusions(competing, self.name)
+        eligible = set(competing) - excluded.keys()
+        ranked = [row for row in rows if row in eligible and row.samples(view)]
+        contenders = [
+            Contender(row.samples(view), row.pairs, self.borrowed_variance(row, view, shares))
+            for row in ranked
+        ]
+        rank_of = dict(zip(ranked, ranks(contenders, shares), strict=True))
+        rows.sort(key=lambda row: (row.for_reference, row in excluded))
+        return [Standing(row, rank_of.get(row), excluded.get(row, "")) for row in rows]
 
     def difference(
         self, first: BoardRow, second: BoardRow, view: View, shares: Shares | None = None
@@ -92,7 +87,9 @@ class Board:
         """First minus second, in the view's score or in another weighting of the scored sets."""
         shares = shares or self.shares(view)
         borrowed = [self.borrowed_variance(row, view, shares) for row in (first, second)]
-        return difference(first.samples(view), second.samples(view), shares, borrowed)
+        return difference(
+            first.samples(view), second.samples(view), shares, borrowed, first.pairs == second.pairs
+        )
 
     def borrowed_variance(self, row: BoardRow, view: View, shares: Shares) -> Variance | None:
         """The variance over seeds that is assumed for a row with one seed.
@@ -122,10 +119,11 @@ class Board:
 
 
 def boards_of(entries: Iterable[Entry], mark_yours: bool = False) -> list[Board]:
-    """The board with the most runs comes first."""
-    groups = map_reduce(entries, lambda entry: hashlib.sha256(repr(protocol(entry.run)).encode()).hexdigest())
-    boards = [Board(digest[:10], group, mark_yours) for digest, group in groups.items()]
-    return sorted(boards, key=lambda board: (-len(board.entries), board.key))
+    """Ranked boards come first and those that cannot be repeated last; otherwise, those with most runs."""
+    boards = [Board(key, group, mark_yours) for key, group in grouped(entries).items()]
+    return sorted(
+        boards, key=lambda board: (not board.repeatable, not board.name, -len(board.entries), board.key)
+    )
 
 
 def _order(row: BoardRow, view: View) -> tuple[bool, bool, float, str]:

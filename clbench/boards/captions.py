@@ -1,16 +1,21 @@
 """The title, description and warnings that are printed with a board."""
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
 
 from clbench.boards.board import Board
+from clbench.boards.ranked import shipped_boards
 from clbench.boards.rows import BoardRow, numbered
+from clbench.boards.tables import ORDER_SD, ORDER_SD_MEANING
 from clbench.protocol.views import View
 from clbench.results.schema import Result
 
 _MOST_TASKS_NAMED = 8
+_TRIAL = "This board is a trial run: it is short and untuned, and says little about which method is better."
 _ORIGINS = {
     "embedded": "The text comes with clbench.",
+    "pinned": "The data is pinned by address and hash, so anyone gets the same rows.",
     "hub": "The data comes from the hub.",
     "data-dir": "Measured on local samples, not on the hub's full data.",
     "files": "Measured on local files, not on the hub's full data.",
@@ -39,9 +44,10 @@ def titles(boards: Sequence[Board]) -> dict[str, str]:
 
 def _title(board: Board) -> str:
     run = board.run
-    words = [run.stream, run.model.name.rstrip("/").rpartition("/")[2]]
+    words = [board.name or run.stream, run.model.name.rstrip("/").rpartition("/")[2]]
     words += ["local sample"] * ("data-dir" in map(run.data_origins.get, run.data))
-    return " · ".join(words + ["validation"] * (not board.is_ranked))
+    words += ["not repeatable"] if not board.repeatable else ["ranked"] * bool(board.name)
+    return " · ".join(words + ["validation"] * (not board.on_test_data))
 
 
 def heading(title: str, board: Board, view: View) -> str:
@@ -52,23 +58,54 @@ def description(board: Board) -> str:
     run = board.run
     tasks, settings, unit = run.tasks, run.settings, run.description.unit
     named = tasks if len(tasks) <= _MOST_TASKS_NAMED else [*tasks[:2], f"{len(tasks) - 3} more", tasks[-1]]
+    learned = " → ".join(named)
+    if len(board.orders) > 1:
+        learned = f"{', '.join(named)} in {len(board.orders):,} orders"
     trained = [size for name, size in run.data.items() if name in tasks]
     epochs = settings.get("epochs")
     origins = [text for origin, text in _ORIGINS.items() if origin in map(run.data_origins.get, tasks)]
     return (
-        f"{run.model.name} ({run.model.parameters / 1e6:,.3g}M parameters) learns {' → '.join(named)}. "
+        f"{run.model.name} ({run.model.parameters / 1e6:,.3g}M parameters) learns {learned}. "
         f"Each task has {_span([size.train_examples for size in trained])} training {unit} "
         f"of up to {settings.get('max_length')} tokens, seen {'once' if epochs == 1 else f'{epochs} times'} "
         f"({sum(size.train_tokens for size in trained):,} tokens in all), and is scored on "
         f"{_span([size.eval_examples for size in trained])} {settings.get('eval_split')} {unit}. "
-    ) + " ".join(origins)
+    ) + " ".join([*origins, *[_TRIAL] * board.is_trial, *_how_to_enter(board)])
+
+
+def _how_to_enter(board: Board) -> list[str]:
+    if not board.name:
+        return []
+    entered = [entry for entry in board.entries if entry.run.submission]
+    submissions = [each for entry in entered if (each := entry.run.submission) and each.board == board.name]
+    trials = _span([len(submission.trials) for submission in submissions])
+    named = shlex.quote(board.name) if board.name in shipped_boards() else "FILE"
+    repeated = f"--board {named} --strategy ROW" if entered[0].shipped else "FOLDER"
+    return [
+        f"Each submitted row had {trials} tuning trial{'s' * (trials != '1')} on validation data.",
+        f"To enter: clbench submit --board {named} --strategy mine.py:Mine",
+        f"· To repeat a row: clbench reproduce {repeated}",
+    ]
 
 
 def cautions(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> list[str]:
     """What a reader must know before trusting this board's ranks, or a difference between some `rows`."""
-    if not board.is_ranked:
+    if not board.on_test_data:
         return ["These runs are scored on validation data, which is for tuning. They are not ranked."]
     rows, shares, found = rows or board.rows, board.shares(view), []
+    if not all(row.repeatable for row in rows):
+        found.append(
+            "The shipped rows are not repeatable, because their data is not distributed. They have no rank."
+        )
+    if len({row.orders for row in rows if row.entries}) > 1:
+        found.append(
+            "These rows do not all cover the same orders, so a gap between two may be due to the order."
+        )
+    if any(outcome.lacks_documents for row in rows for run in row.outcomes for outcome in run.values()):
+        found.append(
+            "Windows count as independent where results do not record their documents, or a text is one "
+            "document. That makes intervals too narrow."
+        )
     single = [row for row in rows if len(row.entries) == 1 and row.samples(view)]
     borrowing = sum(board.borrowed_variance(row, view, shares) is not None for row in single)
     if borrowing:
@@ -78,13 +115,20 @@ def cautions(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> list[st
             f"{_have_one_seed(unknown)}, so differences allow only for the choice of test rows there."
         )
     if superseded := sum(row.superseded for row in rows):
-        found.append(f"Runs left out because a later one has the same settings and seed: {superseded}.")
+        found.append(
+            f"Runs left out because a later one has the same order, settings and seed: {superseded}."
+        )
     return found
 
 
 def note(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> str:
     """The text below a printed or downloaded table."""
-    return " ".join([description(board), *cautions(board, view, rows)])
+    legend = ["± is half the 95% interval of the mean over a row's runs. Ranks allow for the number of rows."]
+    if rows:
+        legend = ["± is half the 95% interval of the difference, taken as a single comparison."]
+    elif len(board.orders) > 1:
+        legend.append(f"{ORDER_SD}: {ORDER_SD_MEANING.lower()}")
+    return " ".join([*legend, *cautions(board, view, rows), description(board)])
 
 
 def _have_one_seed(rows: int) -> str:

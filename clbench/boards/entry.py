@@ -24,6 +24,12 @@ class Entry:
     outcomes: dict[str, Outcome]
     base: Outcome | None
 
+    @property
+    def repeatable(self) -> bool:
+        """A user has their own files, but nobody has those that a shipped run read."""
+        origins = map(self.run.data_origins.get, self.run.data)
+        return not self.shipped or {"files", "data-dir"}.isdisjoint(origins)
+
 
 def read_entry(file: Path, shipped: bool = False) -> Entry:
     """Refuses a result whose stated score does not follow from its per-example scores."""
@@ -58,6 +64,11 @@ def _check(entry: Entry) -> None:
     for outcome in filter(None, [*entry.outcomes.values(), entry.base]):
         if {name: (len(of.values), len(of.sizes)) for name, of in outcome.samples.items()} != counts:
             raise ValueError("its scores do not cover its data")
+        if any(
+            of.documents is not None and len(of.documents) != len(of.values)
+            for of in outcome.samples.values()
+        ):
+            raise ValueError("its documents do not cover its scores")
         figures += outcome.figures.values()
     if max(abs(figure or 0) for figure in figures) > _LARGEST_FIGURE:
         raise ValueError("it holds a figure that no run can give")

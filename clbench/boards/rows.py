@@ -1,19 +1,21 @@
-"""A row of a board: one strategy with one code and one choice of settings, over seeds."""
+"""A row of a board: one strategy with one code and one choice of settings, over orders and seeds."""
 
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from more_itertools import map_reduce
 
 from clbench.boards.entry import Entry
-from clbench.boards.intervals import Estimate, over_seeds
+from clbench.boards.intervals import Estimate, over_seeds, spread_over_orders
 from clbench.protocol.identity import PROTOCOL_SETTINGS, RUNTIME_SETTINGS
 from clbench.protocol.views import COSTS, Measure, View
 from clbench.results.outcome import Outcome, RunSamples
 from clbench.results.schema import Result
+from clbench.results.submission import Submission
 
 BASE_MODEL = "base model"
 MARKS = {
@@ -25,22 +27,58 @@ MARKS = {
 }
 
 
+class Pair(NamedTuple):
+    """What tells the runs of a row apart."""
+
+    seed: int
+    order: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class BoardRow:
     name: str
     """Unique on its board."""
     entries: Sequence[Entry]
-    """One for each seed. The base model has none."""
+    """One for each of its `pairs`. The base model has none."""
     outcomes: Sequence[dict[str, Outcome]]
     yours: bool = False
     superseded: int = 0
-    """Earlier runs of the same seeds, which do not count."""
+    """Earlier runs of the same orders and seeds, which do not count."""
     _estimates: dict[tuple[str, str], Estimate | None] = field(default_factory=dict, repr=False)
 
     @property
     def for_reference(self) -> bool:
         """Untrained, or trained on all data so far: neither is a way to learn continually."""
         return not self.entries or bool(self.entries[0].run.traits.get("rereads_tasks"))
+
+    @property
+    def repeatable(self) -> bool:
+        return all(entry.repeatable for entry in self.entries)
+
+    @property
+    def submission(self) -> Submission | None:
+        return self.entries[0].run.submission if self.entries else None
+
+    @cached_property
+    def pairs(self) -> tuple[Pair, ...]:
+        return tuple(_pair(entry.run) for entry in self.entries)
+
+    @cached_property
+    def orders(self) -> frozenset[tuple[tuple[str, ...], float]]:
+        """Each order with its share of the runs, which is its weight in the row's mean."""
+        counts = Counter(pair.order for pair in self.pairs)
+        return frozenset((order, count / len(self.pairs)) for order, count in counts.items())
+
+    def spread_over_orders(self, view: View) -> Estimate | None:
+        scores = self._values(view.score, view)
+        return spread_over_orders(zip((pair.order for pair in self.pairs), scores, strict=False))
+
+    def tuned_settings(self) -> str:
+        if not self.submission:
+            return ""
+        run = self.entries[0].run
+        tuned = self.submission.best(run.views()[0].score.sign).settings
+        return " ".join(_assignment(run, key, value) for key, value in tuned.items())
 
     def samples(self, view: View) -> list[RunSamples]:
         return [by_view[view.name].samples for by_view in self.outcomes if view.name in by_view]
@@ -72,15 +110,17 @@ class BoardRow:
 
 
 def rows_of(entries: Iterable[Entry], mark_yours: bool) -> list[BoardRow]:
-    """Shipped runs and a user's own never share a row, even with the same settings."""
+    """Shipped runs and a user's own never share a row, and nor do submitted runs and others."""
+    submitted_first = sorted(entries, key=lambda entry: not entry.run.submission)  # So they keep their names.
     groups = map_reduce(
-        entries, lambda e: (e.shipped, e.run.strategy, json.dumps(_method(e.run), sort_keys=True))
+        submitted_first,
+        lambda e: (e.shipped, e.run.strategy, _entered_as(e.run), json.dumps(_method(e.run), sort_keys=True)),
     )
     firsts = [group[0] for group in groups.values()]
     rows = []
     for group, name in zip(groups.values(), _names(firsts, mark_yours), strict=True):
-        latest = {entry.run.seed: entry for entry in sorted(group, key=lambda e: e.run.finished_at)}
-        counted = [latest[seed] for seed in sorted(latest)]
+        latest = {_pair(entry.run): entry for entry in sorted(group, key=lambda e: e.run.finished_at)}
+        counted = [latest[pair] for pair in sorted(latest)]
         outcomes = [entry.outcomes for entry in counted]
         yours = mark_yours and not group[0].shipped
         rows.append(BoardRow(name, counted, outcomes, yours, superseded=len(group) - len(latest)))
@@ -99,6 +139,14 @@ def numbered(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     return unique
 
 
+def _pair(run: Result) -> Pair:
+    return Pair(run.seed, tuple(run.tasks))
+
+
+def _entered_as(run: Result) -> tuple[str, str] | None:
+    return (run.submission.board, run.submission.row) if run.submission else None
+
+
 def _method(run: Result) -> dict[str, Any]:
     """What the runs of one row share."""
     left_out = (*PROTOCOL_SETTINGS, *RUNTIME_SETTINGS)
@@ -107,24 +155,30 @@ def _method(run: Result) -> dict[str, Any]:
 
 
 def _names(firsts: list[Entry], mark_yours: bool) -> list[str]:
-    """Each row's strategy and changed settings, and where those are the same, the settings that differ."""
+    """Each row's strategy and changed settings, and where those are the same, the settings that differ.
+
+    A submitted row has the name that it was entered under, which leaves out what was tuned.
+    """
 
     def name(entry: Entry, more: Iterable[str] = ()) -> str:
-        method, strategy = _method(entry.run), entry.run.strategy
-        keys = [key for key in dict.fromkeys([*entry.run.overrides, *more]) if key in method]
-        words = [f"{key}={_formatted(method[key])}" for key in keys]
-        words = [word.removeprefix(f"{strategy}.").removeprefix(f"{strategy}@") for word in words]
-        return " ".join([strategy, *words, *["(yours)"] * (mark_yours and not entry.shipped)])
+        run, method = entry.run, _method(entry.run)
+        start, changed = (run.submission.row, {}) if run.submission else (run.strategy, run.overrides)
+        words = [
+            _assignment(run, key, method[key]) for key in dict.fromkeys([*changed, *more]) if key in method
+        ]
+        return " ".join([start, *words, *["(yours)"] * (mark_yours and not entry.shipped)])
 
-    values: dict[str, dict[str, set[str]]] = {}
-    for entry in firsts:
-        among_namesakes = values.setdefault(name(entry), {})
+    values: dict[object, dict[str, set[str]]] = {}
+    namesakes = [values.setdefault((name(entry), _entered_as(entry.run)), {}) for entry in firsts]
+    for entry, among in zip(firsts, namesakes, strict=True):
         for key, value in _method(entry.run).items():
-            among_namesakes.setdefault(key, set()).add(repr(value))
-    return numbered(
-        (name(e, (key for key, seen in values[name(e)].items() if len(seen) > 1)) for e in firsts),
-        [BASE_MODEL],
-    )
+            among.setdefault(key, set()).add(repr(value))
+    differing = ([key for key, seen in among.items() if len(seen) > 1] for among in namesakes)
+    return numbered(map(name, firsts, differing), [BASE_MODEL])
+
+
+def _assignment(run: Result, key: str, value: Any) -> str:
+    return f"{key}={_formatted(value)}".removeprefix(f"{run.strategy}.").removeprefix(f"{run.strategy}@")
 
 
 def _formatted(value: Any) -> str:

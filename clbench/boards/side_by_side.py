@@ -5,7 +5,7 @@ from itertools import permutations
 from statistics import fmean
 from typing import Any
 
-from clbench.boards.board import protocol
+from clbench.boards.grouping import protocol, protocol_in_any_order
 from clbench.results.schema import Result
 from clbench.results.table import Table
 
@@ -15,7 +15,9 @@ _ALL_PAIRS_UP_TO = 4
 def side_by_side(results: Sequence[Result]) -> tuple[list[Table], list[str]]:
     """For runs of one kind: the tables, and a warning for each run that is not comparable with the first."""
     names = [f"#{position}" for position in range(1, len(results) + 1)]
-    protocols = [protocol(result) for result in results]
+    protocols = list(filter(None, map(protocol_in_any_order, results)))
+    if len(protocols) < len(results):
+        protocols = list(map(protocol, results))
     runs = [
         [name, result.strategy, result.stream, str(result.seed), _overrides(result)]
         for name, result in zip(names, results, strict=True)
@@ -30,6 +32,11 @@ def side_by_side(results: Sequence[Result]) -> tuple[list[Table], list[str]]:
         f"{name} is not comparable with #1: they differ in {', '.join(differing)}."
         for name, own in zip(names, protocols, strict=True)
         if (differing := [key for key, value in own.items() if value != protocols[0][key]])
+    ]
+    warnings += [
+        f"{name} learned the tasks in another order than #1."
+        for name, result, own in zip(names, results, protocols, strict=True)
+        if own == protocols[0] and result.tasks != results[0].tasks
     ]
     return [table for table in tables if table.rows], warnings
 

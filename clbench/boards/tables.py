@@ -7,12 +7,15 @@ from clbench.boards.board import Board, Standing
 from clbench.boards.intervals import Estimate, over_seeds
 from clbench.boards.rows import BoardRow
 from clbench.protocol.errors import UserError
-from clbench.protocol.views import COSTS, View
+from clbench.protocol.views import COSTS, Measure, View
 from clbench.results.outcome import Shares, score
 from clbench.results.table import Table
 
 Cell = str | int | Estimate | None
 Value = str | float | None
+
+ORDER_SD = "Order SD"
+ORDER_SD_MEANING = "The standard deviation of a row's mean scores in each order."
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Sheet:
     columns: list[Column]
     rows: list[list[Cell]]
     set_apart_from: int | None = None
-    """The first of the rows that are only for reference."""
+    """The first of the rows that are excluded, or only for reference."""
     label_columns: int = 1
 
     def as_text(self) -> Table:
@@ -55,30 +58,47 @@ class Sheet:
 
 
 def standings(title: str, places: Sequence[Standing], view: View) -> Sheet:
-    first, *others = (Column(m.title, m.meaning, m.decimals, has_margin=True) for m in view.measures)
-    columns = [
-        Column("Rank", "Shared with the best row of a group, unless the two can be told apart."),
-        Column("Strategy", "With the settings that differ from its defaults."),
-        first,
-        Column("Runs", "One for each seed."),
-        *others,
-        Column("Marks", "What the strategy takes beyond the new task's data."),
-        *(Column(cost.title, cost.meaning, cost.decimals) for cost in COSTS),
+    """Orders, tuned settings and reasons for having no rank get columns only where some row has them."""
+    rows = [place.row for place in places]
+
+    def measured(measure: Measure, has_margin: bool) -> tuple[Column, list[Cell]]:
+        column = Column(measure.title, measure.meaning, measure.decimals, has_margin)
+        return column, [row.estimate(measure, view) for row in rows]
+
+    def if_any(column: Column, cells: list[Cell]) -> list[tuple[Column, list[Cell]]]:
+        return [(column, cells)] * any(cells)
+
+    of_orders: list[tuple[Column, list[Cell]]] = [
+        (
+            Column("Orders", "How many orders of the tasks its runs cover."),
+            [len(row.orders) or None for row in rows],
+        ),
+        (
+            Column(ORDER_SD, ORDER_SD_MEANING, view.score.decimals),
+            [row.spread_over_orders(view) for row in rows],
+        ),
     ]
-    rows: list[list[Cell]] = [
-        [
-            "ref." if place.row.for_reference else place.rank,
-            place.row.name,
-            place.row.estimate(view.score, view),
-            len(place.row.entries) or None,
-            *(place.row.estimate(measure, view) for measure in view.measures[1:]),
-            ", ".join(place.row.marks(view)),
-            *(place.row.estimate(measure, view) for measure in COSTS),
-        ]
-        for place in places
+    columns: list[tuple[Column, list[Cell]]] = [
+        (
+            Column("Rank", "Shared with the best row of a group, unless the two can be told apart."),
+            ["ref." if place.row.for_reference else place.rank for place in places],
+        ),
+        (Column("Strategy", "With the settings that were changed by hand."), [row.name for row in rows]),
+        measured(view.score, has_margin=True),
+        (Column("Runs", "One for each pair of order and seed."), [len(row.entries) or None for row in rows]),
+        *of_orders * (len({pair.order for row in rows for pair in row.pairs}) > 1),
+        *if_any(Column("Unranked", "Why the row has no rank."), [place.excluded for place in places]),
+        *(measured(measure, has_margin=True) for measure in view.measures[1:]),
+        *if_any(Column("Tuned", "The settings of its best trial."), [row.tuned_settings() for row in rows]),
+        (
+            Column("Marks", "What the strategy takes beyond the new task's data."),
+            [", ".join(row.marks(view)) for row in rows],
+        ),
+        *(measured(cost, has_margin=False) for cost in COSTS),
     ]
-    apart = next((index for index, place in enumerate(places) if place.row.for_reference), None)
-    return Sheet(title, columns, rows, apart, label_columns=2)
+    lines = [list(line) for line in zip(*(cells for _, cells in columns), strict=True)]
+    apart = next((i for i, place in enumerate(places) if place.excluded or place.row.for_reference), None)
+    return Sheet(title, [column for column, _ in columns], lines, apart or None, label_columns=2)
 
 
 def head_to_head(title: str, board: Board, first: BoardRow, second: BoardRow, view: View) -> Sheet:
@@ -89,9 +109,9 @@ def head_to_head(title: str, board: Board, first: BoardRow, second: BoardRow, vi
     measure, overall = view.score, board.shares(view)
     columns = [
         Column("Task"),
-        Column("A", "Mean over its seeds.", measure.decimals),
-        Column("B", "Mean over its seeds.", measure.decimals),
-        Column("A − B", "Paired over test rows, and allowing for seeds.", measure.decimals, True),
+        Column("A", "Mean over its runs.", measure.decimals),
+        Column("B", "Mean over its runs.", measure.decimals),
+        Column("A − B", "Paired over test rows, and allowing for orders and seeds.", measure.decimals, True),
         Column("Better"),
     ]
 

@@ -43,11 +43,12 @@ def as_latex(table: Table, note: str) -> str:
     body = [
         "\\midrule\n" * (index in (0, table.rule_before)) + line(row) for index, row in enumerate(table.rows)
     ]
+    caption = _one_line(f"{table.title.rstrip('.')}. {note}").translate(_LATEX)
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}.",
         r"\begin{table}",
         r"\centering",
-        "\\caption{" + _one_line(f"{table.title.rstrip('.')}. {note}").translate(_LATEX) + "}",
+        "\\caption{" + caption.replace("--", "-{}-") + "}",  # Or a command's flags would get a dash.
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",

@@ -7,7 +7,7 @@ from statistics import fmean, geometric_mean, stdev
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from clbench.protocol.views import LANGUAGE
 from clbench.results.metrics import forgetting
@@ -28,6 +28,8 @@ class WindowScores(Record):
     tokens: list[PositiveInt]
     text_bytes: list[int]
     loss_by_position: list[float]
+    documents: list[NonNegativeInt] | None = None
+    """The number of each window's document; None if it was not recorded."""
 
     def perplexity(self) -> float:
         return math.exp(sum(self.loss) / sum(self.tokens))
@@ -37,7 +39,11 @@ class WindowScores(Record):
 
     def samples(self) -> Samples:
         bits = np.array(self.loss) / math.log(2)
-        return Samples(bits, np.array(self.text_bytes, float), self.bits_per_byte())
+        samples = Samples(bits, np.array(self.text_bytes, float), self.bits_per_byte())
+        # A single document shows nothing of how documents vary, so its windows have to stand in.
+        if self.documents is None or len(set(self.documents)) == 1:
+            return samples
+        return samples._replace(documents=np.unique(self.documents, return_inverse=True)[1])
 
     def mean_losses(self) -> list[float]:
         return [loss / tokens for loss, tokens in zip(self.loss, self.tokens, strict=True)]
@@ -160,7 +166,7 @@ class LanguageResult(Result):
             "domain_ppl": _mean_perplexity(stage, self.tasks),
             "general_ppl": _mean_perplexity(stage, self.general),
         }
-        return Outcome(figures, samples, shares)
+        return Outcome(figures, samples, shares, any(of.documents is None for of in samples.values()))
 
     def loss_by_position(self, name: str) -> dict[str, list[float]]:
         return {self.stages[index].name: self.scores[index][name].loss_by_position for index in (0, -1)}
@@ -174,6 +180,11 @@ class LanguageResult(Result):
                     yield f"{where} does not have the windows and tokens that data.{name} counts"
                 if (scores.tokens, scores.text_bytes) != (base.tokens, base.text_bytes):
                     yield f"{where} was scored on other windows than the base model"
+                if scores.documents is not None:  # Stages from an older checkpoint have none.
+                    if len(scores.documents) != size.eval_examples:
+                        yield f"{where}.documents does not have one number for each window"
+                    if scores.documents != self.scores[-1][name].documents:
+                        yield f"{where}.documents differs from that of the last stage"
                 if min(scores.loss) < 0:
                     yield f"{where} has a negative loss"
                 by_position = sum(sum(scores.loss_by_position[:tokens]) for tokens in scores.tokens)

@@ -15,6 +15,8 @@ class Samples(NamedTuple):
     sizes: NDArray[np.number]
     score: float
     """The sum of `values` over the sum of `sizes`."""
+    documents: NDArray[np.intp] | None = None
+    """Each example's document, numbered from 0 without gaps. None counts the examples as independent."""
 
 
 RunSamples = Mapping[str, Samples]
@@ -31,6 +33,8 @@ class Outcome:
     """By the key of each of the view's measures."""
     samples: RunSamples
     shares: Shares
+    lacks_documents: bool = False
+    """Whether some examples count as independent although they may be parts of one document."""
 
 
 def score(samples: RunSamples, shares: Shares) -> float:

@@ -16,10 +16,10 @@ from .. import widgets
 from ..index import Contents
 
 _RANKS = (
-    "**±** is half the 95% interval of the mean over seeds; one seed has none. "
-    "**Ranks:** a row shares the rank of the best row of its group unless the 95% interval of their "
-    "difference excludes zero. That interval allows for the seeds and for the choice of test rows. "
-    "Neighbours in two groups may still be too close to call, which the Compare page shows. "
+    "**±** is half the 95% interval of the mean over a row's runs; one run has none. "
+    "**Ranks:** a row shares the rank of the best row of its group unless both Games and Howell's test and "
+    "Tukey's tell them apart at 5%. They allow for orders and seeds, the choice of test rows, and the number "
+    "of rows. Neighbours in two groups may still be too close to call, which the Compare page shows. "
     "Filters do not change ranks."
 )
 
@@ -28,10 +28,14 @@ def show(contents: Contents) -> None:
     board, view, heading = widgets.choose_board(contents)
     widgets.describe(board, view)
     places = _filtered(board, view)
-    if competing := [place for place in places if not place.row.for_reference]:
-        _table(board, competing, view, ranked=board.is_ranked)
-    else:
+    excluded = [place for place in places if place.excluded]
+    if competing := [place for place in places if not (place.excluded or place.row.for_reference)]:
+        _table(board, competing, view, ranked=board.on_test_data)
+    elif not excluded:
         st.info("No strategy on this board passes the filters.")
+    if excluded:
+        st.caption("**Not ranked**, for the reason in each row.")
+        _table(board, excluded, view, ranked=False)
     if references := [place for place in places if place.row.for_reference]:
         st.caption("**For reference**, and not ranked: no training at all, or training on all data so far.")
         _table(board, references, view, ranked=False)

@@ -36,8 +36,9 @@ def show(contents: Contents) -> None:
     for caution in captions.cautions(board, view, [first, second]):
         st.info(caution)
     st.caption(
-        f"{view.per_task} Seeds: {len(first.entries) or 'none'} of A, {len(second.entries) or 'none'} of B. "
-        "The 95% intervals are paired over test rows, and not corrected for the number of tasks."
+        f"{view.per_task} Runs: {len(first.entries) or 'none'} of A, {len(second.entries) or 'none'} of B. "
+        f"The 95% intervals are paired over test rows{' and runs' * (first.pairs == second.pairs)}. "
+        "Each stands alone: unlike ranks, it does not allow for the number of rows or tasks."
     )
     widgets.table(sheet)
     side = "right" if view.score.higher_is_better else "left"

@@ -20,7 +20,8 @@ def show(_: Contents) -> None:
     st.markdown(
         "What two papers claim, beside the shipped results. Our models and budgets are far smaller, so a "
         "verdict says whether a claim carries over to them. **Reported numbers never enter a ranking.** "
-        "A ± is half the 95% interval of a paired difference."
+        "A ± is half the 95% interval of a paired difference, taken as a single comparison. "
+        "Nobody else can repeat evidence from local samples, which are not distributed."
     )
     all_papers, boards = papers()
     for paper in all_papers:

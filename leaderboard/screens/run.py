@@ -6,6 +6,8 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
+from clbench.boards.entry import Entry
+from clbench.boards.rows import BoardRow, numbered
 from clbench.protocol.errors import UserError
 from clbench.protocol.views import COSTS, View
 from clbench.results.probes import probe_tables
@@ -25,9 +27,8 @@ def show(contents: Contents) -> None:
     with left:
         own = next((name for name, row in rows.items() if row.yours), None)
         row = rows[widgets.select("Strategy", "row", {name: name for name in rows}, own)]
-    entries = {str(entry.run.seed): entry for entry in row.entries}
     with right:
-        entry = entries[widgets.select("Seed", "seed", {seed: seed for seed in entries})]
+        entry = _choose_run(row, with_order=len(board.orders) > 1)
     try:
         result = load_result(entry.path)
     except UserError as error:
@@ -52,9 +53,19 @@ def show(contents: Contents) -> None:
     if any(result.training_loss.values()):
         st.subheader("Training loss", anchor=False)
         charts.draw(charts.curves(result.training_loss, "optimiser step", "loss", chained=True), "loss")
-    _provenance(result, "the shipped results" if entry.shipped else str(entry.path))
+    _provenance(result, "the shipped results" if entry.shipped else str(entry.path), entry.repeatable)
     widgets.link_button()
     return None
+
+
+def _choose_run(row: BoardRow, with_order: bool) -> Entry:
+    """In the address, a run goes by its seed, with a number if an earlier order has that seed too."""
+    entries = dict(zip(numbered(str(pair.seed) for pair in row.pairs), row.entries, strict=True))
+    labels = {
+        key: str(entry.run.seed) + f" · {' → '.join(entry.run.tasks)}" * with_order
+        for key, entry in entries.items()
+    }
+    return entries[widgets.select("Seed and order" if with_order else "Seed", "seed", labels)]
 
 
 def _refuse(what: str, details: list[str]) -> None:
@@ -104,6 +115,8 @@ def _routing_and_features(result: Result) -> None:
             st.subheader("Routing", anchor=False)
             st.caption("The share of each task's test rows that each expert or prompt gets at the end.")
             charts.draw(charts.heat_map(result.matrix("routing"), ".0%", most=1), "routing")
+    elif any(view.tells_task for view in result.views()):  # Routing stands in for being told the task.
+        left.caption("This strategy has no experts or prompts to choose among, so it has no routing.")
     if points := result.feature_points():
         with right if has_routing else left:
             st.subheader("Features (t-SNE)", anchor=False)
@@ -111,9 +124,11 @@ def _routing_and_features(result: Result) -> None:
             charts.draw(charts.feature_map(pd.DataFrame(points), colour), "features")
 
 
-def _provenance(result: Result, source: str) -> None:
+def _provenance(result: Result, source: str, repeatable: bool) -> None:
     st.subheader("Repeat it", anchor=False)
     st.code(result.command, language=None, wrap_lines=True)
+    if not repeatable:
+        st.caption("Not repeatable: the data that this command reads is not distributed.")
     st.text("\n".join([f"From {source}, finished {result.finished_at}.", *result.notes]))
     st.subheader("Settings", anchor=False)
     left, right = st.columns(2, gap="large")

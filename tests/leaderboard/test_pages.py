@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import shutil
 
 import psutil
@@ -9,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from clbench.results.store import shipped_results
-from made_up import HOSTILE, classified, modelled
+from made_up import HOSTILE, classified, modelled, submitted
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -82,6 +83,7 @@ def test_an_own_run_stands_among_the_shipped_ones(page, with_shipped):
 
     choose(page, "Board", "mixed · all-MiniLM")
     expect(page.get_by_text("Measured on local samples")).to_be_visible()
+    expect(page.get_by_text("The shipped rows are not repeatable")).to_be_visible()
     page.get_by_role("link", name="Trade-offs").click()
     expect(drawn(page, 3).first).to_contain_text("experts")  # The board is kept from page to page.
     listening = [
@@ -95,7 +97,9 @@ def test_papers_on_a_phone_in_the_dark(page, with_shipped):
     page.emulate_media(color_scheme="dark")
     page.goto(f"{with_shipped.url}/papers")
     expect(page.get_by_text("AvgAcc / FA / FM of 89.2 / 84.6 / 5.4")).to_be_attached()
-    expect(page.get_by_role("listitem").filter(has_text="dlepm literal=true:")).to_contain_text("on mixed")
+    expect(page.get_by_role("listitem").filter(has_text="dlepm literal=true:")).to_contain_text(
+        "on mixed (local samples)"
+    )
     expect(page.get_by_text("The paper's GPU is an A100")).to_be_attached()
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
 
@@ -179,6 +183,29 @@ def test_compare_goes_task_by_task(page, own_only):
     assert "1 row has one seed" in download(page, "Markdown")
     choose(page, "B", "all-data")
     expect(page.get_by_text("all-data cannot be told apart")).to_be_visible()
+
+
+def test_a_ranked_board_and_two_runs_with_one_seed(page, serve, tmp_path):
+    runs = [(1, {"a": "1100", "b": "1111"}), (1, {"b": "1100", "a": "1100"})]
+    for file in submitted(tmp_path, "entered", runs):
+        content = json.loads(file.read_text())
+        del content["matrices"]["routing"]
+        for predictions in content["scores"][-1].values():
+            predictions["routing"] = None
+        file.write_text(json.dumps(content))
+    classified(tmp_path, "stray", runs[0][1], rows="same", origin="pinned")
+    url = serve(tmp_path, ".", "--no-shipped").url
+    page.goto(url)
+    expect(page.get_by_text("Each submitted row had 3 tuning trials")).to_be_visible()
+    expect(column(page, 2)).to_have_text(["entered"])
+    expect(column(page, 1, table=1)).to_have_text(["stray"])
+    assert next(csv.DictReader(io.StringIO(download(page, "CSV"))))["Order SD"] == "17.67767"
+
+    page.goto(f"{url}/run")
+    expect(page.get_by_test_id("stMetricValue").first).to_have_text("75.0")
+    choose(page, "Seed and order", "1 · b → a")
+    expect(page.get_by_test_id("stMetricValue").first).to_have_text("50.0")
+    expect(page.get_by_text("no experts or prompts to choose among")).to_be_visible()
 
 
 def test_with_no_runs_it_says_how_to_make_one_and_then_shows_it(page, serve, tmp_path):

@@ -6,14 +6,16 @@ from pathlib import Path
 import pytest
 
 from clbench import UserError, load_result
-from clbench.boards.entry import read_entry
+from clbench.boards.board import boards_of
+from clbench.boards.captions import description
+from clbench.boards.entry import read_entries, read_entry
 from clbench.leaderboard.claims import Comparison, papers
 from clbench.results.store import shipped_results
 from clbench.results.verify import contradictions
 from clbench.workflows.sweep.grid import expand
 from clbench.workflows.sweep.spec import read_sweep
 from helpers import ROOT
-from made_up import classified
+from made_up import classified, submitted
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +67,21 @@ def test_the_verdicts_rest_on_what_the_results_show():
 def test_the_readmes_table_is_the_generated_one(script):
     readme = script("readme")
     assert readme.TABLE.search((ROOT / "README.md").read_text("utf-8"))[0] == readme.headline_table()
+
+
+def test_the_readmes_table_has_ranked_boards_and_then_the_trial(script, monkeypatch, tmp_path):
+    files = submitted(tmp_path, "mine", [(1, {"a": "10", "b": "11"}), (2, {"b": "11", "a": "10"})])
+    trial = next(file for file in shipped_results() if file.parent.name.startswith("domains-cpt"))
+    local = classified(tmp_path, "other", {"c": "10"})
+    monkeypatch.setattr(script("readme"), "shipped_results", lambda: [local, trial, *files])
+    lines = script("readme").headline_table().splitlines()[2:]
+    assert [line.split(" | ")[0] for line in lines] == ["| `contest`", "| `domains` (trial run)"]
+
+
+def test_the_trial_board_keeps_the_key_that_links_hold():
+    files = [file for file in shipped_results() if file.parent.name.startswith("domains-")]
+    (board,) = boards_of(read_entries(files, shipped=True)[0])
+    assert board.key == "23f2184b64" and "trial run" in description(board)
 
 
 def test_shipping_drops_the_map_of_other_seeds_and_refuses_a_machines_path(script, monkeypatch, tmp_path):

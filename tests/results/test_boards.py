@@ -147,7 +147,7 @@ def test_a_seed_counts_once_and_own_runs_stay_apart_from_shipped_ones(tmp_path):
     early = read_entry(classified(tmp_path, "one", right(20), finished_at="2030-01-01T00:00:00+00:00"))
     (board,) = boards_of([shipped, late, early], mark_yours=True)
     assert [(row.name, row.entries) for row in board.rows] == [("one", [shipped]), ("one (yours)", [late])]
-    assert captions.cautions(board, TASK_AGNOSTIC)[-1].endswith("same settings and seed: 1.")
+    assert captions.cautions(board, TASK_AGNOSTIC)[-1].endswith("same order, settings and seed: 1.")
 
 
 def test_runs_whose_presets_gave_other_settings_are_other_rows(tmp_path):

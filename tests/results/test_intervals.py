@@ -42,6 +42,30 @@ def test_with_seeds_that_move_all_rows_alike_it_is_welchs_interval(first, second
     assert difference(*sides, {"set": 1}, ALONE).margin == pytest.approx(half_width(peer))
 
 
+@given(NUMBERS)
+def test_with_the_same_orders_and_seeds_it_is_the_paired_t_interval_over_runs(gaps):
+    second = np.arange(len(gaps)) * 50
+    sides = [[trial([value] * 4) for value in side] for side in (second + gaps, second)]
+    peer = stats.ttest_rel(second + gaps, second).confidence_interval()
+    assert difference(*sides, {"set": 1}, ALONE, paired=True).margin == pytest.approx(half_width(peer))
+
+
+def test_pairing_keeps_the_variance_over_test_rows():
+    first, second = (
+        [trial(np.array(rows) + luck) for luck in (0, 30, 90)] for rows in ([1, 2, 6], [0, 0, 0])
+    )
+    found = difference(first, second, {"set": 1}, ALONE, paired=True)
+    assert found.margin == pytest.approx(4.302653 * (7 / 3) ** 0.5)
+
+
+@given(NUMBERS)
+def test_windows_that_repeat_their_document_add_no_certainty(gaps):
+    documents = np.tile(np.arange(len(gaps)), 4)
+    recorded = {"set": trial(gaps * 4)["set"]._replace(documents=documents)}
+    found = difference([trial([0] * len(documents))], [recorded], {"set": 1}, ALONE)
+    assert found.margin == pytest.approx(half_width(stats.ttest_1samp(gaps, 0).confidence_interval()))
+
+
 def test_one_seed_is_given_the_borrowed_variance():
     sides = [trial([3, 3, 3])], [trial([2, 2, 2])]
     assert difference(*sides, {"set": 1}, ALONE).excludes_zero

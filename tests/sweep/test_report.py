@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 from clbench import load_result
 from clbench.protocol.views import LANGUAGE, TASK_AWARE
@@ -35,6 +36,13 @@ def test_the_lowest_mean_wins_among_settings_with_every_seed():
     ]
     assert {row for row, _ in table.highlighted} == {1}
     assert verdict.startswith("Best for cpt on s: --set lr=2 (Bits/byte 2.500). Left out")
+
+
+def test_several_orders_give_their_spread():
+    jobs = [replace(job("1", n), tasks=list(order)) for n, order in enumerate(["ab", "ab", "ba"])]
+    finished = {each.name: {TASK_AWARE.score: fa} for each, fa in zip(jobs, (50, 70, 80), strict=True)}
+    (table,), (legend,) = summary(jobs, finished, tune=False)
+    assert (table.header[4], table.rows[0][4]) == ("Order SD", "14.1") and "Order SD" in legend
 
 
 def test_the_highest_accuracy_wins():

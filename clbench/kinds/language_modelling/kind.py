@@ -102,7 +102,7 @@ class LanguageModelling(Kind):
         return {task.info.name: self._score(predictor, task, advance) for task in tasks}
 
     def _score(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> WindowScores:
-        rows: dict[int, tuple[float, int, int]] = {}
+        rows: dict[int, tuple[float, int, int, int]] = {}
         sums, counts = torch.zeros(2, self.settings.max_length, dtype=torch.float64)
 
         def measure(item: tuple[list[int], Batch]) -> tuple[list[int], Sequence[Example], Tensor]:
@@ -116,17 +116,18 @@ class LanguageModelling(Kind):
             for position, window, loss in zip(positions, windows, by_window, strict=True):
                 if not loss.mean() < _MAX_MEAN_LOSS:
                     raise FloatingPointError(f"the loss on '{task.info.name}' is {loss.mean():.3g}")
-                rows[position] = (round(loss.sum().item(), 6), len(loss), window.text_bytes)
+                rows[position] = (round(loss.sum().item(), 6), len(loss), window.text_bytes, window.document)
                 sums[: len(loss)] += loss
                 counts[: len(loss)] += 1
             advance(len(positions))
-        loss_sums, tokens, text_bytes = zip(*(rows[position] for position in sorted(rows)), strict=True)
+        loss_sums, tokens, text_bytes, documents = zip(*(rows[at] for at in sorted(rows)), strict=True)
         by_position = (sums / counts)[counts > 0].round(decimals=4).tolist()
         return WindowScores(
             loss=list(loss_sums),
             tokens=list(tokens),
             text_bytes=list(text_bytes),
             loss_by_position=by_position,
+            documents=list(documents),
         )
 
 

@@ -7,7 +7,8 @@ from statistics import fmean
 
 from more_itertools import map_reduce
 
-from clbench.boards.intervals import formatted, over_seeds
+from clbench.boards.intervals import formatted, over_seeds, spread_over_orders
+from clbench.boards.tables import ORDER_SD, ORDER_SD_MEANING
 from clbench.protocol.views import SECONDS, Measure
 from clbench.results.schema import Result
 from clbench.results.table import Table, number
@@ -66,6 +67,8 @@ def summary(
         title = ", ".join([place, board[0].model, f"preset {run.preset}", *_common_settings(board)])
         columns = list(next((finished[job.name] for job in board if job.name in finished), []))
         table = Table(title, ["strategy", "settings", "runs", *(column.title for column in columns)], [])
+        if has_orders := bool(columns) and len({tuple(job.tasks) for job in board}) > 1:
+            table.header.insert(4, ORDER_SD)
         for strategy, of_strategy in map_reduce(board, lambda job: job.strategy).items():
             variants = list(map_reduce(of_strategy, lambda job: job.variant).values())
             best = None
@@ -77,10 +80,17 @@ def summary(
                     table.highlighted.update((len(table.rows), cell) for cell in range(len(table.header)))
                 scores = [finished[job.name] for job in variant if job.name in finished]
                 cells = [formatted(column, over_seeds(run[column] for run in scores)) for column in columns]
+                if has_orders:
+                    done = [
+                        (tuple(j.tasks), finished[j.name][columns[0]]) for j in variant if j.name in finished
+                    ]
+                    cells.insert(1, formatted(columns[0], spread_over_orders(done)))
                 settings = " ".join(_own_settings(variant[0], board))
                 table.rows.append([strategy, settings, f"{len(scores)}/{len(variant)}", *cells])
         tables.append(table)
     legend = "± is half the 95% interval of the mean over runs."
+    if any(ORDER_SD in table.header for table in tables):
+        legend += f" {ORDER_SD}: {ORDER_SD_MEANING.lower()}"
     return tables, [legend, "\n".join(verdicts)] if verdicts else [legend]
 
 
