@@ -9,8 +9,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from clbench import Context, Example, Examples, Model, Strategy, StrategySettings, TaskInfo, Traits
+from clbench import Context, Example, Examples, Model, Strategy, StrategySettings, TaskInfo, Traits, UserError
 
+from .parts.blocks import has_encoder
 from .parts.sampling import write
 
 _DRAWS = 128
@@ -59,7 +60,7 @@ class Anchor(Strategy):
     version = 1
     Settings = AnchorSettings
     settings: AnchorSettings
-    traits = Traits(kinds=("language_modelling",))
+    traits = Traits(kinds=("language_modelling", "generation"))
     counts: Tensor | None
     """How often the latest task used each token: all that is kept of its text."""
     turns: Tensor
@@ -80,12 +81,18 @@ class Anchor(Strategy):
     def search(self, kind: str) -> Mapping[str, Any]:
         return {"lr": (3e-6, 3e-4), "strength": (1.0, 16.0)}
 
+    def accept(self, model: Model, settings: Any) -> None:
+        if has_encoder(model):
+            raise UserError(
+                "anchor holds a model to text that it writes unprompted, which an encoder-decoder cannot."
+            )
+
     def grow(self, model: Model, task: TaskInfo) -> None:
         self.stages.append(Samples())
 
     def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:
         settings, shared = self.settings, ctx.settings
-        used = Counter(token for window in data for token in window.tokens)
+        used = Counter(token for window in data for token in (*window.context, *window.tokens))
         length = min(settings.length or shared.max_length * 3 // 8, shared.max_length - 2)
         new_tokens = min(shared.batch_size, len(data)) * used.total() / len(data)
         self._rows_per_step = max(1, round(settings.extra * new_tokens / length))

@@ -53,7 +53,10 @@ class Dlepm(LoraStack):
     Settings = DlepmSettings
     settings: DlepmSettings
     traits = Traits(kinds=("classification",), grows=True)
-    incompatible: ClassVar = dict.fromkeys(("joint", "replay"), "each of its experts learns one task")
+    incompatible: ClassVar = {
+        **dict.fromkeys(("joint", "replay"), "each of its experts learns one task"),
+        "generation": "its router is fitted to class statistics, and answers have no classes. Try `experts`",
+    }
 
     def __init__(self, settings: DlepmSettings | None = None) -> None:
         super().__init__(settings)

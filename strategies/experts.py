@@ -1,6 +1,7 @@
-"""Experts: a LoRA adapter and a head for each task, behind a router that takes no gradient step."""
+"""Experts: a LoRA adapter for each task, trained alone and chosen among without any gradient step."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -12,6 +13,7 @@ from clbench import Context, Examples, Inputs, Model, Output, Phase, TaskInfo, T
 from .parts.gaussian_router import TaskDensity, fit_covariances
 from .parts.lora_bank import LoraSettings
 from .parts.lora_stack import LoraStack
+from .parts.mixture import mixed_logits
 from .parts.statistics import membership
 
 
@@ -20,15 +22,16 @@ class ExpertsSettings(LoraSettings):
     pooled_rows: float = Field(3000, ge=0, description="Weight, in rows, of all tasks' covariance in each.")
     router_weight: float = Field(0.1, ge=0, description="Weight of the router's class scores in the logits.")
     word_features: bool = Field(True, description="The router also reads the mean word embedding.")
+    least_weight: float = Field(1e-3, ge=0, lt=1, description="Language modelling: drop experts below this.")
 
 
 class Experts(LoraStack):
-    """Each task's expert trains alone and is then frozen. Frozen features choose one for each text."""
+    """Each task's expert trains alone and is then frozen. A text gets those that fit it."""
 
     version = 1
     Settings = ExpertsSettings
     settings: ExpertsSettings
-    traits = Traits(kinds=("classification",), task_id="optional", grows=True)
+    traits = Traits(task_id="optional", grows=True)
     incompatible: ClassVar = {
         **LoraStack.incompatible,
         **dict.fromkeys(("joint", "replay"), "each of its experts learns one task"),
@@ -43,9 +46,11 @@ class Experts(LoraStack):
     def grow(self, model: Model, task: TaskInfo) -> None:
         words = model.backbone.get_input_embeddings().embedding_dim if self.settings.word_features else 0
         self.bank.add(model)
-        self.heads.append(nn.Linear(model.width, len(task.classes)))
-        self.densities.append(TaskDensity(model.width + words))
-        if alike := [earlier for earlier in self._tasks if earlier.classes == task.classes]:
+        if task.classes:
+            self.heads.append(nn.Linear(model.width, len(task.classes)))
+        if model.kind != "language_modelling":
+            self.densities.append(TaskDensity(model.width + words))
+        if alike := [earlier for earlier in self._tasks if task.classes and earlier.classes == task.classes]:
             self._start_from(alike[-1].index)
         self._tasks.append(task)
 
@@ -56,12 +61,45 @@ class Experts(LoraStack):
             new.copy_(old)
 
     def _parameters_of(self, expert: int) -> list[nn.Parameter]:
-        return [*self.bank.parameters_of(expert), *self.heads[expert].parameters()]
+        return [*self.bank.parameters_of(expert), *(self.heads[expert].parameters() if self.heads else ())]
 
     def phases(self, model: Model, task: TaskInfo) -> Iterable[Phase]:
         return [Phase(self._parameters_of(-1))]
 
     def forward(self, model: Model, inputs: Inputs, task_id: int | None) -> Output:
+        if model.kind == "classification":
+            return self._classify(model, inputs, task_id)
+        if task_id is not None:
+            self.bank.use([task_id])
+            return model.for_loss(inputs, sparse=False) if self.training else model(inputs)
+        return self._answer(model, inputs) if model.kind == "generation" else self._mix(model, inputs)
+
+    def _mix(self, model: Model, inputs: Inputs) -> Output:
+        """The base model starts with half the weight, which bounds the harm to a window by ln 2."""
+        priors = [0.5, *[0.5 / len(self._tasks)] * len(self._tasks)]
+        logits = mixed_logits(
+            model,
+            inputs,
+            priors,
+            lambda member: self.bank.use([member - 1] if member else []),
+            self.settings.least_weight,
+        )[inputs.predicted]
+        return Output(logits, logits[:, :0])
+
+    def _answer(self, model: Model, inputs: Inputs) -> Output:
+        """General text has no prompt, and is left to the base model."""
+        assert inputs.prompt_lengths is not None
+        shares = torch.zeros(len(inputs.input_ids), len(self._tasks), device=inputs.input_ids.device)
+        if (prompted := inputs.prompt_lengths > 0).any():
+            shares[prompted, self._routes(self._frozen_features(model, _prompts(inputs, prompted)))] = 1
+        used = shares.any(0).nonzero()[:, 0].tolist()
+        self.bank.use(used, None if shares[:, used].all() else shares)
+        return replace(model(inputs), routing=shares)
+
+    def _routes(self, frozen: Tensor) -> Tensor:
+        return torch.stack([density(frozen).logsumexp(1) for density in self.densities], 1).argmax(1)
+
+    def _classify(self, model: Model, inputs: Inputs, task_id: int | None) -> Output:
         if self.training:
             self.bank.use([len(self._tasks) - 1])
             features = model.embed(inputs)
@@ -69,7 +107,7 @@ class Experts(LoraStack):
 
         frozen = self._frozen_features(model, inputs)
         if task_id is None:
-            routes = torch.stack([density(frozen).logsumexp(1) for density in self.densities], 1).argmax(1)
+            routes = self._routes(frozen)
         else:
             routes = torch.full((len(frozen),), task_id, device=frozen.device)
         features = frozen.new_empty(len(frozen), model.width)
@@ -107,9 +145,12 @@ class Experts(LoraStack):
         return torch.cat([nn.functional.normalize(view.float()) for view in views], 1)
 
     def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
+        if not self.densities:
+            return
         for batch in ctx.batches(data):
             labels = [example.classes for example in batch.examples]
-            self.densities[-1].statistics.update(self._frozen_features(model, batch.inputs), labels)
+            inputs = batch.inputs if ctx.task.classes else _prompts(batch.inputs, slice(None))
+            self.densities[-1].statistics.update(self._frozen_features(model, inputs), labels)
         fit_covariances(self.densities, self.settings.shrinkage, self.settings.pooled_rows)
         self.densities[-1].freeze_label_scores()
 
@@ -117,3 +158,10 @@ class Experts(LoraStack):
 def _rows_of(inputs: Inputs, rows: Tensor) -> Inputs:
     types = None if inputs.token_type_ids is None else inputs.token_type_ids[rows]
     return Inputs(inputs.input_ids[rows], inputs.attention_mask[rows], types)
+
+
+def _prompts(inputs: Inputs, rows: Tensor | slice) -> Inputs:
+    assert inputs.prompt_lengths is not None
+    lengths = inputs.prompt_lengths[rows]
+    real = torch.arange(int(lengths.max()), device=lengths.device) < lengths[:, None]
+    return Inputs(inputs.input_ids[rows, : real.shape[1]] * real, real.long())

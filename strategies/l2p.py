@@ -1,7 +1,7 @@
 """Learning to prompt (Wang et al. 2022)."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -41,6 +41,7 @@ class L2p(Strategy):
     Settings = L2pSettings
     settings: L2pSettings
     traits = Traits(kinds=("classification",))
+    incompatible: ClassVar = {"generation": "it learns through a new head, which answers lack. Try `experts`"}
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         # Its batches are padded, and smaller ones waste less on that.

@@ -9,7 +9,7 @@ from torch import nn
 
 from clbench import Model, Phase, Strategy, StrategySettings, TaskInfo, Traits, UserError
 
-from .parts.blocks import blocks_of, text_model
+from .parts.blocks import blocks_of, has_encoder, text_model
 from .parts.expansion import Layout, check_reloads, insert_copies, layout, output_projections
 
 
@@ -40,7 +40,7 @@ class LlamaPro(Strategy):
     version = 1
     Settings = LlamaProSettings
     settings: LlamaProSettings
-    traits = Traits(kinds=("language_modelling",), grows=True)
+    traits = Traits(kinds=("language_modelling", "generation"), grows=True)
 
     def __init__(self, settings: LlamaProSettings | None = None) -> None:
         super().__init__(settings)
@@ -55,6 +55,8 @@ class LlamaPro(Strategy):
         return {"lr": 1e-3} if preset == "quick" else {}
 
     def accept(self, model: Model, settings: Any) -> None:
+        if has_encoder(model):
+            raise UserError("llama_pro adds blocks to a causal model, but this one is an encoder-decoder.")
         depth, positions = len(blocks_of(model)), self.settings.positions
         if self.settings.blocks > depth:
             raise UserError(f"llama_pro.blocks can be at most {depth}, the number that the model has.")

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 import clbench
-from helpers import SMALL, SMALL_LABELLED, save_tiny_model, sentences, write_jsonl
+from helpers import SMALL, SMALL_CHATS, SMALL_LABELLED, save_tiny_model, sentences, write_jsonl
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=50, database=None
@@ -49,6 +49,22 @@ def labelled(tmp_path_factory):
         rows = [{"text": text, "label": topic} for topic in topics for text in sentences(topic, 60)]
         write_jsonl(folder / f"{task}.jsonl", rows)
     return folder
+
+
+@pytest.fixture(scope="session")
+def chats(tmp_path_factory):
+    """Three tasks, each of which answers with words of its own, and general text."""
+    folder = tmp_path_factory.mktemp("chats")
+    for topic, answer in {"farm": "cow barn", "sea": "ship", "sky": "moon star rain"}.items():
+        rows = [{"prompt": text, "completion": answer} for text in sentences(topic, 60, 4)]
+        write_jsonl(folder / f"{topic}.jsonl", rows)
+    write_jsonl(folder / "general.jsonl", [{"text": text} for text in sentences("general", 60)])
+    return folder
+
+
+@pytest.fixture
+def run_chats(chats, tiny, tmp_path):
+    return _runner(chats, tiny("llama"), SMALL_CHATS, tmp_path)
 
 
 def _runner(default_stream, default_model, small, tmp_path):

@@ -45,6 +45,7 @@ SMALL_LABELLED = {
     "epochs": 2,
     "lr": 0.01,
 }
+SMALL_CHATS = SMALL | {"eval_size": 4, "max_new_tokens": 4}
 
 
 def sentences(topic, count, words=12):

@@ -17,8 +17,5 @@ def export(
     from clbench.console.terminal import show
     from clbench.workflows.export import exporter
 
-    is_classifier = exporter.export(run, folder.expanduser(), strategy or ())
-    loader = (
-        "clbench.load_classifier" if is_classifier else "transformers.AutoModelForCausalLM.from_pretrained"
-    )
-    show([], [f"Wrote {folder}. Load it with {loader}({str(folder)!r})."])
+    how_to_load = exporter.export(run, folder.expanduser(), strategy or ())
+    show([], [f"Wrote {folder}. {how_to_load}"])

@@ -26,10 +26,10 @@ class TaskInfo:
 
 @dataclass(frozen=True)
 class Example:
-    """A window of a document, or a labelled text."""
+    """A window of a document, a labelled text, or a prompt with its answer."""
 
     tokens: tuple[int, ...]
-    """A window's body, all of which is predicted; or a labelled text with its special tokens."""
+    """A window's body; a labelled text with its special tokens; or a chat from its first answer on."""
     task: int
     """The index of its task; -1 for general text."""
     weights: tuple[float, ...] = ()
@@ -37,9 +37,9 @@ class Example:
     metadata: tuple[int, ...] = ()
     """A window's title and abstract. The model sees them only if a strategy copies them to `context`."""
     context: tuple[int, ...] = ()
-    """Tokens between BOS and a window's body, which are read but not predicted."""
+    """Read but not predicted: the tokens between BOS and a window's body, or a prompt in its template."""
     document: int = 0
-    """The number of a window's document within its task."""
+    """The number of its document or conversation within its task."""
     text_bytes: int = 0
     """The UTF-8 length of a window's text."""
     classes: tuple[int, ...] = ()
@@ -99,6 +99,15 @@ def on_disk(examples: Iterable[Example], depends_on: object) -> Examples:
     if (spool := cache.recall(key, lambda lines: Spool(map(json.loads, lines)))) is None:
         spool = Spool(example.to_json() for example in examples)
         cache.store(key, (compact_json(spool[i]) + b"\n" for i in range(len(spool))))
+    return _examples_in(spool)
+
+
+def spooled(examples: Iterable[Example]) -> Examples:
+    """On disk, and not cached."""
+    return _examples_in(Spool(example.to_json() for example in examples))
+
+
+def _examples_in(spool: Spool) -> Examples:
     return Examples(len(spool), lambda i: Example.from_json(spool[i]))
 
 

@@ -8,9 +8,12 @@ from pathlib import Path
 from clbench.data.compression import CODECS, format_of, open_bytes, unpacked_name
 from clbench.data.decoding import read_text
 from clbench.data.file_names import is_shard, name_order, stem_of
-from clbench.data.formats import MARKDOWN, READERS, Reading, columns_of
+from clbench.data.formats import MARKDOWN, READERS
+from clbench.data.spec import FileSpec, TaskSpec
+from clbench.data.tables import FileTable, form_in
 from clbench.protocol.errors import UserError
 
+_ANY_TASK = TaskSpec(name="any", train=["any"])
 FEWEST_DOCUMENTS = 3
 """A task needs a document for each of its training, validation and test splits."""
 MAX_DEPTH = 20
@@ -83,11 +86,13 @@ def is_text(path: Path) -> bool:
 
 
 def is_table_of_texts(path: Path) -> bool:
+    if is_text(path):
+        return False
     try:
-        reading = Reading("text", frozenset(["text"]), None, "lines", [])
-        return not is_text(path) and "text" in columns_of(path, reading)
+        table = FileTable(path, FileSpec(path=path.name), _ANY_TASK, [], "without text")
     except UserError:
         return False
+    return "text" in table.columns or bool(form_in(table.columns, _ANY_TASK, "always"))
 
 
 def could_be_documents(files: Sequence[Path]) -> bool:

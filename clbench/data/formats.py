@@ -29,6 +29,11 @@ _READ_OUT_OF_ORDER = (".parquet", ".arrow", ".xlsx")
 Record = Mapping[str, Any]
 
 
+class _PlacedRecord(dict[str, Any]):
+    place: str
+    """Where in its file it is, for messages."""
+
+
 @dataclass(frozen=True)
 class Reading:
     """What to read from a file, and where to report on it."""
@@ -168,7 +173,11 @@ def _json_lines(path: Path, reading: Reading) -> Iterator[Record]:
                 value = _parse_json(line, where, advice + (" (rename it to .json)" if line[0] == "[" else ""))
                 value = _picked(value, where, reading)
                 is_table = isinstance(value, list) and all(isinstance(row, dict) for row in value)
-                yield from _json_records(value if is_table else [value], where, reading)
+                for record in map(
+                    _PlacedRecord, _json_records(value if is_table else [value], where, reading)
+                ):
+                    record.place = f"line {number}"
+                    yield record
 
 
 def _json(path: Path, reading: Reading) -> Iterator[Record]:
@@ -216,7 +225,10 @@ def _json_rows(value: Any, reading: Reading) -> list[Any]:
             for name, column in columns.items()
             if isinstance(column, list | dict)
         }
-        return [{name: column.get(row) for name, column in cells.items()} for row in cells[reading.required]]
+        # JMESPath cannot copy a value from outside a list into its items, so one value fills its column.
+        constants = columns if reading.rows else {}
+        rows = cells[reading.required]
+        return [constants | {name: column.get(row) for name, column in cells.items()} for row in rows]
     lists = [item for item in value.values() if isinstance(item, list)]
     return lists[0] if len(lists) == 1 and reading.required not in columns else [value]
 

@@ -1,7 +1,7 @@
 """Data sets of the Hugging Face hub, read from the hub itself or from a local copy."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -45,7 +45,14 @@ def hub_refusal(error: BaseException) -> str | None:
 
 
 class HubSplit:
-    def __init__(self, task: TaskSpec, split: str, data_dirs: Sequence[Path]) -> None:
+    def __init__(
+        self,
+        task: TaskSpec,
+        split: str,
+        data_dirs: Sequence[Path],
+        also_wanted: Callable[[set[str]], set[str]] = lambda _: set(),
+    ) -> None:
+        """`also_wanted` picks further columns to read, from all that there are."""
         self.name = f"{task.hub} ({split})"
         self._task = task
         self._data = _from_folders(task, split, data_dirs) if data_dirs else _from_hub(task, split)
@@ -58,7 +65,8 @@ class HubSplit:
             # Some streamed files tell their columns only with their first row.
             names = self._data.column_names or next(iter(self._data), ())
         self.columns = {column.casefold() for column in names}
-        self._wanted = [column for column in names if column.casefold() in task.wanted_columns()]
+        wanted = task.wanted_columns() | also_wanted(self.columns)
+        self._wanted = [column for column in names if column.casefold() in wanted]
 
     def records(self, at_most: int | None) -> Iterator[Record]:
         """A streamed split gives its rows in order, for as long as they are asked for.

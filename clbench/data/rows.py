@@ -1,4 +1,4 @@
-"""A row: one document or labelled text, the same whatever format it came in."""
+"""A row: one document, labelled text or conversation, the same whatever format it came in."""
 
 import hashlib
 import re
@@ -17,6 +17,10 @@ class Row(NamedTuple):
     abstract: str = ""
     pair: str = ""
     label: str = ""
+    answer: str = ""
+    """Generation: the right answers as a JSON list. `text` is then the turns before them, as JSON."""
+    headline: str = ""
+    """Generation: the score that counts, if the stream names one."""
 
     def key(self) -> int:
         """Identifies the text, whatever its case and spacing. Sorting by it is the fixed shuffle."""

@@ -15,7 +15,7 @@ from clbench.data.rows import Row
 from clbench.data.sources import Source
 from clbench.data.spool import Spool
 from clbench.protocol.errors import UserError
-from clbench.protocol.kinds import KindDescription
+from clbench.protocol.kinds import LANGUAGE_MODELLING, KindDescription
 from clbench.protocol.settings import RunSettings
 
 HUB_SAMPLE = 50_000
@@ -65,7 +65,8 @@ def select_together(
     notes: list[str],
 ) -> tuple[list[Selection], list[Selection]]:
     """The rows of a run's tasks and general probes. No text that one is scored on is trained in another."""
-    splits = [_Splits(source, settings, kind, notes) for source in (*tasks, *general)]
+    splits = [_Splits(source, settings, kind, notes) for source in tasks]
+    splits += [_Splits(source, settings, LANGUAGE_MODELLING, notes) for source in general]
     scored = _ScoredTexts(splits)
     chosen = [split.choose(scored) for split in splits]
     for number, selection in enumerate(chosen):

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from clbench.data.embedded import CORPORA
+from clbench.data.skills import SKILLS
 from clbench.protocol.errors import unknown
 from clbench.protocol.kinds import KINDS
 from clbench.protocol.settings import PRESETS
@@ -97,6 +98,12 @@ class Columns(Section):
     abstract: Column = "abstract"
     pair: Column = "pair"
     label: Column = "label"
+    prompt: Annotated[list[Column], BeforeValidator(_as_list)] = []
+    answer: Annotated[list[Column], BeforeValidator(_as_list), Field(max_length=1)] = []
+    messages: Annotated[list[Column], BeforeValidator(_as_list), Field(max_length=1)] = []
+
+    def of_conversations(self) -> set[str]:
+        return {*self.prompt, *self.answer, *self.messages}
 
     def wanted(self) -> frozenset[str]:
         return frozenset([*self.text, *self.title, self.abstract, self.pair, self.label])
@@ -169,6 +176,7 @@ class TaskSpec(Section):
     only: Names = []
     skip: Names = []
     split_by_class: int | None = Field(default=None, gt=0, le=1000)
+    headline: Literal["exact_match", "rouge_l"] | None = None
 
     @property
     def is_probe(self) -> bool:
@@ -204,8 +212,8 @@ class TaskSpec(Section):
             raise ValueError(
                 f"task '{self.name}' has `hub`, so its `train` and `test` name splits, not files"
             )
-        if self.embedded and self.embedded not in CORPORA:
-            raise ValueError(str(unknown("embedded text", self.embedded, CORPORA)))
+        if self.embedded and self.embedded not in (known := [*CORPORA, *SKILLS]):
+            raise ValueError(str(unknown("embedded text", self.embedded, known)))
         if self.embedded and self.test:
             raise ValueError(f"task '{self.name}' is embedded, and brings its own test rows")
         return self
@@ -220,6 +228,8 @@ class StreamSpec(Section):
     headline: Literal["task_agnostic", "task_aware"] = "task_agnostic"
     tasks: list[TaskSpec] = Field(min_length=1)
     presets: dict[str, dict[str, str]] = {}
+    cautions: dict[str, str] = {}
+    """By a part of a model's name: what whoever picks that model should know."""
 
     @model_validator(mode="after")
     def _sound_names(self) -> Self:

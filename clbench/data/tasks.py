@@ -11,6 +11,8 @@ from clbench.data.streams import Stream
 from clbench.protocol.errors import UserError
 from clbench.protocol.kinds import KINDS, KindDescription
 
+DEFAULT_PROBE_NOTE = f"The stream has no task named '{PROBE}', so the embedded probe (Wikipedia) is used."
+
 
 @dataclass(frozen=True)
 class OpenTasks:
@@ -43,7 +45,7 @@ def open_tasks(
         if task.name.casefold().startswith(f"{PROBE}-")
     ]
     if not probes:
-        notes.append(f"The stream has no task named '{PROBE}', so the embedded probe (Wikipedia) is used.")
+        notes.append(DEFAULT_PROBE_NOTE)
         probes = {PROBE: TaskSpec(name=PROBE, embedded=DEFAULT_PROBE)}
     general = [open_source(probe, stream.folder, data_dirs, notes) for probe in probes.values()]
     pools = (task for task in stream.spec.tasks if task.role == "replay")

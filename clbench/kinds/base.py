@@ -1,7 +1,7 @@
 """All that the loop and the runner know about a kind of task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import islice
@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 import torch
 from torch import Tensor
 
-from clbench.data.examples import NO_EXAMPLES, Example, Examples, TaskInfo, on_disk
+from clbench.data.examples import NO_EXAMPLES, Example, Examples, TaskInfo, fingerprint, on_disk
 from clbench.data.selection import Rows, Selection
 from clbench.models.files import loading
 from clbench.models.model import Batch, Inputs, Model, Output
@@ -19,6 +19,7 @@ from clbench.protocol.errors import UserError
 from clbench.protocol.kinds import KindDescription
 from clbench.protocol.settings import RunSettings
 from clbench.results.schema import ModelRecord, Result
+from clbench.results.stages import Stage
 
 _SORTED_TOGETHER = 2048
 
@@ -39,6 +40,10 @@ class Predictor(Protocol):
     @property
     def task_id_use(self) -> str: ...
 
+    @property
+    def defines_prediction(self) -> bool:
+        """Whether a strategy's `forward` stands between the inputs and the model."""
+
     def predict(self, inputs: Inputs, task_id: int | None) -> Output: ...
 
     def autocast(self) -> AbstractContextManager[object]: ...
@@ -50,7 +55,7 @@ class Predictor(Protocol):
 class Toy(Protocol):
     """A tiny model of this kind, and what `clbench check` needs to know to train and question it."""
 
-    epochs: int
+    settings: ClassVar[Mapping[str, Any]]
 
     def model(self, shape: dict[str, Any], tokenizer: Any, word_topics: Tensor) -> Any:
         """With random weights. `word_topics` numbers the topic of each token, with -1 for special ones."""
@@ -68,6 +73,7 @@ class Kind(ABC):
     description: ClassVar[KindDescription]
     model_type: ClassVar[type[Model]]
     toy: ClassVar[Toy]
+    offers_general_text: ClassVar[bool] = False
 
     model: Model
     """Until `load_weights`, its weights have shapes but no values."""
@@ -77,8 +83,16 @@ class Kind(ABC):
 
     def __init__(self, pretrained: Pretrained, settings: RunSettings, device: str = "meta") -> None:
         self.pretrained = pretrained
-        self.model = self.model_type(pretrained.empty_backbone(device), pretrained.tokenizer)
         self.settings = settings
+        self.model = self.wrap(pretrained.empty_backbone(device))
+
+    def wrap(self, backbone: Any) -> Model:
+        return self.model_type(backbone, self.pretrained.tokenizer)
+
+    @property
+    def scores_general_text(self) -> bool:
+        """Whether it does so with this model."""
+        return self.description.scores_general_text
 
     def check_settings(self) -> None:
         settings, pretrained = self.settings, self.pretrained
@@ -101,7 +115,7 @@ class Kind(ABC):
     def load_weights(self) -> None:
         backbone, self.record = self.pretrained.load(as_saved=self.settings.shard)
         with loading(self.pretrained.name):  # It is tried on a text.
-            self.model = self.model_type(backbone, self.pretrained.tokenizer)
+            self.model = self.wrap(backbone)
 
     @abstractmethod
     def read(self, tasks: Sequence[Selection], general: Sequence[Selection], notes: list[str]) -> None:
@@ -138,6 +152,14 @@ class Kind(ABC):
         self, predictor: Predictor, tasks: list[Task], advance: Callable[[int], None]
     ) -> dict[str, Any]:
         """Each task's per-example scores, as the result stores them."""
+
+    def scoring_key(self, task: Task) -> object:
+        """All that a model's scores on the task depend on."""
+        return fingerprint(task.eval)
+
+    def files(self, stages: Sequence[Stage], scores: Sequence[dict[str, Any]]) -> dict[str, Iterable[str]]:
+        """The lines of each file that goes beside the result, by its name."""
+        return {}
 
     def describe(self) -> dict[str, Any]:
         """Further fields of the result, once all is scored."""

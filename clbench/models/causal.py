@@ -13,8 +13,13 @@ from clbench.protocol.errors import UserError
 
 
 def open_causal_model(name: str) -> Pretrained:
-    pretrained = Pretrained(name, transformers.AutoModelForCausalLM)
-    config = pretrained.config
+    return as_causal(
+        Pretrained(name, transformers.AutoModelForCausalLM), "Language modelling needs a causal model"
+    )
+
+
+def as_causal(pretrained: Pretrained, need: str) -> Pretrained:
+    name, config = pretrained.name, pretrained.config
     # BERT and its relatives have a "causal" class too, which hides later tokens only if told to.
     is_encoder = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not (
         getattr(config, "is_decoder", False)
@@ -22,8 +27,7 @@ def open_causal_model(name: str) -> Pretrained:
     has_class = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
     if is_encoder or not has_class or getattr(config, "is_encoder_decoder", False):
         raise UserError(
-            f"Language modelling needs a causal model (GPT-2, Llama, GPT-NeoX and the like), "
-            f"but {name} is a '{config.model_type}' model."
+            f"{need} (GPT-2, Llama, GPT-NeoX and the like), but {name} is a '{config.model_type}' model."
         )
     if pretrained.tokenizer.eos_token_id is None:
         raise UserError(f"The tokenizer of {name} has no end-of-text token.")
@@ -31,6 +35,7 @@ def open_causal_model(name: str) -> Pretrained:
 
 
 class CausalModel(Model):
+    kind = "language_modelling"
     selects_before_head = False
     """A shortcut may set it, so that the head runs only on the positions that are asked for."""
 
@@ -55,11 +60,15 @@ class CausalModel(Model):
     def forward(self, inputs: Inputs) -> Output:
         return self.run(inputs)
 
-    def run(self, inputs: Inputs, with_logits: bool = True) -> Output:
-        wanted = inputs.attention_mask.bool() if inputs.predict_at is None else inputs.predict_at
-        given: dict[str, Any] = {"input_ids": inputs.input_ids, "attention_mask": inputs.attention_mask}
+    def _arguments(self, inputs: Inputs) -> tuple[dict[str, Any], Tensor]:
+        """Those of the backbone, and the positions of its output that are asked for."""
+        given = {"input_ids": inputs.input_ids, "attention_mask": inputs.attention_mask}
         if self.pack and (row := self.pack(self, given)):
-            given, wanted = row, wanted[inputs.attention_mask.bool()][None]
+            return row, inputs.predicted[inputs.attention_mask.bool()][None]
+        return given, inputs.predicted
+
+    def run(self, inputs: Inputs, with_logits: bool = True) -> Output:
+        given, wanted = self._arguments(inputs)
         features: list[Tensor] = []
 
         def keep_wanted(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor | None:

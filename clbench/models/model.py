@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +22,13 @@ class Inputs:
     token_type_ids: Tensor | None = None
     predict_at: Tensor | None = None
     """Language modelling: the positions whose next token is wanted. None means all but the padding."""
+    prompt_lengths: Tensor | None = None
+    """Generation: how many of each row's first tokens are its prompt; 0 for general text."""
+
+    @property
+    def predicted(self) -> Tensor:
+        """`predict_at`, filled in."""
+        return self.attention_mask.bool() if self.predict_at is None else self.predict_at
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,8 @@ class Output:
 class Model(nn.Module):
     """A transformers model (`backbone`) with the head of its kind of task. Call it with `Inputs`."""
 
+    kind: ClassVar[str]
+    """The name of the kind of task that it serves."""
     head: nn.Module
     pack: Callable[[Any, dict[str, Tensor]], dict[str, Any] | None] | None = None
     """Not public: a shortcut may set it, to turn a padded batch into one row with its `text_lengths`."""
@@ -87,6 +96,11 @@ class Model(nn.Module):
     def text_config(self) -> Any:
         """Not public: the backbone's configuration, or that of its text part if it has several."""
         return self.backbone.config.get_text_config()
+
+    @property
+    def encoder(self) -> Any:
+        """Not public: the part of the backbone that turns a text into hidden states."""
+        return self.backbone.base_model
 
     @property
     def pad_token(self) -> int:
@@ -167,6 +181,6 @@ class Model(nn.Module):
                 for key, ids in given.items()
             }
             given["inputs_embeds"] = torch.cat([prefix, words], 1)
-        states = self.backbone.base_model(**given, use_cache=False).last_hidden_state
+        states = self.encoder(**given, use_cache=False).last_hidden_state
         real = inputs.attention_mask.unsqueeze(-1)
         return (states[:, -real.shape[1] :].float() * real).sum(1) / real.sum(1)

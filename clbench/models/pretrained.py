@@ -36,7 +36,7 @@ _FINGERPRINTS: dict[str, str] = {}  # So that a sweep reads a model once even wi
 class Pretrained:
     def __init__(self, name: str, auto_class: Any) -> None:
         self.name = name
-        self._auto_class = auto_class
+        self.auto_class = auto_class
         self._base, self._adapter = locate(name)
         with loading(name):
             self.config = transformers.AutoConfig.from_pretrained(self._base.folder, **_NO_CODE)
@@ -58,7 +58,7 @@ class Pretrained:
     def empty_backbone(self, device: str = "meta") -> Any:
         """The architecture alone. On the `meta` device its weights have shapes, and take no memory."""
         with loading(self.name), torch.device(device):
-            backbone = self._auto_class.from_config(
+            backbone = self.auto_class.from_config(
                 copy.deepcopy(self.config), dtype=torch.float32, **_NO_CODE
             )
             if (self._base.folder / GENERATION_FILE).exists():
@@ -88,7 +88,7 @@ class Pretrained:
         config.update({"dtype": None} | self._quantization)  # So that `auto` goes by the tensors themselves.
         with loading(self.name):
             # Small updates vanish in 16 bits, so the weights are fp32 whatever they were saved as.
-            backbone, report = self._auto_class.from_pretrained(
+            backbone, report = self.auto_class.from_pretrained(
                 self._base.name,
                 config=config,
                 dtype="auto" if as_saved else torch.float32,
@@ -132,7 +132,7 @@ class Pretrained:
 
     def _files_key(self) -> object:
         stamps = [part.stamp() for part in (self._base, self._adapter) if part]
-        return "weights", self.weightless_fingerprint, self._auto_class.__name__, stamps
+        return "weights", self.weightless_fingerprint, self.auto_class.__name__, stamps
 
     def save_without_weights(self, folder: Path, backbone: Any) -> None:
         """As it was loaded, whatever has happened to the backbone's own configuration since."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from clbench.protocol.views import LANGUAGE, TASK_AGNOSTIC, TASK_AWARE, View
+from clbench.protocol.views import ANSWERS, LANGUAGE, TASK_AGNOSTIC, TASK_AWARE, View
 
 
 @dataclass(frozen=True)
@@ -109,5 +109,43 @@ CLASSIFICATION = KindDescription(
     },
 )
 
-KINDS = {kind.name: kind for kind in (LANGUAGE_MODELLING, CLASSIFICATION)}
+GENERATION = KindDescription(
+    name="generation",
+    unit="examples",
+    columns=("text", "answer", "headline"),
+    key_column="answer",
+    scores_general_text=True,
+    own_settings=("max_new_tokens",),
+    views=(ANSWERS,),
+    result_class="GenerationResult",
+    presets={
+        "quick": {
+            "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+            "lr": 1e-4,
+            "epochs": 1,
+            "batch_size": 8,
+            "micro_batch_size": 8,
+            "max_length": 256,
+            "train_size": 96,
+            "eval_size": 24,
+            "probe_size": 100,
+            "schedule": "linear",
+            "weight_decay": 0,
+        },
+        "paper": {
+            "model": "google-t5/t5-large",
+            "lr": 3e-4,
+            "epochs": 5,
+            "batch_size": 32,
+            "micro_batch_size": 8,
+            "max_length": 512,
+            "train_size": "all",
+            "eval_size": "all",
+            "schedule": "constant",
+            "weight_decay": 0,
+        },
+    },
+)
+
+KINDS = {kind.name: kind for kind in (LANGUAGE_MODELLING, CLASSIFICATION, GENERATION)}
 """Data that fits several kinds is taken for the last of them."""

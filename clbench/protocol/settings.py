@@ -26,7 +26,9 @@ class RunSettings(BaseModel):
     epochs: Count = Field(le=10**6, description="Passes over each task.")
     batch_size: Count = Field(description="New examples in one optimiser step.")
     micro_batch_size: Count = Field(description="Examples in one forward pass; gradients accumulate.")
-    max_length: int = Field(ge=4, description="Tokens in a window, or the most in a labelled text.")
+    max_length: int = Field(
+        ge=4, description="Tokens in a window, or the most in a labelled text or a prompt."
+    )
     train_size: Size = Field(description="Training examples or windows per task, or `all`.")
     eval_size: Size = Field(description="Scored examples or windows per task, or `all`.")
     eval_split: Literal["test", "validation"] = Field("test", description="Tune on `validation`.")
@@ -42,6 +44,7 @@ class RunSettings(BaseModel):
     probe_size: Size = Field(None, description="Rows of each probe's task or question set, or `all`.")
     probe_after: Literal["each", "last"] = Field("each", description="After which tasks probes are scored.")
     mask_classes: bool = Field(False, description="Classification: train among the row's own task's classes.")
+    max_new_tokens: Count = Field(64, le=10**5, description="Generation: the most tokens in a scored answer.")
 
 
 def validated(schema: type[SettingsT], values: Mapping[str, Any], prefix: str = "") -> SettingsT:

@@ -81,6 +81,22 @@ LANGUAGE = View(
     _DOMAIN,
     _GENERAL,
 )
+_ANSWERS_FA = replace(_FA, meaning="Final score: the mean over all tasks after the last, from 0 to 100.")
+ANSWERS = View(
+    "answers",
+    "Greedy answers, with no task identity. Each task counts by its exact match or its ROUGE-L.",
+    "Final exact match or ROUGE-L, from 0 to 100.",
+    "score",
+    "score",
+    (
+        _ANSWERS_FA,
+        _FM,
+        replace(_AVG_ACC, meaning="The score on the tasks seen so far, averaged over stages."),
+        _GENERAL,
+    ),
+    replace(_LEARNED, title="Score when just trained"),
+    _FM,
+)
 
 TOKENS = Measure(
     "tokens_processed", "Tokens (k)", "Thousands of tokens in training, extra passes included.", unit=1e3

@@ -146,12 +146,8 @@ class ClassificationResult(Result):
 
     def tables(self) -> list[Table]:
         tables = [self._matrix_table(view) for view in self.views() if self._metrics_in(view).fa is not None]
-        if routing := self.matrices.get("routing"):
-            header = ["", *map(str, range(1, len(routing[0]) + 1))]
-            rows = [[task, *map("{:.1%}".format, row)] for task, row in zip(self.tasks, routing, strict=True)]
-            tables.append(Table("Routing: share of each route", header, rows))
         summary = [[view.name, *self._metrics_in(view).cells().values()] for view in self.views()]
-        return [*tables, Table("Metrics (%)", ["", *self.metrics.cells()], summary)]
+        return [*tables, *self._routing_tables(), Table("Metrics (%)", ["", *self.metrics.cells()], summary)]
 
     def _matrix_table(self, view: View) -> Table:
         matrix = zip(self.stages, self.matrices[view.matrix], strict=True)

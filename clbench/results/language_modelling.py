@@ -89,14 +89,7 @@ class LanguageResult(Result):
 
     @model_validator(mode="after")
     def _scores_are_complete(self) -> Self:
-        if self.stages[0].tasks_done:
-            raise ValueError("its scores do not cover its base model")
-        for stage, scores in zip(self.stages, self.scores, strict=True):
-            covered = max(
-                len(scores) - len(self.general), stage.tasks_done or len(self.tasks) * (not stage.step)
-            )
-            if list(scores) != [*self.tasks[:covered], *self.general]:
-                raise ValueError("its scores do not cover its tasks in their order, then its probes")
+        self._require_base_row_and_order()
         return self
 
     @classmethod
@@ -172,24 +165,29 @@ class LanguageResult(Result):
         return {self.stages[index].name: self.scores[index][name].loss_by_position for index in (0, -1)}
 
     def score_faults(self) -> Iterator[str]:
-        for index, stage in enumerate(self.scores):
-            for name, scores in stage.items():
-                where, size, base = f"scores[{index}].{name}", self.data[name], self.scores[0][name]
-                counts = {len(scores.loss), len(scores.tokens), len(scores.text_bytes)}
-                if counts != {size.eval_examples} or sum(scores.tokens) != size.eval_tokens:
-                    yield f"{where} does not have the windows and tokens that data.{name} counts"
-                if (scores.tokens, scores.text_bytes) != (base.tokens, base.text_bytes):
-                    yield f"{where} was scored on other windows than the base model"
-                if scores.documents is not None:  # Stages from an older checkpoint have none.
-                    if len(scores.documents) != size.eval_examples:
-                        yield f"{where}.documents does not have one number for each window"
-                    if scores.documents != self.scores[-1][name].documents:
-                        yield f"{where}.documents differs from that of the last stage"
-                if min(scores.loss) < 0:
-                    yield f"{where} has a negative loss"
-                by_position = sum(sum(scores.loss_by_position[:tokens]) for tokens in scores.tokens)
-                if abs(by_position - (total := sum(scores.loss))) > _POSITION_ROUNDING * sum(scores.tokens):
-                    yield f"{where}.loss adds up to {total:.3f}, but loss_by_position to {by_position:.3f}"
+        return window_faults(self, [*self.tasks, *self.general])
+
+
+def window_faults(result: Result, names: Sequence[str]) -> Iterator[str]:
+    for index, stage in enumerate(result.scores):
+        for name in filter(stage.__contains__, names):
+            scores = stage[name]
+            where, size, base = f"scores[{index}].{name}", result.data[name], result.scores[0][name]
+            counts = {len(scores.loss), len(scores.tokens), len(scores.text_bytes)}
+            if counts != {size.eval_examples} or sum(scores.tokens) != size.eval_tokens:
+                yield f"{where} does not have the windows and tokens that data.{name} counts"
+            if (scores.tokens, scores.text_bytes) != (base.tokens, base.text_bytes):
+                yield f"{where} was scored on other windows than the base model"
+            if scores.documents is not None:  # Stages from an older checkpoint have none.
+                if len(scores.documents) != size.eval_examples:
+                    yield f"{where}.documents does not have one number for each window"
+                if scores.documents != result.scores[-1][name].documents:
+                    yield f"{where}.documents differs from that of the last stage"
+            if min(scores.loss) < 0:
+                yield f"{where} has a negative loss"
+            by_position = sum(sum(scores.loss_by_position[:tokens]) for tokens in scores.tokens)
+            if abs(by_position - (total := sum(scores.loss))) > _POSITION_ROUNDING * sum(scores.tokens):
+                yield f"{where}.loss adds up to {total:.3f}, but loss_by_position to {by_position:.3f}"
 
 
 def _matrix(value: Callable[[WindowScores], float | None], stages: Sequence[StageScores]) -> list[list[Any]]:

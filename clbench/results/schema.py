@@ -110,6 +110,7 @@ class Result(Record):
     """The file that this was read from."""
 
     per_example_fields: ClassVar[tuple[str, ...]] = ("scores", "matrices", "training_loss", "probes")
+    max_length_bounds_examples: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _stages_fit(self) -> Self:
@@ -117,6 +118,17 @@ class Result(Record):
         if len(self.stages) != len(self.scores) or ends != list(range(1, len(self.tasks) + 1)):
             raise ValueError("its scores do not cover its tasks")
         return self
+
+    def _require_base_row_and_order(self) -> None:
+        """For kinds that score every task at every stage, unless the task was added to the run later."""
+        if self.stages[0].tasks_done:
+            raise ValueError("its scores do not cover its base model")
+        for stage, scores in zip(self.stages, self.scores, strict=True):
+            covered = max(
+                len(scores) - len(self.general), stage.tasks_done or len(self.tasks) * (not stage.step)
+            )
+            if list(scores) != [*self.tasks[:covered], *self.general]:
+                raise ValueError("its scores do not cover its tasks in their order, then its probes")
 
     @property
     def description(self) -> KindDescription:
@@ -152,7 +164,17 @@ class Result(Record):
         if name == "routing":
             return DataFrame(rows, index=self.tasks, columns=range(1, len(rows[0]) + 1))
         stages = [stage.name for stage in self.stages]
-        return DataFrame(rows, index=stages, columns=[*self.tasks, *self.general], dtype=float)
+        return DataFrame(rows, index=stages, columns=self._columns(name), dtype=float)
+
+    def _columns(self, matrix: str) -> list[str]:
+        return [*self.tasks, *self.general]
+
+    def _routing_tables(self) -> list[Table]:
+        if not (routing := self.matrices.get("routing")):
+            return []
+        header = ["", *map(str, range(1, len(routing[0]) + 1))]
+        rows = [[task, *map("{:.1%}".format, row)] for task, row in zip(self.tasks, routing, strict=True)]
+        return [Table("Routing: share of each route", header, rows)]
 
     def _just_trained_cells(self) -> set[tuple[int, int]]:
         """The row and column of each task's score right after its training, in a table of stages by tasks."""

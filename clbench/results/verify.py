@@ -97,7 +97,8 @@ def _in_settings(result: Result) -> Iterator[str]:
             examples, tokens = getattr(size, f"{split}_examples"), getattr(size, f"{split}_tokens")
             if cap is not None and examples > cap:
                 yield f"data.{name}.{split}_examples is {examples}, but settings.{split}_size is {cap}"
-            if not 0 <= examples <= tokens <= examples * settings.max_length:
+            longest = settings.max_length if result.max_length_bounds_examples else tokens
+            if not 0 <= examples <= tokens <= examples * longest:
                 yield f"data.{name}.{split}_tokens is {tokens}, which {examples} examples cannot have"
 
 

@@ -61,7 +61,7 @@ class Strategy(nn.Module):
     """Of a built-in strategy: raised whenever its numbers change. Any other is known by its source."""
     Settings: ClassVar[type[BaseModel]] = StrategySettings
     incompatible: ClassVar[Mapping[str, str]] = {}
-    """The strategies that this one cannot combine with, by name, each with the reason."""
+    """By name, the strategies that it cannot combine with and kinds that it cannot serve, with reasons."""
     traits: Traits = Traits()
     settings: Any
 

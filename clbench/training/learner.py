@@ -53,6 +53,11 @@ class Learner(nn.Module):
     def task_id_use(self) -> str:
         return self.strategy.traits.task_id
 
+    @property
+    def defines_prediction(self) -> bool:
+        # Until the first task a strategy has grown nothing, so the base model answers alone.
+        return bool(self._tasks_grown) and self.strategy.defines_prediction
+
     def grow(self, task: TaskInfo) -> None:
         self.kind.grow(task)
         self.strategy.grow(self.model, task)
@@ -112,8 +117,7 @@ class Learner(nn.Module):
 
     def predict(self, inputs: Inputs, task_id: int | None, plain: bool = False) -> Output:
         with self.autocast():
-            # Until the first task a strategy has grown nothing, so the base model answers alone.
-            if self._tasks_grown and self.strategy.defines_prediction:
+            if self.defines_prediction:
                 return self.strategy(self.model, inputs, task_id)
             return self.model(inputs) if plain else self.model.for_loss(inputs, self._allows_sparse)
 

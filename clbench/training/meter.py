@@ -58,7 +58,9 @@ class CostMeter:
             nonlocal depth
             depth -= 1
 
-        for model in dict.fromkeys([backbone.base_model, backbone.get_decoder()]):
+        has_encoder = getattr(backbone.config, "is_encoder_decoder", False)
+        reader = backbone.get_encoder() if has_encoder else backbone.base_model
+        for model in dict.fromkeys([reader, backbone.get_decoder()]):
             model.register_forward_pre_hook(enter, with_kwargs=True)
             model.register_forward_hook(leave, always_call=True)
 

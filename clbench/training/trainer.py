@@ -7,7 +7,6 @@ from typing import Any, Protocol
 import torch
 
 from clbench.console.progress import Reporter
-from clbench.data.examples import fingerprint
 from clbench.data.spool import compact_json
 from clbench.kinds.base import Task
 from clbench.models.model import Model
@@ -136,7 +135,7 @@ class StreamTrainer:
         def score() -> Any:
             return self._kind.score(self._learner, [task], lambda _: None)[task.info.name].model_dump()
 
-        scores = self._learner.of_base_model(("scores", fingerprint(task.eval)), score)
+        scores = self._learner.of_base_model(("scores", self._kind.scoring_key(task)), score)
         advance(len(task.eval))
         return scores
 

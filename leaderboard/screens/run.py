@@ -45,7 +45,7 @@ def show(contents: Contents) -> None:
             value = figures[measure.key]
             shown = number(None if value is None else value / measure.unit, measure.decimals)
             st.metric(measure.title, shown, help=measure.meaning, width="content")
-    _matrix(result, view, against_base=entry.base is not None)
+    _matrix(result, view, against_base=not view.score.higher_is_better)
     _positions(result)
     if result.description.scores_general_text:
         _probes(result)

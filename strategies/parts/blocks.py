@@ -8,6 +8,10 @@ from transformers import PreTrainedModel
 from clbench import Model, UserError
 
 
+def has_encoder(model: Model) -> bool:
+    return getattr(model.backbone.config, "is_encoder_decoder", False)
+
+
 def text_model(model: Model) -> Any:
     """The innermost model that holds the token embeddings: without a head, or a tower for images."""
     table = model.backbone.get_input_embeddings()

@@ -9,14 +9,14 @@ from transformers.pytorch_utils import Conv1D
 
 from clbench import Model, UserError
 
-from .blocks import text_model
+from .blocks import has_encoder, text_model
 
 ALL_LINEAR = "all-linear"
 
 
 def lora_targets(model: Model, wanted: tuple[str, ...]) -> list[str]:
     """Their full names. `wanted` has the ends of names, or `all-linear`; by default, query and value."""
-    inside = set(text_model(model).modules())
+    inside = set((model.backbone if has_encoder(model) else text_model(model)).modules()) - {model.head}
     layers = [
         name
         for name, module in model.backbone.named_modules()

@@ -15,7 +15,7 @@ from clbench import Strategy
 from clbench.boards.entry import read_entries
 from clbench.results.store import shipped_results
 from clbench.workflows.plan.registry import available, find
-from helpers import SMALL, SMALL_LABELLED, Bench
+from helpers import SMALL, SMALL_CHATS, SMALL_LABELLED, Bench
 
 RECORD = Path(__file__).with_name("versions.json")
 # Each changes which code runs. A penalty is made strong enough to show in a tiny model's losses.
@@ -42,7 +42,7 @@ CASES = [
 
 def numbers(name, kind, variant, stream, model):
     """Each task's last loss, and the size of the final logits."""
-    small = SMALL_LABELLED if kind == "classification" else SMALL
+    small = SMALL_LABELLED if kind == "classification" else SMALL_CHATS if kind == "generation" else SMALL
     lr = (
         2e-2 if find(name).cls.phases is not Strategy.phases else 1e-3
     )  # Adapters start at zero, and need more to matter.
@@ -56,8 +56,14 @@ def numbers(name, kind, variant, stream, model):
 
 
 @pytest.mark.parametrize(("name", "kind", "variant"), CASES)
-def test_a_strategy_gives_the_numbers_of_its_version(name, kind, variant, corpora, labelled, tiny, request):
-    stream, family = (labelled, "bert") if kind == "classification" else (corpora, "gpt2")
+def test_a_strategy_gives_the_numbers_of_its_version(
+    name, kind, variant, corpora, labelled, chats, tiny, request
+):
+    stream, family = (
+        (labelled, "bert")
+        if kind == "classification"
+        else (chats if kind == "generation" else corpora, "gpt2")
+    )
     found = numbers(name, kind, variant, stream, tiny(family))
     records, key = json.loads(RECORD.read_text()), f"{request.node.callspec.id} v{find(name).cls.version}"
     if key not in records and os.environ.get("CLBENCH_RECORD_VERSIONS"):

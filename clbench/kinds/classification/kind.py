@@ -45,6 +45,7 @@ class GrowingHead(nn.ModuleList):
 
 
 class Classifier(Model):
+    kind = "classification"
     head: GrowingHead
 
     def __init__(self, backbone: Any, tokenizer: Any) -> None:

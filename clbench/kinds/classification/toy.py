@@ -1,7 +1,8 @@
 """The tiny encoder on which strategies are checked."""
 
+from collections.abc import Mapping
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 import transformers
@@ -12,7 +13,7 @@ from clbench.models.model import Inputs
 
 
 class ClassificationToy:
-    epochs = 4
+    settings: ClassVar[Mapping[str, Any]] = {"epochs": 4}
 
     def model(self, shape: dict[str, Any], tokenizer: Any, word_topics: Tensor) -> Any:
         end = (tokenizer.eos_token, tokenizer.eos_token_id)

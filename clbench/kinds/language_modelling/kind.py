@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from clbench.data.examples import GENERAL, NO_EXAMPLES, Example, Examples, TaskInfo
 from clbench.data.selection import Rows, Selection
-from clbench.kinds.base import Kind, Predictor, Task
+from clbench.kinds.base import Kind, Predictor, Task, Toy
 from clbench.kinds.language_modelling.toy import LanguageToy
 from clbench.kinds.language_modelling.windows import WindowCutter
 from clbench.models.causal import CausalModel, open_causal_model
@@ -25,7 +25,8 @@ _MAX_MEAN_LOSS = 300  # Beyond this, the square of a perplexity overflows.
 class LanguageModelling(Kind):
     description = LANGUAGE_MODELLING
     model_type = CausalModel
-    toy = LanguageToy()
+    toy: ClassVar[Toy] = LanguageToy()
+    offers_general_text = True
     model: CausalModel
 
     @classmethod
@@ -36,18 +37,18 @@ class LanguageModelling(Kind):
         super().load_weights()
         if self.model.sees_later_tokens():
             raise UserError(
-                f"Language modelling needs a causal model, but what {self.pretrained.name} predicts "
-                "depends on later tokens: it would see the token that it is scored on."
+                f"{self.description.title.capitalize()} needs a causal model, but what "
+                f"{self.pretrained.name} predicts depends on later tokens: it would see the token that it is "
+                "scored on."
             )
 
     def read(self, tasks: Sequence[Selection], general: Sequence[Selection], notes: list[str]) -> None:
-        settings, tokenizer = self.settings, self.model.tokenizer
-        self._bos = self.model.start_token
+        settings = self.settings
         # The last target is never an input, which leaves one more position.
         room = self.model.max_positions - settings.max_length + 1
         if room < settings.max_length // 4:
             notes.append(f"Windows this long leave room for only {room} tokens of a title as context.")
-        self._cutter = WindowCutter(tokenizer, settings.max_length, min(settings.max_length // 4, room))
+        self._read_probes(general, min(settings.max_length // 4, room))
         self.tasks = [
             Task(
                 TaskInfo(index, domain.name),
@@ -56,21 +57,22 @@ class LanguageModelling(Kind):
             )
             for index, domain in enumerate(tasks)
         ]
-        self._general_rows = general[0].train
-        self._probes = [
-            Task(
-                TaskInfo(GENERAL, probe.name),
-                NO_EXAMPLES,
-                self._windows(probe.eval, GENERAL, settings.eval_size),
-            )
-            for probe in general
-        ]
+
+    def _read_probes(self, general: Sequence[Selection], metadata_length: int) -> None:
+        self._cutter = WindowCutter(self.model.tokenizer, self.settings.max_length, metadata_length)
+        self._general = general
+        self._probes = [self._probe(probe.name, probe.eval) for probe in general]
+
+    def _probe(self, name: str, rows: Rows) -> Task:
+        return Task(
+            TaskInfo(GENERAL, name), NO_EXAMPLES, self._windows(rows, GENERAL, self.settings.eval_size)
+        )
 
     def _windows(self, rows: Rows, task: int, cap: int | None) -> Examples:
         return self.tokenised(self._cutter.cut(rows, task, cap), rows, task, cap)
 
     def general_text(self) -> Examples:
-        return self._windows(self._general_rows, GENERAL, self.settings.train_size)
+        return self._windows(self._general[0].train, GENERAL, self.settings.train_size)
 
     def metadata(self, text: str) -> tuple[int, ...]:
         return self._cutter.metadata(text)
@@ -78,12 +80,22 @@ class LanguageModelling(Kind):
     def total_weight(self, example: Example) -> float:
         return sum(example.weights) if example.weights else len(example.tokens)
 
+    def _context(self, example: Example) -> tuple[int, ...]:
+        """All that stands before its first target."""
+        return self.model.start_token, *example.context
+
     def collate(self, examples: Sequence[Example]) -> Batch:
-        sequences = [(self._bos, *example.context, *example.tokens) for example in examples]
-        tokens = self.padded(sequences, self._bos)
+        contexts = list(map(self._context, examples))
+        sequences = [(*context, *example.tokens) for context, example in zip(contexts, examples, strict=True)]
+        tokens = self.padded(sequences, self.model.start_token)
         # Padding is told from EOS by its position, never by its id: they are often the same token.
         real = self.padded([[1] * (len(sequence) - 1) for sequence in sequences])
-        weights = self.padded([_target_weights(example) for example in examples]).float()
+        weights = self.padded(
+            [
+                [0.0] * (len(context) - 1) + _weights(example)
+                for context, example in zip(contexts, examples, strict=True)
+            ]
+        ).float()
         wanted = weights != 0
         inputs = Inputs(tokens[:, :-1], real, predict_at=wanted)
         soft = any(example.soft_targets for example in examples)
@@ -135,9 +147,9 @@ def _soft_targets(windows: Sequence[Example]) -> Tensor:
     """[predicted positions, tokens]. Repeating a position's tokens evens out the rows, and keeps its mean."""
     tables = [torch.tensor(w.soft_targets or w.tokens).view(len(w.tokens), -1) for w in windows]
     width = math.lcm(*(table.shape[1] for table in tables))
-    wanted = torch.tensor([weight != 0 for w in windows for weight in _target_weights(w)[len(w.context) :]])
+    wanted = torch.tensor([weight != 0 for w in windows for weight in _weights(w)])
     return torch.cat([table.repeat(1, width // table.shape[1]) for table in tables])[wanted]
 
 
-def _target_weights(window: Example) -> list[float]:
-    return [*[0.0] * len(window.context), *(window.weights or [1.0] * len(window.tokens))]
+def _weights(window: Example) -> list[float]:
+    return list(window.weights or [1.0] * len(window.tokens))

@@ -1,7 +1,8 @@
 """The tiny language model on which strategies are checked."""
 
+from collections.abc import Mapping
 from statistics import geometric_mean
-from typing import Any
+from typing import Any, ClassVar
 
 import transformers
 from torch import Tensor
@@ -11,7 +12,7 @@ from clbench.results.schema import Result
 
 
 class LanguageToy:
-    epochs = 1
+    settings: ClassVar[Mapping[str, Any]] = {"epochs": 1}
 
     def model(self, shape: dict[str, Any], tokenizer: Any, word_topics: Tensor) -> Any:
         # Four blocks, so that `llama_pro` can insert more. Large weights let adapters move the logits.

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from clbench.models.causal import CausalModel
+from clbench.models.chat import ChatModel
 from clbench.models.model import Inputs, Model
 from clbench.models.shortcuts.base import Shortcut
 from clbench.models.shortcuts.dropout import FastDropout
@@ -13,9 +14,19 @@ from clbench.models.shortcuts.fused_loss import FusedLoss, SelectedLogits
 from clbench.models.shortcuts.gelu import FusedGelu
 from clbench.models.shortcuts.packing import Packing
 from clbench.models.shortcuts.products import ConvolutionProducts
+from clbench.models.shortcuts.shared_opening import FastAnswers, SharedOpening
 
-SHORTCUTS = (FusedGelu(), ConvolutionProducts(), Packing(), SelectedLogits(), FusedLoss())
+SHORTCUTS = (
+    FusedGelu(),
+    ConvolutionProducts(),
+    Packing(),
+    SelectedLogits(),
+    FusedLoss(),
+    SharedOpening(),
+    FastAnswers(),
+)
 """Each is tried on top of those before it."""
+_PROMPT_LENGTHS = (6, 3)
 _TRIAL_LENGTHS = (28, 21, 3)  # Uneven, and together enough for every shortcut to take its fast path.
 
 
@@ -48,7 +59,7 @@ def _agrees(model: Model, inputs: Inputs, plain: list[Tensor]) -> bool:
 
 
 def _trial(model: Model, inputs: Inputs) -> list[Tensor]:
-    """The batch's features; a language model's scores, training loss and a gradient too."""
+    """The batch's features; a language model's scores, training loss, a gradient and any answers too."""
     if not isinstance(model, CausalModel):
         with torch.no_grad():
             return [model.embed(inputs)]
@@ -61,7 +72,7 @@ def _trial(model: Model, inputs: Inputs) -> list[Tensor]:
         with torch.enable_grad():
             output, targets = (
                 model.for_loss(inputs, sparse=False),
-                inputs.input_ids[inputs.attention_mask.bool()],
+                inputs.input_ids[inputs.predicted],
             )
             loss = output.weighted_cross_entropy(
                 targets, torch.linspace(1, 2, len(targets), device=targets.device)
@@ -71,4 +82,10 @@ def _trial(model: Model, inputs: Inputs) -> list[Tensor]:
         for weight, flag in flags.items():
             weight.requires_grad_(flag)
     with torch.no_grad():
-        return [output.features.detach(), output.cross_entropy(targets), loss.detach(), gradient]
+        found = [output.features.detach(), output.cross_entropy(targets), loss.detach(), gradient]
+    if isinstance(model, ChatModel) and FastAnswers().applies(model):
+        prompts = [
+            row[:length] for row, length in zip(inputs.input_ids.tolist(), _PROMPT_LENGTHS, strict=False)
+        ]
+        found += [torch.tensor(answer) for answer in model.answers(prompts, 3)]
+    return found

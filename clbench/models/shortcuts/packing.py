@@ -64,12 +64,15 @@ def _attention(
     value: Tensor,
     attention_mask: Tensor | None,
     text_lengths: list[int] | None = None,
+    opening_length: int = 0,
     **options: Any,
 ) -> tuple[Tensor, None]:
     """Takes [rows, heads, tokens, width], and gives [rows, tokens, heads, width]."""
     if text_lengths is None:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     probability, scale = options.get("dropout", 0.0), options.get("scaling") or query.shape[-1] ** -0.5
+    if opening_length:
+        return _after_opening(query, key, value, text_lengths, opening_length, probability, scale), None
     mixed, groups = [], _groups(text_lengths) if probability else [[length] for length in text_lengths]
     parts = (part.split([sum(group) for group in groups], 2) for part in (query, key, value))
     for group, q, k, v in zip(groups, *parts, strict=True):
@@ -82,6 +85,20 @@ def _attention(
                 )
             )
     return torch.cat([text.transpose(1, 2) for text in mixed], 1), None
+
+
+def _after_opening(
+    query: Tensor, key: Tensor, value: Tensor, lengths: list[int], opening: int, dropout: float, scale: float
+) -> Tensor:
+    """Every text but the first lacks the opening, and attends to that of the first."""
+    mixed: list[Tensor] = []
+    opening_keys, opening_values = key[:, :, :opening], value[:, :, :opening]
+    for q, k, v in zip(*(part.split(lengths, 2) for part in (query, key, value)), strict=True):
+        if mixed:
+            k, v = torch.cat([opening_keys, k], 2), torch.cat([opening_values, v], 2)
+        earlier = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool).tril(k.shape[2] - q.shape[2])
+        mixed.append(scaled_dot_product_attention(q, k, v, earlier, dropout, scale=scale, enable_gqa=True))
+    return torch.cat([text.transpose(1, 2) for text in mixed], 1)
 
 
 def _groups(text_lengths: list[int]) -> list[list[int]]:

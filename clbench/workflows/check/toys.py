@@ -114,6 +114,8 @@ class Toy:
         return stream
 
     def _columns(self, row: ToyRow) -> dict[str, str]:
+        if "answer" in self.kind.description.columns and row.task != GENERAL:
+            return {"prompt": row.text, "answer": _WORDS[int(row.label.removeprefix("class")) * _TOPIC_WORDS]}
         title = " ".join(row.text.split()[-2:]) if row.task == 0 else ""
         cells = {"text": row.text, "label": row.label, "title": title}
         return {column: cell for column, cell in cells.items() if column in self.kind.description.columns}

@@ -68,7 +68,7 @@ class Trial:
         self._trainable: set[nn.Parameter] | None = None  # The weights in this task's phases; None for all.
 
         before = self._class_state()
-        settings = {**_SETTINGS, "epochs": toy.kind.toy.epochs, **settings, **FIXED_SETTINGS}
+        settings = {**_SETTINGS, **toy.kind.toy.settings, **settings, **FIXED_SETTINGS}
         self._run(toy.stream(test_split), settings, out or Path(tempfile.mkdtemp(dir=toy.folder)))
         if stop in (None, "before last scoring"):
             self.predictions = self.predict(MIXED_BATCH)  # Now, because a check may disturb the strategy.

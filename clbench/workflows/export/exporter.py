@@ -1,8 +1,11 @@
 """Writes a run's model, loads it again, and keeps the export only if both give the same logits."""
 
+import re
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from peft.tuners.tuners_utils import BaseTunerLayer
@@ -10,7 +13,6 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from clbench.kinds import kind_class
-from clbench.models.causal import open_causal_model
 from clbench.models.files import quietly
 from clbench.models.model import Inputs, Model
 from clbench.models.pretrained import GENERATION_FILE
@@ -26,16 +28,25 @@ from clbench.workflows.run.continuing import kept_run
 _CPU = torch.device("cpu")
 
 
-def export(run: Path, target: Path, own: OwnStrategies = ()) -> bool:
-    """Returns whether the model is a classifier."""
+class _Written(NamedTuple):
+    loader: str
+    """How to load it, with {} for the folder."""
+    expected: Tensor
+    """The logits of the run's model on some inputs."""
+    reload: Callable[[], Tensor]
+    """Those of what was written."""
+
+
+def export(run: Path, target: Path, own: OwnStrategies = ()) -> str:
+    """Returns a sentence on how to load what it wrote."""
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise UserError(f"{target} already exists. Name a new or empty folder.")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".export-") as temporary:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".export-") as temporary, torch.no_grad():
             draft = Path(temporary, "model")
-            is_classifier, inputs, expected = _write(run, draft, own)
-            if not torch.allclose(_reloaded_logits(draft, is_classifier, inputs, own), expected, 1e-3, 1e-2):
+            written = _write(run, draft, own)  # The run's model is freed before the new one is loaded.
+            if not torch.allclose(written.reload(), written.expected, 1e-3, 1e-2):
                 raise UserError(
                     "This run cannot be exported: its strategy changes the model in a way that its weights "
                     "alone do not hold, so the exported model would answer differently."
@@ -45,29 +56,53 @@ def export(run: Path, target: Path, own: OwnStrategies = ()) -> bool:
                 file.replace(target / file.name)
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot write {target}: {first_line(error)}.") from error
-    return is_classifier
+    return written.loader.format(repr(str(target)))
 
 
-def _write(run: Path, folder: Path, own: OwnStrategies) -> tuple[bool, Inputs, Tensor]:
-    """Returns whether it is a classifier, some inputs, and the logits that the run's model gives them."""
+def _write(run: Path, folder: Path, own: OwnStrategies) -> _Written:
     result, checkpoint = kept_run(run)
     state, kind_type = checkpoint.read(), kind_class(result.kind)
     code = dict(zip(sorted(result.strategy_settings), state.code, strict=True))
     parts = stored_strategies(result.strategy_settings, code, own)
-    pretrained = kind_type.open_model(str(checkpoint.model_folder.absolute()))
-    kind = kind_type(pretrained, plain_settings(result.settings), device="cpu")
+    pretrained, settings = (
+        kind_type.open_model(str(checkpoint.model_folder.absolute())),
+        plain_settings(result.settings),
+    )
+    kind = kind_type(pretrained, settings, device="cpu")
     backbone = kind.model.backbone
     original_layers = backbone.state_dict()  # These tensors are views, so restoring the run fills them in.
     learner = grown_learner(kind, parts, state.tasks, _CPU)
     checkpoint.restore(learner, state)
     inputs = kind.model.sample_inputs([4, 4])
-    expected = _logits(learner, inputs)
+
+    def reload(*folders: Path) -> Tensor:
+        logits = []
+        for each in folders:
+            loaded = kind_type(kind_type.open_model(str(each.absolute())), settings)
+            loaded.load_weights()
+            logits.append(loaded.model(inputs).logits)
+        return torch.cat(logits)
 
     if not isinstance(result, ClassificationResult):
-        _merge_adapters(backbone)
-        _save_plain(kind.model, folder, backbone.state_dict())
-        return False, inputs, expected
+        auto_class = f"transformers.{pretrained.auto_class.__name__}.from_pretrained"
+        if not (
+            learner.task_id_use == "optional"
+            and len(getattr(backbone, "peft_config", ())) == len(result.tasks)
+        ):
+            expected = _logits(learner, inputs)
+            _merge_adapters(backbone)
+            _save_plain(kind.model, folder, backbone.state_dict())
+            return _Written(f"Load it with {auto_class}({{}}).", expected, partial(reload, folder))
+        expected = torch.cat([learner.predict(inputs, task.index).logits for task in state.tasks])
+        folders = [
+            folder / f"{task.index + 1}-{re.sub(r'[^a-zA-Z0-9]+', '-', task.name)[:40]}"
+            for task in state.tasks
+        ]
+        _save_experts(kind.model, folders)
+        loader = f"It has a folder with each task's expert, which {auto_class} loads."
+        return _Written(loader, expected, partial(reload, *folders))
 
+    expected = _logits(learner, inputs)
     # Parts that only served training are left out, and with them any stored examples.
     if learner.strategy.defines_prediction or list(learner.strategy.parameters()):
         parts = {name: part for name, part in parts.items() if _shapes_predictions(part)}
@@ -85,7 +120,27 @@ def _write(run: Path, folder: Path, own: OwnStrategies) -> tuple[bool, Inputs, T
         code={name: code[name] for name in parts},
     )
     save_classifier(learner, card, plain, folder)
-    return True, inputs, expected
+    return _Written(
+        "Load it with clbench.load_classifier({}).",
+        expected,
+        lambda: _logits(load_learner(folder, own, _CPU)[0], inputs),
+    )
+
+
+def _save_experts(model: Model, folders: list[Path]) -> None:
+    """An ordinary model for each adapter, with that one alone merged in."""
+    backbone = model.backbone
+    wrappers = {
+        name: module for name, module in backbone.named_modules() if isinstance(module, BaseTunerLayer)
+    }
+    for name, wrapper in wrappers.items():
+        backbone.set_submodule(name, wrapper.get_base_layer())
+    for adapter, folder in zip(backbone.peft_config, folders, strict=True):
+        for wrapper in wrappers.values():
+            wrapper.merge(adapter_names=[adapter])
+        _save_plain(model, folder, backbone.state_dict())
+        for wrapper in wrappers.values():
+            wrapper.unmerge()
 
 
 def _shapes_predictions(part: Strategy) -> bool:
@@ -113,14 +168,5 @@ def _save_plain(model: Model, folder: Path, weights: dict[str, Tensor]) -> None:
         shipped.to_json_file(folder / GENERATION_FILE)
 
 
-@torch.no_grad()
-def _reloaded_logits(folder: Path, is_classifier: bool, inputs: Inputs, own: OwnStrategies) -> Tensor:
-    if is_classifier:
-        return _logits(load_learner(folder, own, _CPU)[0], inputs)
-    backbone, _ = open_causal_model(str(folder.absolute())).load()
-    return backbone(inputs.input_ids).logits.flatten(0, 1)
-
-
-@torch.no_grad()
 def _logits(learner: Learner, inputs: Inputs) -> Tensor:
     return learner.predict(inputs, 0 if learner.task_id_use == "required" else None).logits

@@ -62,9 +62,11 @@ class Configuration:
         request, stream, strategy = self._request, self._stream, self.strategy
         for name, part in strategy.by_name.items():
             if kind.name not in part.traits.kinds:
+                served = " and ".join(part.traits.kinds).replace("_", " ")
+                reason = f": {part.incompatible[kind.name]}" if kind.name in part.incompatible else ""
                 raise UserError(
-                    f"'{name}' is a strategy for {' and '.join(part.traits.kinds)}, "
-                    f"but '{stream.spec.name}' is a {kind.name} stream.".replace("_modelling", " modelling")
+                    f"'{name}' is a strategy for {served}, "
+                    f"but '{stream.spec.name}' is a {kind.title} stream{reason}."
                 )
         layers = [self._of_stream.get("", {}), strategy.defaults(kind.name, request.preset)]
         # What a user wrote in a stream file beats a strategy's defaults, which beat a built-in stream's.

@@ -7,11 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from clbench.data.examples import Examples
 from clbench.data.hub import data_folders
 from clbench.data.questions import read_questions
 from clbench.data.selection import Selection, fingerprint, select_together
 from clbench.data.streams import Stream, find_stream
-from clbench.data.tasks import OpenTasks, open_tasks
+from clbench.data.tasks import DEFAULT_PROBE_NOTE, OpenTasks, open_tasks
 from clbench.kinds import Kind, kind_class
 from clbench.protocol.errors import UserError
 from clbench.protocol.identity import Code
@@ -24,7 +25,7 @@ from clbench.workflows.plan.registry import StrategyClass
 from clbench.workflows.probes.loading import load_probes, question_probe
 from clbench.workflows.probes.probe import Probe
 
-_DATA_SETTINGS = {"train_size", "eval_size", "eval_split", "max_length", "probe_size"}
+_DATA_SETTINGS = {"train_size", "eval_size", "eval_split", "max_length", "max_new_tokens", "probe_size"}
 
 T = TypeVar("T")
 
@@ -52,13 +53,17 @@ class Data:
         return {
             task.info.name: TaskSize(
                 train_examples=len(task.train),
-                train_tokens=sum(len(example.tokens) for example in task.train),
+                train_tokens=_tokens(task.train),
                 eval_examples=len(task.eval),
-                eval_tokens=sum(len(example.tokens) for example in task.eval),
+                eval_tokens=_tokens(task.eval),
                 fingerprint=fingerprint([rows]),
             )
             for task, rows in scored
         }
+
+
+def _tokens(examples: Examples) -> int:
+    return sum(len(example.context) + len(example.tokens) for example in examples)
 
 
 @dataclass(frozen=True)
@@ -126,6 +131,9 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
         kind_type = kind_class(opened.kind.name)
         kind = kind_type(kind_type.open_model(resolved.model), settings)
         kind.check_settings()
+        if general and not kind.scores_general_text:
+            general, notes[:] = [], [note for note in notes if note != DEFAULT_PROBE_NOTE]
+            notes.append("General text is not scored, because an encoder-decoder does not continue a text.")
         kind.read(tasks, general, notes)
         return Data(tasks, general, probes, kind)
 
@@ -135,6 +143,7 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     kind.check_settings()
     if data.probes and strategy.defines_prediction:
         notes.append("Probes call the model itself, so they do not pass through the strategy's `forward`.")
+    notes += [text for part, text in stream.spec.cautions.items() if part.lower() in resolved.model.lower()]
     code = {part.name: part.code for part in found}
     unique_notes = list(dict.fromkeys(notes))  # Files are read more than once.
     plan = Plan(request, stream, found, code, strategy, data, kind, resolved.overrides, unique_notes)

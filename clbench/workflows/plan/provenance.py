@@ -16,7 +16,7 @@ def describe(plan: Plan, precision: str) -> dict[str, Any]:
     traits = {
         key: value for key, value in asdict(plan.strategy.traits).items() if key not in _TRAITS_NOT_RECORDED
     }
-    traits["uses_general_data"] &= bool(data.general)
+    traits["uses_general_data"] &= kind.offers_general_text
     traits["stores_examples"] |= traits["rereads_tasks"]
     # All settings of a user's strategy count, because their defaults may change without a new version.
     versioned = {SHARED: kind.settings} | {

@@ -6,6 +6,7 @@ import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from types import CodeType
@@ -72,6 +73,8 @@ def _notebook_code(cls: type) -> Iterator[str]:
     visited: set[Any] = set()
 
     def walk(value: Any) -> Iterator[str]:
+        if isinstance(value, Traits) and value.kinds == Traits().kinds:
+            value = replace(value, kinds=value.kinds[:2])  # So that a new kind of task orphans no stored run.
         if isinstance(value, _CONSTANTS):
             yield repr(value) + (getattr(value, "stage", None) or "")
         elif isinstance(value, tuple):

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from clbench.models.chat import EncoderDecoder
 from clbench.models.model import Model
 from clbench.protocol.errors import UserError, first_line
 from clbench.results.probes import ProbeMetric
@@ -52,7 +53,7 @@ class Probe:
             wrapped = HFLM(
                 model.backbone,
                 tokenizer=copy.deepcopy(model.tokenizer),  # A copy, because lm-eval adds a pad token.
-                backend="causal",
+                backend="seq2seq" if isinstance(model, EncoderDecoder) else "causal",
                 batch_size=batch_size,
                 max_length=model.max_positions,
                 softmax_dtype=torch.float32,

@@ -5,12 +5,13 @@ folder becomes `.new`. Moving the result out of there is the one step at which t
 """
 
 import shutil
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from clbench.protocol.disk import writing
 from clbench.protocol.errors import UserError
 from clbench.results.schema import Result
-from clbench.results.store import RESULT_FILE, save_result
+from clbench.results.store import RESULT_FILE, replacing, save_result
 from clbench.training.checkpoint import Checkpoint
 
 
@@ -52,8 +53,12 @@ class RunFolder:
             if beside.folder.exists() and not working.folder.exists() and not self.has_kept(tasks):
                 beside.folder.rename(working.folder)
 
-    def store(self, result: Result, keep_checkpoint: bool) -> None:
+    def store(self, result: Result, files: Mapping[str, Iterable[str]], keep_checkpoint: bool) -> None:
+        """`files` has the lines of each file that goes beside the result."""
         work_folder = self._work_folder
+        for name, lines in files.items():
+            with replacing(work_folder / name) as draft, draft.open("w", encoding="utf-8") as file:
+                file.writelines(f"{line}\n" for line in lines)
         save_result(result, work_folder)
         if not keep_checkpoint:
             Checkpoint(work_folder).remove()
@@ -69,6 +74,8 @@ class RunFolder:
                 return False
             if (self._new / RESULT_FILE).exists():
                 (self._new / RESULT_FILE).replace(self.path / RESULT_FILE)
+            for file in [path for path in self._new.iterdir() if path.is_file()]:
+                file.replace(self.path / file.name)
             if new.folder.exists():
                 old.remove()
                 new.folder.rename(old.folder)

@@ -72,7 +72,8 @@ def execute(request: Request, options: RunOptions) -> Result:
                 resumed_from_task=resumed_from_task,
                 finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
             )
-            processes.on_main(lambda: folder.store(result, keep_checkpoint))
+            files = plan.kind.files(trainer.stages(), state.model_dump(include={"scores"})["scores"])
+            processes.on_main(lambda: folder.store(result, files, keep_checkpoint))
         return processes.on_main(lambda: load_result(folder.path))
 
 

@@ -1,0 +1,188 @@
+"""Conversations, in whichever of the usual forms they are stored, as rows."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import cycle
+from typing import Any, NamedTuple
+
+from clbench.data.formats import Record
+from clbench.data.rows import Row, clean_text
+from clbench.data.spec import Columns
+from clbench.protocol.errors import UserError
+
+MAX_TURNS = 1000
+_WHOLE = ("messages", "conversations", "conversation")
+_ANSWERS = ("output", "completion", "response", "answer", "answers")
+_REQUESTS = ("instruction", "prompt", "question")
+_MATERIAL = ("context", "input")
+_TOOLS = ("tools", "functions", "tool_calls", "function_call")
+_MEDIA = ("image", "images", "audio", "audios", "video", "videos")
+COLUMNS = frozenset((*_WHOLE, *_ANSWERS, *_REQUESTS, *_MATERIAL, *_TOOLS, *_MEDIA, "system", "history"))
+
+_ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot"), "assistant"),
+}
+_TOOL_ROLES = ("tool", "function", "function_call", "observation")
+
+
+class Turn(NamedTuple):
+    role: str
+    content: str
+
+
+class Form(NamedTuple):
+    """Which columns hold a table's conversations."""
+
+    prompt: tuple[str, ...]
+    """Joined by a blank line. With none, `answer` holds all the turns."""
+    answer: str
+
+
+class _Unusable(Exception):
+    """Completes "conversations with ..."."""
+
+
+def answer_columns(mapped: Columns) -> list[str]:
+    """Those of which a table needs one, in the order in which they are looked for."""
+    return mapped.messages or mapped.answer or [*_WHOLE, *_ANSWERS]
+
+
+def form_of(columns: Collection[str], mapped: Columns) -> Form | None:
+    answer = next((name for name in answer_columns(mapped) if name in columns), None)
+    if answer is None or not set(mapped.prompt) <= set(columns):
+        return None
+    if mapped.messages or (answer in _WHOLE and not mapped.answer):
+        return Form((), answer)
+    request, material = ([name for name in names if name in columns] for names in (_REQUESTS, _MATERIAL))
+    prompt = mapped.prompt or [*request[:1], *material]
+    return Form(tuple(prompt), answer) if prompt else None
+
+
+def conversation_rows(
+    name: str, records: Iterable[Record], form: Form, headline: str, notes: list[str]
+) -> Iterator[Row]:
+    """Those that cannot be trained on are left out, with a note of how many, why, and where the first is."""
+    dropped: Counter[str] = Counter()
+    first: dict[str, str] = {}
+    number = 0
+    for number, record in enumerate(records, 1):
+        try:
+            prompt, answers = _conversation(record, form)
+        except _Unusable as reason:
+            dropped[str(reason)] += 1
+            first.setdefault(str(reason), getattr(record, "place", f"record {number}"))
+        else:
+            yield Row(_json(prompt), answer=_json(answers), headline=headline)
+    reasons = "; ".join(
+        f"{count} with {why} (first at {first[why]})" for why, count in dropped.most_common(8)
+    )
+    if dropped and dropped.total() == number:
+        raise UserError(f"{name} has no usable conversation: {reasons}.")
+    if dropped:
+        notes.append(f"{name}: dropped conversations, {reasons}.")
+
+
+def turns_of(row: Row) -> list[Turn]:
+    """All that comes before its last answer."""
+    return [Turn(*turn) for turn in json.loads(row.text)]
+
+
+def answers_of(row: Row) -> list[str]:
+    return json.loads(row.answer)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _conversation(record: Record, form: Form) -> tuple[list[Turn], list[str]]:
+    _refuse_tools_and_media(record)
+    last = record.get(form.answer)
+    if not form.prompt or _holds_turns(last):
+        turns, answers = [*_prompt(record, form), *_turns(last)], []
+    else:
+        listed = last.get("text") if isinstance(last, dict) else last  # As SQuAD has them.
+        answers = [
+            text for cell in (listed if isinstance(listed, list) else [listed]) if (text := _text(cell))
+        ]
+        turns = [*_prompt(record, form), Turn("assistant", answers[0] if answers else "")]
+    turns = [Turn("system", _text(record.get("system"))), *turns]
+    turns = [turn for turn in turns if turn != ("system", "")]
+    dialogue = turns[1:] if turns and turns[0].role == "system" else turns
+    if any(turn.role != role for turn, role in zip(dialogue, cycle(("user", "assistant")), strict=False)):
+        raise _Unusable("roles out of order")
+    if not dialogue or dialogue[-1].role != "assistant":
+        raise _Unusable("no answer at the end")
+    for turn in dialogue:
+        if not turn.content:
+            raise _Unusable("an empty answer" if turn.role == "assistant" else "an empty prompt")
+    return turns[:-1], list(dict.fromkeys(answers)) or [turns[-1].content]
+
+
+def _prompt(record: Record, form: Form) -> list[Turn]:
+    cells = [record.get(name) for name in form.prompt]
+    if not cells or _holds_turns(cells[0]):
+        return _turns(cells[0]) if cells else []
+    pairs = _listed(record.get("history") or [])
+    if not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
+        raise _Unusable("a history that is not pairs of prompt and answer")
+    earlier = [
+        Turn(role, _text(cell))
+        for pair in pairs
+        for role, cell in zip(("user", "assistant"), pair, strict=True)
+    ]
+    return [*earlier, Turn("user", "\n\n".join(filter(None, map(_text, cells))))]
+
+
+def _holds_turns(cell: Any) -> bool:
+    first = cell[0] if isinstance(cell, list) and cell else None
+    return isinstance(first, dict) and not {"role", "from"}.isdisjoint(map(str.casefold, first))
+
+
+def _listed(cell: Any) -> list[Any]:
+    if isinstance(cell, str):  # A table's cell can hold a list only as JSON.
+        with suppress(ValueError, RecursionError):
+            cell = json.loads(cell)
+    if not isinstance(cell, list):
+        raise _Unusable("turns that are not a JSON list")
+    if len(cell) > MAX_TURNS:
+        raise _Unusable(f"over {MAX_TURNS:,} turns")
+    return cell
+
+
+def _turns(cell: Any) -> list[Turn]:
+    return [_turn(message) for message in _listed(cell)]
+
+
+def _turn(message: Any) -> Turn:
+    if not _holds_turns([message]):
+        raise _Unusable("a turn that names no role")
+    fields = {key.casefold(): value for key, value in message.items() if value is not None}
+    role = _text(fields.get("role", fields.get("from"))).casefold()
+    _refuse_tools_and_media(fields | {"tools": role in _TOOL_ROLES})
+    if role not in _ROLES:
+        raise _Unusable(f"the unknown role {role[:20]!r}")
+    content = fields.get("content", fields.get("value"))
+    if isinstance(content, list):
+        parts = [part if isinstance(part, dict) else {"text": part} for part in content]
+        for other in (str(part["type"]) for part in parts if part.get("type", "text") != "text"):
+            raise _Unusable("tool calls" if "tool" in other else "images or other media")
+        content = "\n".join(_text(part.get("text")) for part in parts)
+    return Turn(_ROLES[role], _text(content))
+
+
+def _refuse_tools_and_media(fields: Record) -> None:
+    for names, reason in ((_TOOLS, "tool calls"), (_MEDIA, "images or other media")):
+        if any(fields.get(name) and fields[name] != "[]" for name in names):
+            raise _Unusable(reason)
+
+
+def _text(cell: Any) -> str:
+    try:
+        return clean_text(cell)
+    except ValueError as error:
+        raise _Unusable(f"a cell that {error}") from error

@@ -1,0 +1,5 @@
+"""Generation: instructions and chats."""
+
+from clbench.kinds.generation.kind import Generation
+
+KIND = Generation

@@ -1,0 +1,257 @@
+"""Results of generation."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean, geometric_mean
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveInt, TypeAdapter, model_validator
+
+from clbench.protocol.errors import UserError
+from clbench.protocol.views import ANSWERS
+from clbench.results import metrics
+from clbench.results.answers import ANSWERS_FILE, exact_match, read_answers, rouge_l
+from clbench.results.language_modelling import WindowScores, window_faults
+from clbench.results.outcome import Outcome, Samples
+from clbench.results.probes import probe_cells, probe_tables
+from clbench.results.record import Record
+from clbench.results.schema import Result, at_task_ends
+from clbench.results.table import Table, change, number
+
+Headline = Literal["exact_match", "rouge_l"]
+_TITLES = {"exact_match": "exact match", "rouge_l": "ROUGE-L"}
+
+
+class AnswerScores(Record):
+    """One task's rows under one stage of the model."""
+
+    exact_match: list[Literal[0, 1]] = Field(min_length=1)
+    rouge_l: list[Annotated[float, Field(ge=0, le=100)]]
+    loss: list[NonNegativeFloat]
+    """The summed loss of each row's first right answer, in nats."""
+    tokens: list[PositiveInt]
+    routing: list[float] | None = None
+
+    def samples(self, headline: str) -> Samples:
+        values = 100.0 * np.array(self.exact_match) if headline == "exact_match" else np.array(self.rouge_l)
+        return Samples(values, np.ones_like(values), fmean(values))
+
+    def mean_loss(self) -> float:
+        return sum(self.loss) / sum(self.tokens)
+
+
+class Flips(NamedTuple):
+    """By exact match."""
+
+    lost: int
+    gained: int
+
+    @classmethod
+    def between(cls, before: Sequence[float], after: Sequence[float]) -> "Flips":
+        pairs = list(zip(before, after, strict=True))
+        return cls(sum(old > new for old, new in pairs), sum(old < new for old, new in pairs))
+
+
+class GenerationMetrics(Record):
+    fa: float
+    avg_acc: float
+    fm: float | None
+    bwt: float | None
+    base_fa: float
+    answers_lost: int
+    """Right when their task had just been trained, and wrong at the end."""
+    answers_gained: int
+    general_ppl: float | None
+    base_general_ppl: float | None
+
+
+_STAGES = TypeAdapter(list[dict[str, AnswerScores | WindowScores]])
+
+
+class GenerationResult(Result):
+    """Matrices have a row for each stage, the base model first, and a column for each task.
+
+    `perplexity` has one for each general probe instead. A continued run has nulls as in language modelling.
+    """
+
+    kind: Literal["generation"]
+    metrics: GenerationMetrics
+    matrices: dict[str, list[list[float | None]]]
+    scores: list[Any]
+    headlines: dict[str, Headline]
+
+    max_length_bounds_examples: ClassVar = False
+
+    @model_validator(mode="after")
+    def _scores_are_complete(self) -> Self:
+        self.scores = _STAGES.validate_python(self.scores)
+        self._require_base_row_and_order()
+        found = (item for stage in self.scores for item in stage.items())
+        if list(self.headlines) != self.tasks or any(
+            isinstance(scores, AnswerScores) != (name in self.headlines) for name, scores in found
+        ):
+            raise ValueError("its scores do not fit its tasks")
+        return self
+
+    @classmethod
+    def from_scores(cls, **fields: Any) -> Result:
+        stages: list[Any] = _STAGES.validate_python(fields["scores"])
+        tasks, general, headlines = fields["tasks"], fields["general"], fields["headlines"]
+        cells = {
+            "score": lambda scores, task: scores.samples(headlines[task]).score,
+            "exact_match": lambda scores, _: scores.samples("exact_match").score,
+            "rouge_l": lambda scores, _: scores.samples("rouge_l").score,
+            "loss": lambda scores, _: scores.mean_loss(),
+        }
+        matrices = {
+            name: [[cell(stage[task], task) if task in stage else None for task in tasks] for stage in stages]
+            for name, cell in cells.items()
+        }
+        if general:
+            matrices["perplexity"] = [[stage[name].perplexity() for name in general] for stage in stages]
+        if routing := [routed for task in tasks if (routed := stages[-1][task].routing)]:
+            matrices["routing"] = routing
+        ends = at_task_ends(fields["stages"], matrices["score"])
+        flips = _flips_since_trained(at_task_ends(fields["stages"], stages), tasks)
+        summary = GenerationMetrics(
+            fa=metrics.final_accuracy(ends),
+            avg_acc=metrics.average_accuracy(ends),
+            fm=metrics.forgetting(ends),
+            bwt=metrics.backward_transfer(ends),
+            base_fa=fmean(matrices["score"][0]),
+            answers_lost=sum(each.lost for each in flips),
+            answers_gained=sum(each.gained for each in flips),
+            general_ppl=_general_perplexity(stages[-1], general),
+            base_general_ppl=_general_perplexity(stages[0], general),
+        )
+        return cls(**fields, matrices=matrices, metrics=summary)
+
+    def _columns(self, matrix: str) -> list[str]:
+        return self.general if matrix == "perplexity" else self.tasks
+
+    def tables(self) -> list[Table]:
+        def table(title: str, name: str, decimals: int = 1) -> Table:
+            matrix = zip(self.stages, self.matrices[name], strict=True)
+            rows = [[stage.name, *(number(cell, decimals) for cell in row)] for stage, row in matrix]
+            stressed = set() if name == "perplexity" else self._just_trained_cells()
+            return Table(title, ["", *self._columns(name)], rows, stressed)
+
+        since_trained = _flips_since_trained(at_task_ends(self.stages, self.scores), self.tasks)
+        flips = [
+            [
+                task,
+                _TITLES[self.headlines[task]],
+                *map(str, (self.data[task].eval_examples, *later)),
+                *map(str, Flips.between(self.scores[0][task].exact_match, self.scores[-1][task].exact_match)),
+            ]
+            for task, later in zip(self.tasks, since_trained, strict=True)
+        ]
+        header = [
+            "",
+            "counts by",
+            "rows",
+            "lost since trained",
+            "gained since",
+            "lost from base",
+            "gained from base",
+        ]
+        summary = self._summary()
+        return [
+            *(table(f"{title[0].upper()}{title[1:]} (0 to 100)", name) for name, title in _TITLES.items()),
+            table("Loss on the right answer (nats per token)", "loss", 3),
+            *([table("General perplexity (lower is better)", "perplexity")] if self.general else []),
+            Table(
+                "Answers that went from right to wrong (lost), and from wrong to right",
+                header,
+                flips,
+                label_columns=2,
+            ),
+            *self._routing_tables(),
+            Table("Metrics", ["", *summary], [["", *summary.values()]]),
+            *probe_tables(self.probes),
+        ]
+
+    def _summary(self) -> dict[str, str]:
+        of = self.metrics
+        cells = {"FA": of.fa, "AvgAcc": of.avg_acc, "FM": of.fm, "BWT": of.bwt, "base model": of.base_fa}
+        summary = {title: number(value) for title, value in cells.items()}
+        if of.general_ppl and of.base_general_ppl:
+            summary["general perplexity"] = change(of.base_general_ppl, of.general_ppl)
+        return summary
+
+    def headline(self) -> dict[str, str]:
+        flips = {"answers lost": self.metrics.answers_lost, "answers gained": self.metrics.answers_gained}
+        counts = {title: number(count, 0) for title, count in flips.items()}
+        return self._summary() | counts | probe_cells(self.probes.get(self.stages[-1].name, {}))
+
+    def final_errors(self) -> dict[str, list[float]]:
+        final = self.scores[-1]
+        answers = {
+            task: (100 - final[task].samples(by).values).tolist() for task, by in self.headlines.items()
+        }
+        return answers | {name: final[name].mean_losses() for name in self.general}
+
+    def outcomes(self) -> dict[str, Outcome]:
+        of = self.metrics
+        # BWT is the last row minus the diagonal, over all tasks but the last.
+        learned = of.fa - (of.bwt or 0) * (1 - 1 / len(self.tasks))
+        return {ANSWERS.name: self._outcome(self.scores[-1], of.model_dump() | {"learned": learned})}
+
+    def base_outcome(self) -> Outcome:
+        of = self.metrics
+        return self._outcome(self.scores[0], {"fa": of.base_fa, "general_ppl": of.base_general_ppl})
+
+    def _outcome(self, stage: Mapping[str, Any], figures: dict[str, Any]) -> Outcome:
+        samples = {task: stage[task].samples(by) for task, by in self.headlines.items()}
+        samples |= {name: stage[name].samples() for name in self.general}
+        return Outcome(figures, samples, dict.fromkeys(self.tasks, 1 / len(self.tasks)))
+
+    def score_faults(self) -> Iterator[str]:
+        yield from window_faults(self, self.general)
+        for index, stage in enumerate(self.scores):
+            for task in stage.keys() & self.headlines.keys():
+                scores, where = stage[task], f"scores[{index}].{task}"
+                counts = {
+                    len(rows) for rows in (scores.exact_match, scores.rouge_l, scores.loss, scores.tokens)
+                }
+                if counts != {self.data[task].eval_examples} or scores.tokens != self.scores[0][task].tokens:
+                    yield f"{where} does not have the rows that data.{task} counts and the base model had"
+        try:
+            yield from self._answer_faults()
+        except UserError as error:
+            yield str(error)
+
+    def _answer_faults(self) -> Iterator[str]:
+        """Scores the kept answers again, if there are any."""
+        if self.path is None or not (self.path.parent / ANSWERS_FILE).exists():
+            return
+        stages = {stage.name: scores for stage, scores in zip(self.stages, self.scores, strict=True)}
+        unseen = {
+            (name, task, row)
+            for name, of in stages.items()
+            for task in self.tasks
+            if task in of
+            for row in range(len(of[task].loss))
+        }
+        for line in read_answers(self.path.parent):
+            for stage, answer in line.answers.items():
+                unseen.discard((stage, line.task, line.row))
+                scores = stages[stage][line.task]
+                if exact_match(answer, line.references) != scores.exact_match[line.row] or not math.isclose(
+                    rouge_l(answer, line.references), scores.rouge_l[line.row], abs_tol=1e-3
+                ):
+                    yield f"{ANSWERS_FILE}: row {line.row} of {line.task} ({stage}) has other scores"
+        if unseen:
+            yield f"{ANSWERS_FILE} lacks {len(unseen)} of the scored answers"
+
+
+def _flips_since_trained(after_tasks: Sequence[Any], tasks: Sequence[str]) -> list[Flips]:
+    pairs = zip(after_tasks, tasks, strict=True)
+    return [
+        Flips.between(stage[task].exact_match, after_tasks[-1][task].exact_match) for stage, task in pairs
+    ]
+
+
+def _general_perplexity(stage: Mapping[str, Any], general: Sequence[str]) -> float | None:
+    return geometric_mean(stage[name].perplexity() for name in general) if general else None
