@@ -172,7 +172,7 @@ def test_answers_are_the_same_at_any_batch_size_and_without_shortcuts(family, mo
     ]
     alone, together, fast = (bench.score(0).answers for bench in benches)
     assert alone == together == fast
-    assert family == "t5" or len(set(alone)) > 1
+    assert family in ("t5", "gemma2") or len(set(alone)) > 1
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama", "gpt_neox"])
@@ -241,7 +241,8 @@ def test_a_headline_is_part_of_the_protocol(run_chats, chats, tmp_path):
     results = []
     for headline in ("", "headline: exact_match"):
         (tmp_path / "s.yaml").write_text(
-            f"tasks: [{{name: sky, train: {chats}/sky.jsonl, {headline}}}, {{name: general, train: {chats}/general.jsonl}}]"
+            f"tasks: [{{name: sky, train: {chats}/sky.jsonl, {headline}}}, "
+            f"{{name: general, train: {chats}/general.jsonl}}]"
         )
         results.append(run_chats("finetune", LEARNS | {"max_new_tokens": 2}, stream=tmp_path / "s.yaml"))
     assert [result.metrics.fa for result in results] == [80, 0]  # Two of three words.

@@ -166,6 +166,7 @@ def _save_plain(model: Model, folder: Path, weights: dict[str, Tensor]) -> None:
         model.tokenizer.save_pretrained(folder)
     if backbone.can_generate():
         shipped.to_json_file(folder / GENERATION_FILE)
+        backbone.generation_config = shipped
 
 
 def _logits(learner: Learner, inputs: Inputs) -> Tensor:
