@@ -40,6 +40,9 @@ def run(
         Path | None, Option(metavar="RUN", help="A run with kept weights, whose tasks open this one's.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Train again if this run has finished.")] = False,
+    log_to: Annotated[
+        str | None, Option(metavar="NAME", help="Send curves to tensorboard, wandb or mlflow.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print result.json and nothing else.")] = False,
 ) -> None:
     """Train a strategy over a stream of tasks, and score it after each.
@@ -66,6 +69,7 @@ def run(
             checkpoint_minutes=checkpoint_minutes,
             continue_from=continue_from,
             overwrite=overwrite,
+            log_to=log_to or (),
         )
 
     from clbench.console.terminal import show

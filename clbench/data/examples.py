@@ -48,6 +48,10 @@ class Example:
     """Where the second text of a pair begins; 0 for a single text."""
     soft_targets: tuple[tuple[int, ...], ...] = ()
     """For each of a window's tokens, equally many to be predicted in its place. Its loss is their mean."""
+    logits: tuple[tuple[float, ...], ...] = ()
+    """For a strategy's own use: a row of stored logits for each target."""
+    logit_ids: tuple[tuple[int, ...], ...] = ()
+    """The class or token of each of `logits`, where only some are kept."""
 
     def weighted(self, weights: Sequence[float]) -> "Example":
         """A copy whose weights are multiplied by `weights`."""
@@ -61,7 +65,8 @@ class Example:
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Example":
         frozen: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
-        frozen["soft_targets"] = tuple(map(tuple, frozen.get("soft_targets", ())))
+        for table in frozen.keys() & {"soft_targets", "logits", "logit_ids"}:
+            frozen[table] = tuple(map(tuple, frozen[table]))
         return cls(**frozen)
 
 

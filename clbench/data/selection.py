@@ -50,6 +50,8 @@ class Selection:
     eval: Rows
     left_out: Mapping[str, int]
     """By the name of another task or probe: how many rows left `train` because it is scored on them."""
+    validation: Callable[[int], Rows]
+    """Reads up to that many of the withheld validation rows."""
 
 
 def select(source: Source, settings: RunSettings, kind: KindDescription, notes: list[str]) -> Selection:
@@ -106,6 +108,7 @@ class _Splits:
             train, labels = self._without(test, train), labels | test_labels
         self._class_names = self._name_classes(labels)
         self._train, validation = train.withhold()
+        self._validation = validation
         on_validation = settings.eval_split == "validation"
         held_out, self._scored_rows = (validation, self._train_rows) if on_validation else (test, test_rows)
         if not len(held_out):
@@ -123,7 +126,13 @@ class _Splits:
             Rows(self._read_again(self._train_rows, train), train.position),
             Rows(self._read_again(self._scored_rows, self.scored), self.scored.position),
             scored.count_by_task(self._train.first(cap).key),
+            self._read_validation,
         )
+
+    def _read_validation(self, most: int) -> Rows:
+        if not len(chosen := self._validation.first(most)):
+            raise UserError(f"{self._where} has too few distinct rows to hold some out for validation.")
+        return Rows(self._read_again(self._train_rows, chosen), chosen.position)
 
     def _without(self, test: RowIndex, train: RowIndex) -> RowIndex:
         leaked = np.isin(train.key, test.key)

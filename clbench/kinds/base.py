@@ -128,6 +128,10 @@ class Kind(ABC):
         """General text that a strategy may train on, where the stream has any."""
         return NO_EXAMPLES
 
+    def steering_probes(self) -> list[Task]:
+        """The general probes on their validation rows, by which a strategy may steer."""
+        return []
+
     def metadata(self, text: str) -> tuple[int, ...]:
         """`text` as an example's metadata, where examples have any."""
         return ()
@@ -152,6 +156,10 @@ class Kind(ABC):
         self, predictor: Predictor, tasks: list[Task], advance: Callable[[int], None]
     ) -> dict[str, Any]:
         """Each task's per-example scores, as the result stores them."""
+
+    @abstractmethod
+    def figures(self, task: str, scores: dict[str, Any]) -> dict[str, float]:
+        """What a tracker shows of one task's per-example scores."""
 
     def scoring_key(self, task: Task) -> object:
         """All that a model's scores on the task depend on."""

@@ -20,8 +20,8 @@ _FOR_AN_ENCODER = (
     "{{ '' if loop.first else '\\n' }}{{ m.role | capitalize ~ ': ' if dialogue else '' }}{{ m.content }}"
     "{% endfor %}{{ '\\nAssistant:' if dialogue else '' }}"
 )
-# Some templates write today's date, and some ask the model to reason before it answers.
-_FIXED = {"strftime_now": date(2025, 1, 1).strftime, "enable_thinking": False}
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+_FIXED_DAY = date(2025, 1, 1)  # Or a run would give other numbers tomorrow.
 _SAMPLE = [Turn("user", "A question"), Turn("assistant", "An answer")]
 _MARK = "\0"  # No row holds this character.
 
@@ -32,6 +32,9 @@ class ChatTemplate:
         self._tokenizer, self._for_encoder = tokenizer, for_encoder
         if not tokenizer.chat_template:
             tokenizer.chat_template = _framed(_FOR_AN_ENCODER, tokenizer) if for_encoder else _PLAIN
+        self._template = _TODAY.sub(
+            lambda call: json.dumps(_FIXED_DAY.strftime(call[2])), tokenizer.get_chat_template()
+        )
         added = tokenizer.added_tokens_decoder
         self._special = [token.content for token in added.values() if token.special]
         self._quoted = re.compile("|".join(map(re.escape, sorted(self._special, key=len, reverse=True))))
@@ -70,7 +73,11 @@ class ChatTemplate:
         messages = [{"role": role, "content": self._escaped(content)} for role, content in turns]
         try:
             return self._tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=cue, **_FIXED
+                messages,
+                chat_template=self._template,
+                tokenize=False,
+                add_generation_prompt=cue,
+                enable_thinking=False,  # Or some models reason until no token is left for the answer.
             )
         except Exception as error:  # A template can fail in any way.
             roles = ", ".join(turn.role for turn in turns[:4])

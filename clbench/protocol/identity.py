@@ -15,7 +15,7 @@ from pydantic import BaseModel
 PROTOCOL_SETTINGS = ("train_size", "eval_size", "eval_split", "epochs", "max_length", "max_new_tokens")
 RUNTIME_SETTINGS = (
     *("micro_batch_size", "gradient_checkpointing", "shard", "shortcuts"),
-    *("probe_size", "probe_after"),
+    *("probe_size", "probe_after", "eval_every"),
 )
 
 SHARED = ""

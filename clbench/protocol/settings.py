@@ -45,6 +45,7 @@ class RunSettings(BaseModel):
     probe_after: Literal["each", "last"] = Field("each", description="After which tasks probes are scored.")
     mask_classes: bool = Field(False, description="Classification: train among the row's own task's classes.")
     max_new_tokens: Count = Field(64, le=10**5, description="Generation: the most tokens in a scored answer.")
+    eval_every: int = Field(0, ge=0, description="Also score every this many steps of a task; 0 for never.")
 
 
 def validated(schema: type[SettingsT], values: Mapping[str, Any], prefix: str = "") -> SettingsT:

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 RESULT_SCHEMA = 2
 
+Curves = dict[str, dict[int, float]]
+"""By name, then by the number of optimiser steps made in the task."""
+
 
 class Cost(Record):
     train_seconds: float = Field(default=0, title="training time (s)")
@@ -105,11 +108,20 @@ class Result(Record):
     """Set by `clbench submit`."""
     matrices: dict[str, Any]
     training_loss: dict[str, list[float]]
+    """Each step's loss, with any penalty."""
+    curves: dict[str, Curves] = Field(default_factory=dict)
+    """By task: what `ctx.log` was given and, where there is a penalty, `loss` and `penalty` apart."""
     scores: list[Any]
     path: Path | None = Field(None, exclude=True)
     """The file that this was read from."""
 
-    per_example_fields: ClassVar[tuple[str, ...]] = ("scores", "matrices", "training_loss", "probes")
+    per_example_fields: ClassVar[tuple[str, ...]] = (
+        "scores",
+        "matrices",
+        "training_loss",
+        "curves",
+        "probes",
+    )
     max_length_bounds_examples: ClassVar[bool] = True
 
     @model_validator(mode="after")

@@ -16,3 +16,7 @@ class Stage(Record):
     @classmethod
     def after(cls, tasks: Sequence[str], done: int) -> "Stage":
         return cls(name=f"after {tasks[done - 1]}" if done else "base model", tasks_done=done)
+
+    @classmethod
+    def inside(cls, tasks: Sequence[str], done: int, step: int) -> "Stage":
+        return cls(name=f"{tasks[done]}, step {step}", tasks_done=done, step=step)

@@ -12,6 +12,7 @@ from clbench.models.model import Inputs, Model, Output
 from clbench.protocol.kinds import KINDS
 from clbench.protocol.settings import RunSettings
 from clbench.strategy.context import Context
+from clbench.strategy.hooks import optional_hook
 
 
 class StrategySettings(BaseModel):
@@ -39,6 +40,8 @@ class Traits:
     stage: Literal["data", "model", "loss"] | None = field(default=None, repr=False)
     """When its hooks run in `a+b`. By default `data` if it stores or rereads examples, `model` if it has
     `phases` or `forward`, and otherwise `loss`."""
+    steers_by_probes: bool = field(default=False, repr=False)
+    """Calls `ctx.general_rise`, which scores the general probes' validation rows."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class Strategy(nn.Module):
         """Shared settings, such as `lr`, that this method needs in place of the preset's."""
         return {}
 
+    @optional_hook
     def search(self, kind: str) -> Mapping[str, tuple[float, float] | None]:
         """The range of each setting worth tuning, its own or `lr`; it is searched on a log scale.
 
@@ -110,8 +114,21 @@ class Strategy(nn.Module):
         return model(inputs)
 
     def penalty(self, model: Model, output: Output, ctx: Context) -> Tensor | float:
-        """Added to the mean loss. A term that depends on `output` should be a mean over its rows."""
+        """Called for each micro-batch. The step adds the mean of these calls, weighted by their rows."""
         return 0.0
+
+    @optional_hook
+    def gradients(self, model: Model, ctx: Context) -> None:
+        """Runs once a step, when each weight's `grad` is complete and not yet clipped. It may change them."""
+
+    @optional_hook
+    def after_step(self, model: Model, ctx: Context) -> None:
+        """Runs after the optimiser's step, while `ctx.step` and the gradients are still the step's."""
 
     def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
         """Runs after the task's training and before scoring, with dropout off."""
+
+    @optional_hook
+    def consolidate(self, model: Model, ctx: Context) -> tuple[Mapping[str, Tensor], bool] | None:
+        """The weights to score and export, by name, and whether the next task trains on from them."""
+        return None

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from types import CodeType
@@ -16,10 +16,11 @@ from clbench.protocol.errors import UserError
 from clbench.protocol.settings import RunSettings
 from clbench.strategy.base import Phase, Strategy, Traits
 from clbench.strategy.context import Context
+from clbench.strategy.hooks import asks_for, has_hook
 
 _OWNED_HOOKS = {"phases": "choose which weights train", "forward": "define the prediction"}
 _STAGES = ("data", "model", "loss")
-_FLAGS = ("stores_examples", "rereads_tasks", "uses_general_data", "grows")
+_FLAGS = ("stores_examples", "rereads_tasks", "uses_general_data", "grows", "steers_by_probes")
 
 
 class Combination(Strategy):
@@ -38,6 +39,8 @@ class Combination(Strategy):
         self.traits = replace(self._owners["forward"].traits, **flags)
         self.built_in = all(is_built_in(type(part)) for part in self.parts)
         self.defines_prediction = overrides(type(self._owners["forward"]), "forward")
+        self.has_penalty = any(overrides(type(part), "penalty") for part in self.parts)
+        self.needs_teacher = any(asks_for(type(part), "teacher") for part in self.parts)
 
     def _refuse_conflicts(self) -> None:
         for name, part in self.by_name.items():
@@ -52,6 +55,10 @@ class Combination(Strategy):
 
     def owner_of(self, hook: str) -> Strategy:
         return self._owners[hook]
+
+    def hooks(self, name: str) -> list[Callable[[Model, Context], Any]]:
+        """The parts' `gradients`, `after_step` or `consolidate`, in the order in which they run."""
+        return [getattr(part, name) for part in self.parts if has_hook(type(part), name)]
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         # The right learning rate depends on which weights train, so their owner has the last word.

@@ -1,13 +1,13 @@
 """What a strategy's hooks may ask of the harness while one task is trained."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from torch import Tensor, nn
 
 from clbench.data.examples import Example, Examples, TaskInfo
-from clbench.models.model import Batch
+from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.protocol.settings import RunSettings
 
 
@@ -18,6 +18,11 @@ class Context(ABC):
     settings: RunSettings
     step: int
     """The optimiser steps made so far in this task."""
+
+    @property
+    @abstractmethod
+    def batch(self) -> Batch:
+        """The micro-batch in `penalty`, and all the step's rows in `gradients` and `after_step`."""
 
     @abstractmethod
     def rng(self, purpose: str) -> np.random.Generator:
@@ -30,6 +35,29 @@ class Context(ABC):
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor:
         """The batch's mean loss under the whole combination of strategies, without penalties."""
+
+    @abstractmethod
+    def predict(self, inputs: Inputs) -> Output:
+        """The prediction under the whole combination of strategies."""
+
+    @abstractmethod
+    def teacher(self) -> Model:
+        """A frozen copy of the model as it was last scored: the base model, or that after the last task."""
+
+    @abstractmethod
+    def moments(self) -> dict[str, tuple[Tensor, Tensor]]:
+        """AdamW's first and second moments, named as in `trainable`, of the weights that it has stepped."""
+
+    @abstractmethod
+    def log(self, name: str, value: Tensor | float) -> None:
+        """Adds a point to a curve of the result. The values of one step are averaged."""
+
+    @abstractmethod
+    def general_rise(self, weights: Mapping[str, Tensor] | None = None) -> float:
+        """How far general perplexity lies above the base model's on validation rows: 0.03 for 3%.
+
+        `weights`, by name, stand in for the model's own meanwhile.
+        """
 
     @abstractmethod
     def weight(self, rows: Iterable[Example]) -> float:

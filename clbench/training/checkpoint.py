@@ -15,7 +15,8 @@ from clbench.data.examples import TaskInfo
 from clbench.protocol.disk import writing
 from clbench.protocol.errors import UserError, first_line
 from clbench.results.probes import ProbeScore
-from clbench.results.schema import Cost
+from clbench.results.schema import Cost, Curves
+from clbench.results.stages import Stage
 from clbench.results.store import replacing
 from clbench.training.checksums import check_files, file_checksum, is_intact, with_checksum
 from clbench.training.learner import Learner
@@ -49,6 +50,11 @@ class RunState(BaseModel):
     scores: list[dict[str, Any]] = []
     probes: dict[str, dict[str, ProbeScore]] = {}
     training_loss: dict[str, list[float]] = {}
+    curves: dict[str, Curves] = {}
+    inner_stages: list[Stage] = []
+    """The stages of `scores` that lie inside a task."""
+    base_general_loss: float | None = None
+    """On the probes' validation rows, if the strategy steers by them."""
     cost: Cost = Cost()
     trainable: list[str] = []
     extra_state: dict[str, Any] = {}

@@ -1,28 +1,47 @@
 """The `ctx` that the loop hands to a strategy's hooks."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from clbench.data.examples import Example, Examples, TaskInfo
 from clbench.models.instruct import BATCH_SIZE, InstructModel
-from clbench.models.model import Batch
+from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.protocol.errors import UserError
+from clbench.results.schema import Curves
 from clbench.strategy.context import Context
+from clbench.training.curves import CurveLog
 from clbench.training.learner import Learner
 from clbench.training.seeds import generator
+from clbench.training.weights import standing_in
 
 
 class TaskContext(Context):
-    def __init__(self, learner: Learner, task: TaskInfo, seed: int) -> None:
+    def __init__(self, learner: Learner, task: TaskInfo, seed: int, curves: Curves | None = None) -> None:
         self.task = task
         self.settings = learner.kind.settings
         self.step = 0
         self._learner = learner
         self._seed = seed
+        # The loop's side, which is not public.
+        self.curves = CurveLog({} if curves is None else curves, learner.processes)
+        self.optimizer: torch.optim.Optimizer | None = None
+        self.at_hand: Batch | list[Example] | None = None
+        self.log_weight = 1.0
+        self.when_done: list[Callable[[], None]] = []
+
+    @property
+    def batch(self) -> Batch:
+        if self.at_hand is None:
+            raise UserError("There is a ctx.batch only in `penalty`, `gradients` and `after_step`.")
+        if isinstance(self.at_hand, list):
+            self.at_hand = self._learner.kind.collate(self.at_hand)
+        return self.at_hand
 
     def rng(self, purpose: str) -> np.random.Generator:
         return generator(self._seed, self.task.index, self.step, purpose)
@@ -31,11 +50,33 @@ class TaskContext(Context):
         return (batch for _, batch in self._learner.kind.batches(data, size))
 
     def loss(self, batch: Batch) -> Tensor:
+        return self._learner.loss(self.predict(batch.inputs), batch, 1 / batch.weights.sum().item())
+
+    def predict(self, inputs: Inputs) -> Output:
         # A strategy that is not built in may differentiate it twice, which only the plain output allows.
-        output = self._learner.predict(
-            batch.inputs, self.task.index, plain=not self._learner.strategy.built_in
-        )
-        return self._learner.loss(output, batch, 1 / batch.weights.sum().item())
+        return self._learner.predict(inputs, self.task.index, plain=not self._learner.strategy.built_in)
+
+    def teacher(self) -> Model:
+        if not self._learner.teachers:
+            raise UserError(
+                "No teacher was kept. It is kept, unless shard=true, for a strategy that writes "
+                "`ctx.teacher()` in one of its methods or in a helper that they call by name."
+            )
+        return self._learner.teachers[0]
+
+    def moments(self) -> dict[str, tuple[Tensor, Tensor]]:
+        states = self.optimizer.state if self.optimizer else {}
+        stepped = ((name, states.get(weight)) for name, weight in self.trainable().items())
+        return {name: (state["exp_avg"], state["exp_avg_sq"]) for name, state in stepped if state}
+
+    def log(self, name: str, value: Tensor | float) -> None:
+        number = value.item() if isinstance(value, Tensor) else float(value)
+        self.curves.add(str(name), number, self.log_weight)
+
+    def general_rise(self, weights: Mapping[str, Tensor] | None = None) -> float:
+        self._require("steers_by_probes")
+        with standing_in(self._learner, weights or {}):
+            return math.expm1(self._learner.general_loss() - self._learner.base_general_loss)
 
     def weight(self, rows: Iterable[Example]) -> float:
         return sum(self._learner.kind.total_weight(self._learner.strategy.weigh(row)) for row in rows)

@@ -1,7 +1,10 @@
 """Model and strategy in one module, which computes the whole loss."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+import copy
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from statistics import fmean
 from typing import TypeVar
 
 import torch
@@ -9,15 +12,17 @@ from torch import Tensor, nn
 
 from clbench.data.examples import TaskInfo
 from clbench.kinds import Kind
+from clbench.kinds.base import Task
 from clbench.models.dropout import disable_dropout
-from clbench.models.model import Batch, Inputs, Output
+from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.models.shortcuts import enable_shortcuts
-from clbench.strategy.combination import Combination, overrides
+from clbench.strategy.combination import Combination
 from clbench.strategy.context import Context
 from clbench.training.meter import CostMeter
 from clbench.training.processes import Processes
 from clbench.training.seeds import reseed
 from clbench.training.sharding import shard
+from clbench.training.weights import SetAside, replace_weights
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -33,11 +38,13 @@ class Learner(nn.Module):
         self.precision = precision
         self.processes = Processes()
         self.meter = CostMeter(self.processes)
+        self.set_aside = SetAside()
+        self.teachers: list[Model] = []  # At most one. In a list, it is no part of this module's state.
+        self.base_general_loss = math.nan
+        self._steering_probes: list[Task] = []
         self._tasks_grown = 0
         # A penalty that is not built in may take gradients itself, and would not expect sparse ones.
-        self._allows_sparse = strategy.built_in or not any(
-            overrides(type(p), "penalty") for p in strategy.parts
-        )
+        self._allows_sparse = strategy.built_in or not strategy.has_penalty
         if kind.settings.gradient_checkpointing:
             self.model.backbone.activation_checkpointing_enable({"use_reentrant": False})
             # Only the reentrant form needs this, and it would drag gradients through frozen blocks.
@@ -57,6 +64,42 @@ class Learner(nn.Module):
     def defines_prediction(self) -> bool:
         # Until the first task a strategy has grown nothing, so the base model answers alone.
         return bool(self._tasks_grown) and self.strategy.defines_prediction
+
+    def keep_teacher(self) -> None:
+        """Before a task's growth. A resumed run has the same model then, so the copy is never stored."""
+        self.teachers.clear()
+        if self.strategy.needs_teacher and not self.kind.settings.shard:
+            shared = {id(self.model.tokenizer): self.model.tokenizer}
+            self.teachers.append(copy.deepcopy(self.model, shared).requires_grad_(False).eval())
+
+    def consolidate(self, weights: Mapping[str, Tensor], go_on: bool) -> None:
+        self.set_aside.keep(replace_weights(self, weights, keep=not go_on))
+
+    def take_up_training(self) -> None:
+        """From the trained weights, if consolidated ones stood in for them."""
+        replace_weights(self, self.set_aside.take(), keep=False)
+
+    @contextmanager
+    def scoring(self) -> Iterator[None]:
+        """In the midst of training, which goes on as if nothing had happened."""
+        modes = {module: module.training for module in self.modules()}
+        self.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            for module, mode in modes.items():
+                module.training = mode
+
+    def general_loss(self) -> float:
+        """The logarithm of general perplexity on the probes' validation rows."""
+        self._steering_probes = self._steering_probes or self.kind.steering_probes()
+        with self.scoring():
+            try:
+                scores = self.kind.score(self, self._steering_probes, lambda _: None)
+            except FloatingPointError:
+                return math.inf
+        return fmean(math.log(windows.perplexity()) for windows in scores.values())
 
     def grow(self, task: TaskInfo) -> None:
         self.kind.grow(task)
@@ -130,7 +173,8 @@ class Learner(nn.Module):
         """This micro-batch's share of its step's loss, so that the shares add up however the step is cut."""
         output = self.predict(batch.inputs, ctx.task.index)
         with self.autocast():
-            penalty = self.strategy.penalty(self.model, output, ctx) + output.router_loss
-        return self.loss(output, batch, scale / step_weight) + penalty * (
-            scale * len(batch.examples) / step_rows
-        )
+            penalty = self.strategy.penalty(self.model, output, ctx)
+        if self.strategy.has_penalty:
+            ctx.log("penalty", penalty)
+        share = scale * len(batch.examples) / step_rows
+        return self.loss(output, batch, scale / step_weight) + (penalty + output.router_loss) * share

@@ -1,7 +1,7 @@
 """The one training loop."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from itertools import islice
 from typing import Any
@@ -12,9 +12,8 @@ from clbench.console.progress import Reporter
 from clbench.data.examples import Example
 from clbench.kinds.base import Task
 from clbench.protocol.errors import UserError
-from clbench.results.schema import Cost
+from clbench.results.schema import Cost, Curves
 from clbench.strategy.base import Phase
-from clbench.strategy.context import Context
 from clbench.training.checkpoint import TaskProgress
 from clbench.training.context import TaskContext
 from clbench.training.learner import Learner
@@ -22,23 +21,37 @@ from clbench.training.optimizer import clip_gradients, lr_factor, new_optimizer
 from clbench.training.processes import new_accelerator
 from clbench.training.seeds import forked_rng, generator, reseed
 from clbench.training.timed_checkpoints import TimedCheckpoints
+from clbench.training.trackers import Trackers
 
 
 class Loop:
-    def __init__(self, learner: Learner, seed: int, reporter: Reporter) -> None:
+    def __init__(
+        self, learner: Learner, seed: int, reporter: Reporter, trackers: Trackers | None = None
+    ) -> None:
+        self.between_steps: Callable[[int], None] = lambda steps: None
+        """Is told the steps made in the task, after each but the last of a phase."""
+        self._trackers = trackers or Trackers()
         self._learner = learner
         self._processes = learner.processes
         self._settings = learner.kind.settings
         self._seed = seed
         self._reporter = reporter
 
-    def train_task(self, task: Task, cost: Cost, checkpoints: TimedCheckpoints | None = None) -> list[float]:
+    def train_task(
+        self,
+        task: Task,
+        cost: Cost,
+        checkpoints: TimedCheckpoints | None = None,
+        curves: Curves | None = None,
+    ) -> list[float]:
         """Runs the strategy's hooks and phases on one task. Returns the loss of each step."""
         learner, strategy, model = self._learner, self._learner.strategy, self._learner.model
-        ctx = TaskContext(learner, task.info, self._seed)
+        ctx = TaskContext(learner, task.info, self._seed, curves)
+        learner.take_up_training()
         reseed(self._seed, task.info.index, "begin")
         strategy.begin_task(model, task.train, ctx)
         examples = strategy.examples(task.train, ctx)
+        self._trackers.send(ctx.curves.flush(0))
         losses: list[float] = []
         trained: set[nn.Parameter] = set()
         for number, phase in enumerate(strategy.phases(model, task.info)):
@@ -51,14 +64,25 @@ class Loop:
             else:
                 self._train_phase(number, phase, weights, examples, ctx, cost, losses, checkpoints)
             learner.eval()
+        ctx.optimizer = None
         reseed(self._seed, task.info.index, "end")
         strategy.end_task(model, task.train, ctx)
+        for consolidate in strategy.hooks("consolidate"):
+            if (returned := consolidate(model, ctx)) is not None:
+                if not (isinstance(returned, tuple) and len(returned) == 2):
+                    raise UserError(
+                        "`consolidate` returns the weights and whether training goes on from them."
+                    )
+                learner.consolidate(*returned)
+        self._trackers.send(ctx.curves.flush(ctx.step))
         if not self._settings.shard:
             self._processes.broadcast(learner)
         if trained:
             trained.update(ctx.trainable().values())  # A hook may fit further weights with its own optimiser.
         cost.trainable_parameters = max(cost.trainable_parameters, sum(weight.numel() for weight in trained))
         learner.eval().zero_grad()
+        for callback in ctx.when_done:
+            callback()
         return losses
 
     def _train_phase(
@@ -67,7 +91,7 @@ class Loop:
         phase: Phase,
         weights: list[nn.Parameter],
         examples: Sequence[Example],
-        ctx: Context,
+        ctx: TaskContext,
         cost: Cost,
         losses: list[float],
         checkpoints: TimedCheckpoints | None,
@@ -77,10 +101,11 @@ class Loop:
         reseed(self._seed, ctx.task.index, number, f"dropout{rank or ''}")
         steps, done, earlier_losses = self._steps(examples), 0, len(losses)
         draws = self._draws(len(examples), ctx.task.index, first_step=ctx.step)
-        optimizer = new_optimizer(weights, settings)
+        optimizer = ctx.optimizer = new_optimizer(weights, settings)
         if checkpoints and (position := checkpoints.resumed):
             checkpoints.restore(position, optimizer)
             done, ctx.step, losses[:] = position.phase_steps, position.task_steps, position.losses
+            self._trackers.step += len(losses)
         # Wrapped anew for each phase, because the model may have grown and other weights train.
         module = self._learner if settings.shard else new_accelerator().prepare(self._learner)
         with self._reporter.bar(f"train {name}", steps) as advance:
@@ -93,13 +118,11 @@ class Loop:
                     rows = [strategy.weigh(row) for row in strategy.batch([examples[i] for i in drawn], ctx)]
                 # A step without targets has no loss. Taking it would still move the weights, by momentum.
                 if rows := [row for row in rows if self._learner.kind.total_weight(row) > 0]:
-                    losses.append(self._backward(module, rows, ctx, cost))
-                    if not math.isfinite(clip_gradients(weights, settings)):
-                        raise FloatingPointError(f"the gradient is not finite {_at(ctx)}")
-                    optimizer.step()
-                    optimizer.zero_grad()
+                    losses.append(self._step(module, weights, rows, ctx, cost))
                 ctx.step += 1
                 advance(1)
+                if step + 1 < steps:
+                    self.between_steps(ctx.step)
                 if checkpoints and checkpoints.due():
                     position = TaskProgress(
                         phase=number, phase_steps=step + 1, task_steps=ctx.step, losses=losses
@@ -107,6 +130,34 @@ class Loop:
                     checkpoints.save(position, optimizer)
         if len(losses) == earlier_losses:
             raise UserError(f"Nothing was trained in '{name}': the strategy left no target with any weight.")
+
+    def _step(
+        self, module: Any, weights: list[nn.Parameter], rows: list[Example], ctx: TaskContext, cost: Cost
+    ) -> float:
+        assert ctx.optimizer is not None
+        loss = self._backward(module, rows, ctx, cost)
+        ctx.at_hand, ctx.log_weight = rows, 1.0
+        self._call("gradients", ctx)
+        if not math.isfinite(clip_gradients(weights, self._settings)):
+            raise FloatingPointError(f"the gradient is not finite {_at(ctx)}")
+        ctx.optimizer.step()
+        self._call("after_step", ctx)
+        ctx.optimizer.zero_grad()
+        ctx.at_hand = None
+        logged = ctx.curves.flush(ctx.step + 1)
+        if "penalty" in logged:
+            ctx.log("loss", loss - logged["penalty"])
+            logged |= ctx.curves.flush(ctx.step + 1)
+        self._trackers.step += 1
+        self._trackers.send({"loss": loss} | logged)
+        return loss
+
+    def _call(self, name: str, ctx: TaskContext) -> None:
+        """Seeded by the step, so that all processes make the same change and their weights stay equal."""
+        if hooks := self._learner.strategy.hooks(name):
+            with forked_rng(self._learner.device, self._seed, ctx.task.index, ctx.step, name):
+                for hook in hooks:
+                    hook(self._learner.model, ctx)
 
     def _steps(self, examples: Sequence[Example]) -> int:
         return self._settings.epochs * math.ceil(len(examples) / self._settings.batch_size)
@@ -118,7 +169,7 @@ class Loop:
             order = generator(self._seed, task, first_step + epoch * len(starts), "order").permutation(count)
             yield from (order[start : start + starts.step].tolist() for start in starts)
 
-    def _backward(self, module: Any, rows: list[Example], ctx: Context, cost: Cost) -> float:
+    def _backward(self, module: Any, rows: list[Example], ctx: TaskContext, cost: Cost) -> float:
         """Accumulates the gradient of the step's loss: a mean over all its targets, plus the penalty."""
         processes = self._processes
         step_weight = sum(map(self._learner.kind.total_weight, rows))
@@ -129,6 +180,7 @@ class Loop:
         last_turn = math.ceil(len(batches) / processes.size)
         total = 0.0
         for turn, (batch, own) in enumerate(processes.split(batches), 1):
+            ctx.at_hand, ctx.log_weight = batch, len(batch.examples) * own
             with module.no_sync() if turn < last_turn and hasattr(module, "no_sync") else nullcontext():
                 # Processes average their gradients, so each counts its share as many times as there are.
                 loss = module(batch, ctx, step_weight, len(rows), scale=processes.size * own)
@@ -139,7 +191,7 @@ class Loop:
         return round(total, 6)
 
 
-def _at(ctx: Context) -> str:
+def _at(ctx: TaskContext) -> str:
     return f"at step {ctx.step + 1} of '{ctx.task.name}'"
 
 

@@ -78,6 +78,14 @@ class CostMeter:
         yield
         self._since, self._tokens = self._now(), 0
 
+    @contextmanager
+    def instead(self, activity: str) -> Iterator[None]:
+        """Inside `timing`: counts what happens meanwhile under another activity."""
+        outer = self._activity
+        with self.paused(), self.timing(activity):
+            yield
+        self._activity = outer
+
     def cached(self, key: object, work: Callable[[], T]) -> T:
         """What `work` returns: a tensor or JSON values. A hit is charged what the work first cost."""
         key, start, tokens = (key, hardware(self._processes.device)), self._now(), self._tokens

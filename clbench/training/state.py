@@ -53,8 +53,20 @@ def restore_state(
         if (weight := missing.pop(name, None)) is not None:
             weight.detach().copy_(placed_like(tensor, weight))
         else:
-            module.get_submodule(owner).register_buffer(attribute, tensor.to(device, copy=True))
+            _holder(module, owner).register_buffer(attribute, tensor.to(device, copy=True))
     for name in missing:
         raise ValueError(f"it has no weight named {name}")
     for name, value in extras.items():
         module.get_submodule(name.rpartition(".")[0]).set_extra_state(value)
+
+
+def _holder(module: nn.Module, name: str) -> nn.Module:
+    try:
+        return module.get_submodule(name)
+    except AttributeError as error:
+        if not name.startswith("strategy."):
+            raise
+        raise UserError(
+            f"The strategy's module `{name.split('.')[3]}` cannot be restored, because it was not made in "
+            "`__init__` or `grow`. For a frozen copy of the model, use `ctx.teacher()`."
+        ) from error

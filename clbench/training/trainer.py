@@ -17,9 +17,10 @@ from clbench.training.checkpoint import Checkpoint, RunState
 from clbench.training.foreign import foreign_loop
 from clbench.training.learner import Learner
 from clbench.training.loop import Loop
-from clbench.training.seeds import reseed
+from clbench.training.seeds import forked_rng, reseed
 from clbench.training.state import state_bytes
 from clbench.training.timed_checkpoints import TimedCheckpoints
+from clbench.training.trackers import Trackers
 
 
 class Probe(Protocol):
@@ -39,6 +40,7 @@ class StreamTrainer:
         reporter: Reporter,
         probes: Sequence[Probe],
         checkpoint_minutes: float,
+        trackers: Trackers,
     ) -> None:
         self._learner = learner
         self._kind = learner.kind
@@ -46,7 +48,9 @@ class StreamTrainer:
         self._reporter = reporter
         self._probes = probes
         self._checkpoint_minutes = checkpoint_minutes
-        self._loop = Loop(learner, seed, reporter)
+        self._loop = Loop(learner, seed, reporter, trackers)
+        self._trackers = trackers
+        self._names = [task.info.name for task in self._kind.tasks]
         self._plain_backbone_bytes = state_bytes(learner.model.backbone)
 
     def finish(self, state: RunState, checkpoint: Checkpoint, keep_checkpoint: bool) -> None:
@@ -76,9 +80,10 @@ class StreamTrainer:
             ) from error
         state.cost.stored_bytes = self._stored_bytes()
 
-    def stages(self) -> list[Stage]:
-        names = [task.info.name for task in self._kind.tasks]
-        return [Stage.after(names, done) for done in range(len(names) + 1) if self._kind.scored_after(done)]
+    def stages(self, state: RunState) -> list[Stage]:
+        scored = filter(self._kind.scored_after, range(len(self._names) + 1))
+        stages = [*(Stage.after(self._names, done) for done in scored), *state.inner_stages]
+        return sorted(stages, key=lambda stage: (stage.tasks_done, stage.step or 0))
 
     def _resume(self, state: RunState, checkpoint: Checkpoint) -> None:
         """Restores the learner. Tasks that `state` lacks are scored on the base and the restored model."""
@@ -90,6 +95,12 @@ class StreamTrainer:
         if has_new_tasks:
             base = self._score(state, 0)
             state.scores[: len(base)] = base
+        if self._learner.strategy.traits.steers_by_probes:
+            if state.base_general_loss is None:
+                with self._learner.meter.timing("train"):
+                    state.base_general_loss = self._learner.general_loss()
+            self._learner.base_general_loss = state.base_general_loss
+        self._trackers.step = sum(map(len, state.training_loss.values()))
         if done or state.progress:
             step = f", at step {state.progress.task_steps + 1} of the next" if state.progress else ""
             self._reporter.say(f"Continuing after task {done} of {len(tasks)}{step}, from the checkpoint.")
@@ -104,21 +115,40 @@ class StreamTrainer:
         learner = self._learner
         checkpoints = TimedCheckpoints(learner, checkpoint, state, self._checkpoint_minutes)
         with learner.meter.timing("train"):
+            learner.keep_teacher()
             learner.grow_to(task.info.index + 1, self._seed)
             if foreign := foreign_loop(learner.strategy):
                 losses = foreign.train_task(learner, task, self._seed, state.cost)
             else:
-                losses = self._loop.train_task(task, state.cost, checkpoints)
+                self._loop.between_steps = partial(self._score_inside, state)
+                curves = state.curves.setdefault(task.info.name, {})
+                losses = self._loop.train_task(task, state.cost, checkpoints, curves)
+        state.curves = {name: curves for name, curves in state.curves.items() if curves}
         state.training_loss[task.info.name] = losses
         state.tasks_done += 1
         state.scores += self._score(state, state.tasks_done)
+
+    def _score_inside(self, state: RunState, steps: int) -> None:
+        learner, every, done = self._learner, self._kind.settings.eval_every, state.tasks_done
+        if every and steps % every == 0:
+            aside = forked_rng(learner.device, self._seed, done, steps, "score")
+            with learner.meter.instead("eval"), aside, learner.scoring():
+                scores = self._kind.score(learner, self._kind.scored_after(done + 1), lambda _: None)
+            state.inner_stages.append(Stage.inside(self._names, done, steps))
+            state.scores.append(self._tracked(scores))
+
+    def _tracked(self, scores: dict[str, Any]) -> dict[str, Any]:
+        for task, own in scores.items():
+            figures = self._kind.figures(task, own if isinstance(own, dict) else own.model_dump())
+            self._trackers.send({f"{name}/{task}": value for name, value in figures.items()})
+        return scores
 
     def _score(self, state: RunState, done: int) -> list[dict[str, Any]]:
         """One stage of scores, or none if nothing is scored after `done` tasks. Probes go to `state`."""
         if not (tasks := self._kind.scored_after(done)):
             return []
         learner = self._learner
-        stage = Stage.after([task.info.name for task in self._kind.tasks], done).name
+        stage = Stage.after(self._names, done).name
         reseed(self._seed, done, "score")
         with learner.meter.timing("eval"), torch.no_grad():
             with self._reporter.bar(f"score {stage}", sum(len(task.eval) for task in tasks)) as advance:
@@ -129,7 +159,7 @@ class StreamTrainer:
             if done in (0, len(self._kind.tasks)) or self._kind.settings.probe_after == "each":
                 for probe in self._probes:
                     state.probes.setdefault(stage, {}).update(self._probe_scores(probe, stage, done))
-        return [scores]
+        return [self._tracked(scores)]
 
     def _base_scores(self, task: Task, advance: Callable[[int], None]) -> Any:
         def score() -> Any:
@@ -156,6 +186,7 @@ class StreamTrainer:
         stored = (
             state_bytes(learner.model.backbone) - self._plain_backbone_bytes + state_bytes(learner.strategy)
         )
+        stored += state_bytes(learner.set_aside) + learner.strategy.needs_teacher * state_bytes(learner.model)
         if learner.strategy.traits.rereads_tasks:
             tasks = self._kind.tasks
             stored += sum(len(compact_json(example.to_json())) for task in tasks for example in task.train)

@@ -152,7 +152,11 @@ def test_superni_puts_definition_input_and_cue_in_each_prompt():
     (file,) = (SHARED_DATA / "pinned").glob("**/task1572*/train.json")
     content = json.loads(file.read_bytes())
     first = content["Instances"][0]
-    assert (kind, len(rows), answers_of(rows[0])) == ("generation", 160, [text.strip() for text in first["output"]])
+    assert (kind, len(rows), answers_of(rows[0])) == (
+        "generation",
+        160,
+        [text.strip() for text in first["output"]],
+    )
     assert turns_of(rows[0]) == [
         ("user", f"{content['Definition'][0].strip()}\n\nInput: {first['input']}\nOutput:")
     ]

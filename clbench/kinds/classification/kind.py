@@ -171,6 +171,10 @@ class Classification(Kind):
                 predictions.tsne = list(islice(points, len(features)))
         return {name: predictions for name, (predictions, _) in scored.items()}
 
+    def figures(self, task: str, scores: dict[str, Any]) -> dict[str, float]:
+        views = {"accuracy": scores["task_agnostic"], "task_aware_accuracy": scores["task_aware"]}
+        return {name: self._truth[task].accuracy(classes) for name, classes in views.items() if classes}
+
     def _predict(
         self, predictor: Predictor, task: Task, mapped: int, advance: Callable[[int], None]
     ) -> tuple[Predictions, list[Tensor]]:

@@ -98,6 +98,12 @@ class Generation(LanguageModelling):
             for task in tasks
         }
 
+    def figures(self, task: str, scores: dict[str, Any]) -> dict[str, float]:
+        if task not in self._scored_rows:
+            return super().figures(task, scores)
+        answers = ScoredAnswers.model_validate(scores)
+        return {name: answers.samples(name).score for name in ("exact_match", "rouge_l")}
+
     def _answer(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> ScoredAnswers:
         settings, found, routed = self.settings, {}, []
 

@@ -20,6 +20,8 @@ from clbench.protocol.kinds import LANGUAGE_MODELLING
 from clbench.results.language_modelling import WindowScores
 
 _MAX_MEAN_LOSS = 300  # Beyond this, the square of a perplexity overflows.
+STEERING_WINDOWS = 64
+"""Of all probes together. Their mean change in loss is then known to about half a percent."""
 
 
 class LanguageModelling(Kind):
@@ -61,12 +63,14 @@ class LanguageModelling(Kind):
     def _read_probes(self, general: Sequence[Selection], metadata_length: int) -> None:
         self._cutter = WindowCutter(self.model.tokenizer, self.settings.max_length, metadata_length)
         self._general = general
-        self._probes = [self._probe(probe.name, probe.eval) for probe in general]
+        self._probes = [self._probe(probe.name, probe.eval, self.settings.eval_size) for probe in general]
 
-    def _probe(self, name: str, rows: Rows) -> Task:
-        return Task(
-            TaskInfo(GENERAL, name), NO_EXAMPLES, self._windows(rows, GENERAL, self.settings.eval_size)
-        )
+    def _probe(self, name: str, rows: Rows, cap: int | None) -> Task:
+        return Task(TaskInfo(GENERAL, name), NO_EXAMPLES, self._windows(rows, GENERAL, cap))
+
+    def steering_probes(self) -> list[Task]:
+        each = math.ceil(STEERING_WINDOWS / max(1, len(self._general)))
+        return [self._probe(probe.name, probe.validation(each), each) for probe in self._general]
 
     def _windows(self, rows: Rows, task: int, cap: int | None) -> Examples:
         return self.tokenised(self._cutter.cut(rows, task, cap), rows, task, cap)
@@ -112,6 +116,9 @@ class LanguageModelling(Kind):
         self, predictor: Predictor, tasks: list[Task], advance: Callable[[int], None]
     ) -> dict[str, Any]:
         return {task.info.name: self._score(predictor, task, advance) for task in tasks}
+
+    def figures(self, task: str, scores: dict[str, Any]) -> dict[str, float]:
+        return {"perplexity": WindowScores.model_validate(scores).perplexity()}
 
     def _score(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> WindowScores:
         rows: dict[int, tuple[float, int, int, int]] = {}

@@ -102,6 +102,25 @@ def _a_prediction_does_not_depend_on_its_batch(subject: Subject) -> str:
 
 
 @_check(
+    "later tokens",
+    "Route, weigh and normalise each position by the tokens up to it. A mean over the whole window sees the "
+    "tokens that it is scored on.",
+)
+def _a_prediction_does_not_depend_on_later_tokens(subject: Subject) -> str:
+    trial, words, other = subject.first, scored_texts(0)[0].split(), scored_texts(1)[0].split()
+    wanted = trial.inputs([" ".join(words)])[0].predict_at
+    if wanted is None:
+        raise Skipped("a label is predicted from the whole text")
+    (whole,), width = trial.predict([" ".join(words)]), trial.model.head.get_parameter("weight").shape[0]
+    for kept in range(1, len(words)):
+        if size := int(wanted[0, :kept].sum()) * width:
+            (changed,) = trial.predict([" ".join(words[:kept] + other)])
+            if (gap := _gap([whole[:size]], [changed[:size]])) > _ROUNDING:
+                raise Failed(f"Changing a text after token {kept} moved earlier logits by {gap:.2g}.")
+    return "no prediction depends on a later token"
+
+
+@_check(
     "task identity",
     'If `forward` uses `task_id` outside training, declare `Traits(task_id="optional")`. When `task_id` is '
     "None, use nothing that an earlier call left behind.",
@@ -283,6 +302,7 @@ def _run_difference(one: Trial, other: Trial) -> str:
         {
             "the training loss": r.training_loss,
             "a score": r.scores,
+            "a curve": r.curves,
             **r.cost.model_dump(include=_REPEATABLE_COSTS),
         }
         for r in (one.result, other.result)

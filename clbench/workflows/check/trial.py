@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from clbench.data.examples import Example, TaskInfo
-from clbench.models.model import Model
+from clbench.models.model import Inputs, Model
 from clbench.protocol.errors import UserError, first_line
 from clbench.strategy.base import Phase, Strategy
 from clbench.strategy.combination import overrides
@@ -105,12 +105,15 @@ class Trial:
             for name, value in module.state_dict().items()
         }
 
+    def inputs(self, texts: Sequence[str]) -> tuple[Inputs, list[int]]:
+        encoded = self.model.tokenizer(list(texts), padding=True, return_tensors="pt")
+        ids, real = (encoded[key].to(self.model.backbone.device) for key in ("input_ids", "attention_mask"))
+        return self._toy.kind.toy.inputs(ids, real)
+
     @torch.no_grad()
     def predict(self, texts: Sequence[str], task_id: int | None = None) -> list[Tensor]:
         """The logits and routing of each text, from one batch."""
-        encoded = self.model.tokenizer(list(texts), padding=True, return_tensors="pt")
-        ids, real = (encoded[key].to(self.model.backbone.device) for key in ("input_ids", "attention_mask"))
-        inputs, logit_rows = self._toy.kind.toy.inputs(ids, real)
+        inputs, logit_rows = self.inputs(texts)
         if task_id is None and self.predictor.traits.task_id == "required":
             task_id = 0
         try:
@@ -118,7 +121,7 @@ class Trial:
             logits = output.logits.split(logit_rows)
         except Exception as error:
             raise self._crash(error, f"on a batch of {len(texts)} with task_id={task_id}") from error
-        routes = [ids.new_empty(0)] * len(texts) if output.routing is None else output.routing
+        routes = [inputs.input_ids.new_empty(0)] * len(texts) if output.routing is None else output.routing
         return [torch.cat([row.flatten(), route]).float() for row, route in zip(logits, routes, strict=True)]
 
     @property
@@ -168,9 +171,12 @@ class Trial:
 
         def end(*arguments: Any) -> Any:
             value = getattr(cls, last)(*arguments)
-            self._parts_training -= 1
-            if not self._parts_training:
+            if self._parts_training == 1 and last == "end_task":
+                arguments[-1].when_done.append(self._end)  # Weights are consolidated after this hook.
+            elif self._parts_training == 1:
                 self._end()
+            else:
+                self._parts_training -= 1
             return value
 
         # Only where the strategy has them: the harness treats a part that overrides one differently.
@@ -208,7 +214,7 @@ class Trial:
         return any(gradient is not None and bool(gradient.to_dense().any()) for gradient in gradients)
 
     def _end(self) -> None:
-        weights = self._weights()
+        weights, self._parts_training = self._weights(), 0
         self.after_training.append(self.state())
         self.sizes.append(sum(weight.numel() for weight in weights.keys() - {*self.model.head.parameters()}))
         if self._trainable:

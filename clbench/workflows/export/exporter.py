@@ -73,6 +73,7 @@ def _write(run: Path, folder: Path, own: OwnStrategies) -> _Written:
     original_layers = backbone.state_dict()  # These tensors are views, so restoring the run fills them in.
     learner = grown_learner(kind, parts, state.tasks, _CPU)
     checkpoint.restore(learner, state)
+    learner.set_aside.take()
     inputs = kind.model.sample_inputs([4, 4])
 
     def reload(*folders: Path) -> Tensor:

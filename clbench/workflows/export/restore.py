@@ -31,12 +31,14 @@ def stored_strategies(
     given = {found.name: found for found in map(find, listed if isinstance(listed, Sequence) else [listed])}
     parts = {}
     for name, values in settings.items():
-        if name not in given and name not in available() and not name.startswith("avalanche:"):
+        installed = name in available() or name.startswith("avalanche:")
+        found = given.get(name) or (find(name) if installed else None)
+        # A user's strategy may have the name of one that was built in later. Its key is a long hash.
+        if found is None or (name not in given and found.code.version and len(code.get(name, "")) > 8):
             raise UserError(
                 f"The strategy '{name}' is not installed, and clbench runs no code that a stored file names. "
                 "Give it as the strategy: file.py:Class."
             )
-        found = given.get(name) or find(name)
         # Only a strategy from a file must be unchanged. An installed one may have been upgraded.
         if name in given and code.get(name, "") != found.code.key:
             raise UserError(f"The code of '{name}' has changed since it was trained. Give it as it was then.")

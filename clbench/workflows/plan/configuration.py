@@ -12,7 +12,7 @@ from clbench.protocol.kinds import KINDS, KindDescription
 from clbench.protocol.request import Request
 from clbench.protocol.settings import PRESETS, RunSettings, differences, validated
 from clbench.strategy.base import Strategy
-from clbench.strategy.combination import Combination, nameless_code
+from clbench.strategy.combination import Combination, nameless_code, overrides
 from clbench.training.foreign import ForeignLoop, foreign_loop
 from clbench.training.seeds import reseed
 from clbench.workflows.plan.registry import StrategyClass, available, find
@@ -74,15 +74,16 @@ class Configuration:
         defaults = {**kind.presets[request.preset], **weaker, **stronger}
         default_model = defaults.pop("model")
         settings = validated(RunSettings, defaults | self._given.get("", {}))
-        overrides = differences(settings, validated(RunSettings, defaults).model_dump(mode="json"))
+        changed = differences(settings, validated(RunSettings, defaults).model_dump(mode="json"))
         for name, part in strategy.by_name.items():
             own = part.Settings.model_construct()
             if name in self._of_stream:
                 own = _own_settings(name, part.Settings, self._of_stream[name])
-            overrides |= differences(part.settings, own.model_dump(mode="json"), f"{name}.")
+            changed |= differences(part.settings, own.model_dump(mode="json"), f"{name}.")
         _refuse_other_kinds_settings(kind, settings)
         _refuse_what_cannot_be_shared(strategy, settings, processes)
-        return Resolved(request.model or default_model, settings, overrides)
+        _refuse_scoring_an_unfinished_task(strategy, settings)
+        return Resolved(request.model or default_model, settings, changed)
 
 
 def _by_owner(settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -104,6 +105,17 @@ def _refuse_other_kinds_settings(kind: KindDescription, settings: RunSettings) -
         for key in set(other.own_settings) - set(kind.own_settings):
             if getattr(settings, key) != RunSettings.model_fields[key].default:
                 raise UserError(f"{key} is a setting of {other.title}, but this is a {kind.title} stream.")
+
+
+def _refuse_scoring_an_unfinished_task(strategy: Combination, settings: RunSettings) -> None:
+    for name, part in strategy.by_name.items() if settings.eval_every else ():
+        if isinstance(part, ForeignLoop):
+            raise UserError(f"eval_every cannot score inside a task of '{name}', which brings its own loop.")
+        if overrides(type(part), "forward") and overrides(type(part), "end_task"):
+            raise UserError(
+                f"eval_every cannot score inside a task of '{name}', whose prediction is complete only "
+                "once the task has ended."
+            )
 
 
 def _refuse_what_cannot_be_shared(strategy: Combination, settings: RunSettings, processes: int) -> None:

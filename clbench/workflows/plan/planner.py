@@ -90,6 +90,8 @@ class Plan:
         """Refuses a strategy that cannot serve the model, or that leaves a task nothing to train on."""
         kind, strategy = self.kind, self.strategy
         strategy.accept(kind.model, kind.settings)
+        if strategy.traits.steers_by_probes and not kind.steering_probes():
+            raise UserError(f"'{self.strategy_name}' steers by general text, which this run does not score.")
         for task in kind.tasks:
             if not any(kind.total_weight(strategy.weigh(example)) > 0 for example in task.train):
                 raise UserError(

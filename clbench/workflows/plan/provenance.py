@@ -17,6 +17,7 @@ def describe(plan: Plan, precision: str) -> dict[str, Any]:
         key: value for key, value in asdict(plan.strategy.traits).items() if key not in _TRAITS_NOT_RECORDED
     }
     traits["uses_general_data"] &= kind.offers_general_text
+    traits["plain_model"] = not plan.strategy.defines_prediction
     traits["stores_examples"] |= traits["rereads_tasks"]
     # All settings of a user's strategy count, because their defaults may change without a new version.
     versioned = {SHARED: kind.settings} | {

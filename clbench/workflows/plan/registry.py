@@ -13,7 +13,7 @@ from types import ModuleType
 from pydantic import BaseModel
 
 from clbench.protocol.errors import UserError, first_line, unknown
-from clbench.protocol.identity import Code
+from clbench.protocol.identity import SCHEMA_1_SETTINGS, Code
 from clbench.strategy.base import Strategy
 from clbench.workflows.avalanche import methods as avalanche
 from clbench.workflows.plan.source_hash import USER_MODULE, source_hash
@@ -53,7 +53,7 @@ def find(wanted: str | type[Strategy] | StrategyClass) -> StrategyClass:
     if ":" in wanted or wanted.endswith(".py"):
         return _from_file(wanted)
     name = wanted.lower()
-    if name in _built_in():
+    if name in _built_in() and (_is_reserved(name) or name not in _registered()):
         (cls,) = _classes_of(import_module(f"{_BUILT_IN}.{name}")).values()
         return StrategyClass(name, cls, name)
     if entry_point := _registered().get(name):
@@ -69,6 +69,11 @@ def _built_in() -> list[str]:
     return [
         module.name for module in pkgutil.iter_modules(import_module(_BUILT_IN).__path__) if not module.ispkg
     ]
+
+
+def _is_reserved(name: str) -> bool:
+    """Only the first release's names are. A later built-in strategy must not rename a user's."""
+    return name in SCHEMA_1_SETTINGS
 
 
 def _registered() -> dict[str, metadata.EntryPoint]:
@@ -101,7 +106,7 @@ def _own_class(candidate: object, source: str) -> StrategyClass:
     cls = _checked(candidate, source)
     name = cls.__name__.lower()
     # An edited copy of a built-in strategy must not pass for the original.
-    return StrategyClass(f"custom_{name}" if name in _built_in() else name, cls, source)
+    return StrategyClass(f"custom_{name}" if _is_reserved(name) else name, cls, source)
 
 
 def _checked(candidate: object, source: str) -> type[Strategy]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from clbench.protocol.request import CHECKPOINT_MINUTES, RunOptions, make_request
+from clbench.protocol.request import CHECKPOINT_MINUTES, RunOptions, listed, make_request
 from clbench.results.schema import Result
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ def run(
     continue_from: str | Path | None = None,
     overwrite: bool = False,
     quiet: bool = False,
+    log_to: str | Sequence[str] = (),
 ) -> Result:
     """Does what `clbench run` does, and returns the result. `settings` holds what `--set` would.
 
@@ -40,5 +41,8 @@ def run(
     check_local_files(request.stream, request.tasks)
     from clbench.workflows.run.runner import execute  # It imports torch, which takes seconds.
 
-    options = RunOptions(Path(out), keep_checkpoint, checkpoint_minutes, continue_from, overwrite, quiet)
+    trackers = [name.strip().lower() for name in listed(log_to)]
+    options = RunOptions(
+        Path(out), keep_checkpoint, checkpoint_minutes, continue_from, overwrite, quiet, log_to=trackers
+    )
     return execute(request, options)

@@ -13,7 +13,7 @@ import torch
 from clbench.console.progress import Reporter
 from clbench.protocol.disk import reporting_full_disk
 from clbench.protocol.errors import UserError
-from clbench.protocol.identity import folder_name
+from clbench.protocol.identity import flat_settings, folder_name
 from clbench.protocol.request import Request, RunOptions
 from clbench.results.schema import Result
 from clbench.results.store import load_result, locked, result_class
@@ -22,6 +22,7 @@ from clbench.training.checkpoint import Checkpoint
 from clbench.training.learner import Learner
 from clbench.training.meter import hardware
 from clbench.training.processes import Processes
+from clbench.training.trackers import check_trackers, trackers_for
 from clbench.training.trainer import StreamTrainer
 from clbench.workflows.plan.planner import Plan, make_plan
 from clbench.workflows.plan.provenance import describe
@@ -35,6 +36,7 @@ _PACKAGES = ("clbench", "torch", "transformers", "tokenizers", "accelerate", "pe
 def execute(request: Request, options: RunOptions) -> Result:
     processes = Processes()
     reporter = Reporter(options.quiet or processes.rank > 0)
+    check_trackers(options.log_to)
     plan = make_plan(request, processes.size)
     precision = _precision(plan.kind.settings.precision, processes.device)
     plan.load_weights()
@@ -59,20 +61,22 @@ def execute(request: Request, options: RunOptions) -> Result:
             state = checkpoint.read()
             state.code, resumed_from_task = [code.key for code in plan.code.values()], state.tasks_done
             learner = Learner(plan.kind, plan.strategy, processes.device, precision)
+            settings = flat_settings(described["settings"], described["strategy_settings"])
+            trackers = held.enter_context(trackers_for(options.log_to, folder.path, settings))
             trainer = StreamTrainer(
-                learner, request.seed, reporter, plan.data.probes, options.checkpoint_minutes
+                learner, request.seed, reporter, plan.data.probes, options.checkpoint_minutes, trackers
             )
             trainer.finish(state, checkpoint, keep_checkpoint)
             result = result_class(described["kind"]).from_scores(
                 **described,
                 **plan.kind.describe(),
-                **state.model_dump(include={"scores", "probes", "training_loss", "cost"}),
-                stages=trainer.stages(),
+                **state.model_dump(include={"scores", "probes", "training_loss", "curves", "cost"}),
+                stages=trainer.stages(state),
                 shortcuts=[shortcut.name for shortcut in learner.shortcuts],
                 resumed_from_task=resumed_from_task,
                 finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
             )
-            files = plan.kind.files(trainer.stages(), state.model_dump(include={"scores"})["scores"])
+            files = plan.kind.files(trainer.stages(state), state.model_dump(include={"scores"})["scores"])
             processes.on_main(lambda: folder.store(result, files, keep_checkpoint))
         return processes.on_main(lambda: load_result(folder.path))
 

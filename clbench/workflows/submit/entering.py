@@ -21,6 +21,7 @@ from clbench.results.schema import Result
 from clbench.results.store import load_result, save_result, shipped_results
 from clbench.results.submission import Submission, TuningTrial
 from clbench.results.verify import contradictions
+from clbench.strategy.hooks import has_hook
 from clbench.workflows.plan.planner import Plan, make_plan
 from clbench.workflows.run.runner import execute
 from clbench.workflows.submit.checking import require_checks
@@ -76,7 +77,8 @@ def search_ranges(plan: Plan) -> Ranges:
     names = {part: name for name, part in plan.strategy.by_name.items()}
     # As with defaults, the part that chooses the weights has the last word on their rate.
     for part in (*plan.strategy.parts, plan.strategy.owner_of("phases")):
-        for key, bounds in part.search(plan.kind.description.name).items():
+        declared = part.search(plan.kind.description.name) if has_hook(type(part), "search", 1) else {}
+        for key, bounds in declared.items():
             own = key in part.Settings.model_fields
             if not (own or key in shared.keys() - {*PROTOCOL_SETTINGS}) or (
                 bounds and not 0 < bounds[0] < bounds[1]

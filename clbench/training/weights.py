@@ -1,0 +1,50 @@
+"""Weights that stand in for a learner's own, for a while."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from clbench.protocol.errors import UserError
+
+
+@torch.no_grad()
+def replace_weights(learner: nn.Module, weights: Mapping[str, Tensor], keep: bool) -> dict[str, Tensor]:
+    """Names are those of `ctx.trainable()`, or of the model. With `keep`, returns what was replaced."""
+    own, replaced, seen = learner.state_dict(keep_vars=True), {}, set()
+    for given, value in weights.items():
+        name = given if given in own else f"model.{given}"
+        if not isinstance(weight := own.get(name), Tensor) or weight.shape != value.shape:
+            raise UserError(
+                f"A strategy gave a weight '{given}' of shape {tuple(value.shape)}, which the model does not "
+                "have. Name weights as ctx.trainable() or model.named_parameters() does."
+            )
+        if id(weight) not in seen:  # A tied weight has several names.
+            seen.add(id(weight))
+            replaced |= {name: weight.detach().clone()} if keep else {}
+            weight.copy_(value)
+    return replaced
+
+
+@contextmanager
+def standing_in(learner: nn.Module, weights: Mapping[str, Tensor]) -> Iterator[None]:
+    replaced = replace_weights(learner, weights, keep=True)
+    try:
+        yield
+    finally:
+        replace_weights(learner, replaced, keep=False)
+
+
+class SetAside(nn.Module):
+    """The trained weights, while consolidated ones are scored. As buffers, they are checkpointed."""
+
+    def keep(self, weights: Mapping[str, Tensor]) -> None:
+        """Of several values for one weight, the first stays."""
+        for name, value in weights.items():
+            self._buffers.setdefault(name.replace(".", "/"), value)  # A buffer's name may hold no dot.
+
+    def take(self) -> dict[str, Tensor]:
+        weights = {name.replace("/", "."): value for name, value in self.named_buffers()}
+        self._buffers.clear()
+        return weights

@@ -1,0 +1,29 @@
+"""FLOW: fine-tuning with the easy examples weighted up (Sanyal et al. 2025)."""
+
+import math
+from collections.abc import Sequence
+from statistics import median
+from typing import ClassVar
+
+import torch
+
+from clbench import Context, Example, Examples, Strategy, Traits
+
+
+class Flow(Strategy):
+    """Weighs each example by how well the model did on it before the task."""
+
+    version = 1
+    traits = Traits(kinds=("language_modelling", "generation"))
+    incompatible: ClassVar = {"classification": "before a task, its new head finds every example as hard"}
+
+    @torch.no_grad()
+    def examples(self, data: Examples, ctx: Context) -> Sequence[Example]:
+        losses = [ctx.loss(batch).item() for row in data for batch in ctx.batches([row])]
+        temperature = median(losses) or 1.0
+
+        def weighted(number: int) -> Example:
+            row = data[number]
+            return row.weighted([math.exp(-losses[number] / temperature)] * len(row.tokens))
+
+        return Examples(len(data), weighted)

@@ -1,0 +1,41 @@
+"""The momentum-filtered optimiser, MoFO (Chen et al. 2024)."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from clbench import Context, Model, Strategy, StrategySettings
+
+
+class MofoSettings(StrategySettings):
+    share: float = Field(0.15, gt=0, le=1, description="The share of each tensor that a step may change.")
+
+
+class Mofo(Strategy):
+    """Each step changes only the entries of each tensor with the largest momentum."""
+
+    version = 1
+    Settings = MofoSettings
+    settings: MofoSettings
+    _before: dict[str, Tensor]
+    """Lives for one step, so no checkpoint needs it."""
+
+    def search(self, kind: str) -> Mapping[str, Any]:
+        return {"share": (0.03, 0.5)}
+
+    def gradients(self, model: Model, ctx: Context) -> None:
+        self._before = {name: weight.detach().clone() for name, weight in ctx.trainable().items()}
+
+    @torch.no_grad()
+    def after_step(self, model: Model, ctx: Context) -> None:
+        weights = ctx.trainable()
+        for name, (momentum, _) in ctx.moments().items():
+            size = momentum.abs()
+            if still := size.numel() - math.ceil(self.settings.share * size.numel()):
+                moves = size > size.flatten().kthvalue(still).values
+                torch.where(moves, weights[name], self._before[name], out=weights[name].data)
+        self._before = {}
