@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,6 +14,8 @@ from clbench import Context, Example, Examples, Model, Strategy, StrategySetting
 
 from .parts.blocks import has_encoder
 from .parts.sampling import write
+from .parts.scaling import Share, within_budget
+from .parts.weights import Weights
 
 _DRAWS = 128
 """Tokens that stand for the teacher's distribution at each position."""
@@ -26,6 +29,7 @@ class AnchorSettings(StrategySettings):
     capacity: int = Field(
         500_000, gt=0, description="Most sampled tokens of the base model, and of all tasks."
     )
+    budget: Share = Field(0, ge=0, description="The most that general perplexity may rise: 0.03 or 3%.")
 
 
 class Samples(nn.Module):
@@ -72,6 +76,8 @@ class Anchor(Strategy):
         self.register_buffer("counts", None)
         self.register_buffer("turns", torch.tensor(0))
         self._rows_per_step = 0
+        self.base = Weights()
+        self.traits = replace(self.traits, steers_by_probes=self.settings.budget > 0)
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         quick = {"lr": 1e-4, "micro_batch_size": 16}  # Room for the samples in the same pass.
@@ -121,6 +127,14 @@ class Anchor(Strategy):
         first = int(self.turns) + ctx.step * count
         turns = map(self._whose_turn, range(first, first + count))
         return rows + [self.stages[stage].example(number, weight) for stage, number in turns]
+
+    def gradients(self, model: Model, ctx: Context) -> None:
+        if self.settings.budget:
+            self.base.keep_new(ctx.trainable())
+
+    def consolidate(self, model: Model, ctx: Context) -> tuple[Mapping[str, Tensor], bool] | None:
+        budget = self.settings.budget
+        return (within_budget(self.base, model, ctx, budget), False) if budget else None
 
     def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
         self.turns += ctx.step * self._rows_per_step

@@ -116,6 +116,8 @@ class Bench:
             self.kind, self.plan.strategy, torch.device("cpu"), settings.get("precision", "fp32")
         )
         self.loop = Loop(self.learner, seed, Reporter(quiet=True))
+        if self.plan.strategy.traits.steers_by_probes:
+            self.learner.base_general_loss = self.learner.general_loss()
         self.cost = Cost()
         self._seed = seed
 

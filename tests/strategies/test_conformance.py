@@ -17,6 +17,7 @@ CLASSIFICATION = [
     ("lora+replay", {}),
     ("olora", {}),
     ("ella", {}),
+    *((name, {}) for name in ("agem", "derpp", "lwf", "wise_ft", "magmax", "mofo", "inflora")),
     ("lda", {}),
     ("l2p", {}),
     ("adapter_fusion", {}),

@@ -30,6 +30,8 @@ CASES = {
     "two phases": ("adapter_fusion", "bert", {}),
     "adapters": ("olora+replay", "bert", {}),
     "prompts": ("l2p", "bert", {}),
+    "projected": ("agem+mofo", "gpt2", {}),
+    "merged and resumed": ("lwf+magmax", "gpt2", {}),
     "no steps": ("lda", "bert", {}),
     "sharded": ("cpt", "gpt2", SHARDED),
     "sharded replay": ("cacpt+replay", "gpt_neox", SHARDED | {"batch_size": 5, "micro_batch_size": 2}),

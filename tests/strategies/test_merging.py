@@ -1,0 +1,81 @@
+"""Methods that combine weights, against the weights of plain training."""
+
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clbench.strategies.parts.scaling import largest_scale
+from helpers import SMALL, Bench
+
+PLAIN = SMALL | {"dropout": False, "batch_size": 8}
+
+
+@pytest.fixture
+def bench(corpora, tiny):
+    return lambda strategy, **settings: Bench(strategy, corpora, tiny("gpt2"), **PLAIN | settings)
+
+
+def test_wise_ft_keeps_a_share_of_the_change_and_trains_on_from_there(bench):
+    merged, plain = bench("wise_ft", **{"wise_ft.alpha": 0.25}), bench("cpt")
+    for task in range(2):
+        start = plain.weights()
+        merged.train(task), plain.train(task)
+        expected = {name: 0.75 * start[name] + 0.25 * weight for name, weight in plain.weights().items()}
+        torch.testing.assert_close(merged.weights(), expected)
+        plain.model.load_state_dict(merged.model.state_dict())
+
+
+def test_magmax_gives_each_weight_half_of_its_largest_change(bench):
+    merged, plain = bench("magmax"), bench("cpt")
+    base, trained = plain.weights(), []
+    for task in range(3):
+        assert merged.train(task) == plain.train(task)
+        trained.append(plain.weights())
+    for name, weight in merged.weights().items():
+        changes = torch.stack([weights[name] - base[name] for weights in trained])
+        largest = changes.gather(0, changes.abs().argmax(0, keepdim=True))[0]
+        torch.testing.assert_close(weight, base[name] + largest / 2)
+
+
+def test_mofo_takes_adams_step_only_where_the_momentum_is_largest(bench):
+    filtered, plain, reference = (bench(name, batch_size=16) for name in ("mofo", "cpt", "cpt"))
+    base = plain.weights()
+    filtered.train(0), plain.train(0)
+    batch = reference.kind.collate(list(reference.tasks[0].train))
+    reference.learner.loss(reference.model(batch.inputs), batch, 1).backward()
+    name, weight = next((n, w) for n, w in reference.model.named_parameters() if "mlp" in n and w.dim() == 2)
+    # After one step, the momentum is a multiple of the gradient.
+    moves = weight.grad.abs() >= weight.grad.abs().flatten().topk(math.ceil(0.15 * weight.numel())).values[-1]
+    torch.testing.assert_close(filtered.weights()[name], plain.weights()[name].where(moves, base[name]))
+
+
+@given(st.floats(0.001, 5), st.floats(0.7, 4), st.floats(0.005, 0.5))
+def test_the_search_for_a_scale_stays_in_budget_and_uses_most_of_it(full_loss, power, budget):
+    def rise(scale):
+        return math.expm1(full_loss * scale**power)
+
+    scale = largest_scale(rise, budget)
+    assert rise(scale) <= budget
+    assert scale == 1 or math.log1p(rise(scale)) >= 0.85 * math.log1p(budget)
+
+
+def test_the_base_model_is_kept_if_no_scale_fits():
+    assert largest_scale(lambda scale: math.inf, 0.03) == 0
+
+
+@pytest.mark.parametrize(
+    ("strategy", "setting"), [("cpt+budget", "budget.rise"), ("anchor", "anchor.budget")]
+)
+def test_a_budget_holds_where_plain_training_breaks_it(run_language, strategy, setting):
+    settings = {"lr": 0.02, "epochs": 2, "eval_size": 24, "anchor.strength": 0.01}
+    settings = {key: value for key, value in settings.items() if "." not in key or strategy == "anchor"}
+    free = run_language(strategy.split("+")[0], settings, tasks="farm").matrices["perplexity"]
+    held = run_language(strategy, settings | {setting: "2%"}, tasks="farm")
+    (base_domain, base_general), (domain, general) = held.matrices["perplexity"]
+    assert free[1][1] > 1.05 * base_general
+    assert general <= 1.03 * base_general
+    assert domain < 0.9 * base_domain
+    assert held.run.traits.steers_by_probes
