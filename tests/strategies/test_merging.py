@@ -78,4 +78,4 @@ def test_a_budget_holds_where_plain_training_breaks_it(run_language, strategy, s
     assert free[1][1] > 1.05 * base_general
     assert general <= 1.03 * base_general
     assert domain < 0.9 * base_domain
-    assert held.run.traits.steers_by_probes
+    assert held.traits["steers_by_probes"]

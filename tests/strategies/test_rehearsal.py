@@ -47,7 +47,7 @@ def test_derpp_keeps_the_logits_from_the_end_of_a_rows_own_task(labelled, tiny):
 def test_lwf_is_the_divergence_from_the_last_model_on_the_old_classes(labelled, tiny):
     bench = Bench("lwf", labelled, tiny("bert"), **SMALL_LABELLED, **{"lwf.strength": 3})
     bench.train(0)
-    batch = bench.kind.collate(list(bench.tasks[1].train)[:4])
+    batch = bench.kind.collate(list(bench.tasks[0].eval)[:4])
     old = bench.model(batch.inputs).logits.tolist()
     bench.train(1)
     output = bench.model(batch.inputs)
