@@ -75,6 +75,13 @@ class CentresOnTheBatch(Strategy):
         return Output(output.logits - output.logits.mean(0), output.features)
 
 
+class RoutesByTheWholeWindow(Strategy):
+    def forward(self, model, inputs, task_id):
+        output = model(inputs)
+        windows = output.logits.split(inputs.predicted.sum(1).tolist())
+        return Output(torch.cat([window + window.mean(0) for window in windows]), output.features)
+
+
 class UsesTheTaskUndeclared(Strategy):
     def forward(self, model, inputs, task_id):
         output = model(inputs)
@@ -224,6 +231,7 @@ FAULTS = [
     ("batches", VotesOverTheBatch, LABELLED, "in a batch of several tasks"),
     ("batches", ReadsPadding, LABELLED, "alone differs"),
     ("batches", CentresOnTheBatch, LANGUAGE, "alone differs"),
+    ("later tokens", RoutesByTheWholeWindow, LANGUAGE, "moved earlier logits"),
     ("task identity", UsesTheTaskUndeclared, LABELLED, "ignores the task, but task_id=1"),
     ("task identity", RemembersTheLastTask, LABELLED, "After a call with task_id="),
     ("frozen weights", DecaysFrozenWeights, LABELLED, "word_embeddings.weight is in no phase of task1"),
