@@ -22,7 +22,7 @@ CHAT = (
     "{{ bos_token }}{% for m in messages %}<cls>{{ m.role }}\n{{ m.content }}<pad>\n{% endfor %}"
     "{{ '<cls>assistant\n' if add_generation_prompt else '' }}"
 )
-LEARNS = {"epochs": 12, "lr": 0.005, "dropout": False}
+LEARNS = {"epochs": 24, "lr": 0.005, "dropout": False}
 
 
 @pytest.fixture(scope="module")
