@@ -1,7 +1,7 @@
 """General against domain perplexity for each model, with a line for each strategy through its learning rates.
 
-It also compares each strategy with `cpt` at equal learning. For each seed, `cpt`'s general loss is interpolated
-between its rates, at the domain loss that the strategy reached.
+It also compares each strategy with `cpt` at equal learning. For each seed, `cpt`'s general loss is
+interpolated between its rates, at the domain loss that the strategy reached.
 
     python benchmarks/plot_rates.py RUNS_FOLDER PICTURE
 """

@@ -52,17 +52,16 @@ def asks_for(cls: type, name: str) -> bool:
 def _attributes_read(cls: type) -> set[tuple[object, str]]:
     """Each `owner.attribute` in its methods, and in the helpers that they name."""
     found, seen = set(), set()
-    waiting: list[Any] = [base for base in cls.__mro__ if not base.__module__.startswith("torch.")]
+    waiting: list[Any] = list(cls.__mro__)
     modules = {base.__module__ for base in waiting}
     while waiting:
         item = waiting.pop()
-        if id(item) in seen:
+        if id(item) in seen or str(getattr(item, "__module__", "")).partition(".")[0] == "torch":
             continue
         seen.add(id(item))
         if inspect.isclass(item):
             waiting += [getattr(member, "__func__", member) for member in vars(item).values()]
-        elif inspect.isfunction(item):
-            function = inspect.unwrap(item)
+        elif inspect.isfunction(item) and inspect.isfunction(function := inspect.unwrap(item)):
             for before, step in pairwise(_instructions(function.__code__)):
                 if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
                     # Python 3.13 loads two variables in one instruction.
