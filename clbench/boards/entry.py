@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from clbench.protocol.errors import UserError, first_line
+from clbench.protocol.errors import NotARun, UserError, first_line
 from clbench.protocol.views import COSTS
 from clbench.results.outcome import Outcome, score
 from clbench.results.schema import Result
-from clbench.results.store import read_result
+from clbench.results.store import only_run, read_result
 
 MAX_BOARD_MEGABYTES = 100
 _LARGEST_FIGURE = 1e100  # So that squares stay finite.
@@ -33,7 +33,7 @@ class Entry:
 
 def read_entry(file: Path, shipped: bool = False) -> Entry:
     """Refuses a result whose stated score does not follow from its per-example scores."""
-    result = read_result(file, MAX_BOARD_MEGABYTES)
+    result = only_run(read_result(file, MAX_BOARD_MEGABYTES))
     try:
         entry = Entry(file, shipped, result.summary(), result.outcomes(), result.base_outcome())
         _check(entry)
@@ -45,11 +45,16 @@ def read_entry(file: Path, shipped: bool = False) -> Entry:
 
 
 def read_entries(files: Iterable[Path], shipped: bool = False) -> tuple[list[Entry], list[str]]:
-    """The entries of the files that can be read, and an error message for each of the others."""
+    """The entries of the files that can be read, and an error message for each of the others.
+
+    Measurements are neither.
+    """
     entries, problems = [], []
     for file in files:
         try:
             entries.append(read_entry(file, shipped))
+        except NotARun:
+            continue
         except UserError as error:
             problems.append(str(error))
     return entries, problems

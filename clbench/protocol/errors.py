@@ -16,6 +16,10 @@ class Diverged(UserError):
     """A loss or a gradient is no longer finite. To a search of settings, that is just a bad trial."""
 
 
+class NotARun(UserError):
+    """A measurement stands where a run is wanted. Among many results, it is just passed over."""
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     choices = sorted(known)

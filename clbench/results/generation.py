@@ -20,7 +20,7 @@ from clbench.results.schema import Result, at_task_ends
 from clbench.results.table import Table, change, number
 
 Headline = Literal["exact_match", "rouge_l"]
-_TITLES = {"exact_match": "exact match", "rouge_l": "ROUGE-L"}
+TITLES = {"exact_match": "exact match", "rouge_l": "ROUGE-L"}
 
 
 class AnswerScores(Record):
@@ -66,7 +66,7 @@ class GenerationMetrics(Record):
     base_general_ppl: float | None
 
 
-_STAGES = TypeAdapter(list[dict[str, AnswerScores | WindowScores]])
+STAGES = TypeAdapter(list[dict[str, AnswerScores | WindowScores]])
 
 
 class GenerationResult(Result):
@@ -85,7 +85,7 @@ class GenerationResult(Result):
 
     @model_validator(mode="after")
     def _scores_are_complete(self) -> Self:
-        self.scores = _STAGES.validate_python(self.scores)
+        self.scores = STAGES.validate_python(self.scores)
         self._require_base_row_and_order()
         found = (item for stage in self.scores for item in stage.items())
         if list(self.headlines) != self.tasks or any(
@@ -96,20 +96,9 @@ class GenerationResult(Result):
 
     @classmethod
     def from_scores(cls, **fields: Any) -> Result:
-        stages: list[Any] = _STAGES.validate_python(fields["scores"])
+        stages: list[Any] = STAGES.validate_python(fields["scores"])
         tasks, general, headlines = fields["tasks"], fields["general"], fields["headlines"]
-        cells = {
-            "score": lambda scores, task: scores.samples(headlines[task]).score,
-            "exact_match": lambda scores, _: scores.samples("exact_match").score,
-            "rouge_l": lambda scores, _: scores.samples("rouge_l").score,
-            "loss": lambda scores, _: scores.mean_loss(),
-        }
-        matrices = {
-            name: [[cell(stage[task], task) if task in stage else None for task in tasks] for stage in stages]
-            for name, cell in cells.items()
-        }
-        if general:
-            matrices["perplexity"] = [[stage[name].perplexity() for name in general] for stage in stages]
+        matrices = answer_matrices(stages, tasks, general, headlines)
         if routing := [routed for task in tasks if (routed := stages[-1][task].routing)]:
             matrices["routing"] = routing
         ends = at_task_ends(fields["stages"], matrices["score"])
@@ -141,7 +130,7 @@ class GenerationResult(Result):
         flips = [
             [
                 task,
-                _TITLES[self.headlines[task]],
+                TITLES[self.headlines[task]],
                 *map(str, (self.data[task].eval_examples, *later)),
                 *map(str, Flips.between(self.scores[0][task].exact_match, self.scores[-1][task].exact_match)),
             ]
@@ -158,7 +147,7 @@ class GenerationResult(Result):
         ]
         summary = self._summary()
         return [
-            *(table(f"{title[0].upper()}{title[1:]} (0 to 100)", name) for name, title in _TITLES.items()),
+            *(table(f"{title[0].upper()}{title[1:]} (0 to 100)", name) for name, title in TITLES.items()),
             table("Loss on the right answer (nats per token)", "loss", 3),
             *([table("General perplexity (lower is better)", "perplexity")] if self.general else []),
             Table(
@@ -209,41 +198,62 @@ class GenerationResult(Result):
 
     def score_faults(self) -> Iterator[str]:
         yield from window_faults(self, self.general)
-        for index, stage in enumerate(self.scores):
-            for task in stage.keys() & self.headlines.keys():
-                scores, where = stage[task], f"scores[{index}].{task}"
-                counts = {
-                    len(rows) for rows in (scores.exact_match, scores.rouge_l, scores.loss, scores.tokens)
-                }
-                if counts != {self.data[task].eval_examples} or scores.tokens != self.scores[0][task].tokens:
-                    yield f"{where} does not have the rows that data.{task} counts and the base model had"
-        try:
-            yield from self._answer_faults()
-        except UserError as error:
-            yield str(error)
+        yield from answer_faults(self, self.tasks)
 
-    def _answer_faults(self) -> Iterator[str]:
-        """Scores the kept answers again, if there are any."""
-        if self.path is None or not (self.path.parent / ANSWERS_FILE).exists():
-            return
-        stages = {stage.name: scores for stage, scores in zip(self.stages, self.scores, strict=True)}
-        unseen = {
-            (name, task, row)
-            for name, of in stages.items()
-            for task in self.tasks
-            if task in of
-            for row in range(len(of[task].loss))
-        }
-        for line in read_answers(self.path.parent):
-            for stage, answer in line.answers.items():
-                unseen.discard((stage, line.task, line.row))
-                scores = stages[stage][line.task]
-                if exact_match(answer, line.references) != scores.exact_match[line.row] or not math.isclose(
-                    rouge_l(answer, line.references), scores.rouge_l[line.row], abs_tol=1e-3
-                ):
-                    yield f"{ANSWERS_FILE}: row {line.row} of {line.task} ({stage}) has other scores"
-        if unseen:
-            yield f"{ANSWERS_FILE} lacks {len(unseen)} of the scored answers"
+
+def answer_matrices(
+    stages: Sequence[Any], tasks: Sequence[str], general: Sequence[str], headlines: Mapping[str, str]
+) -> dict[str, list[list[Any]]]:
+    cells = {
+        "score": lambda scores, task: scores.samples(headlines[task]).score,
+        "exact_match": lambda scores, _: scores.samples("exact_match").score,
+        "rouge_l": lambda scores, _: scores.samples("rouge_l").score,
+        "loss": lambda scores, _: scores.mean_loss(),
+    }
+    matrices = {
+        name: [[cell(stage[task], task) if task in stage else None for task in tasks] for stage in stages]
+        for name, cell in cells.items()
+    }
+    if general:
+        matrices["perplexity"] = [[stage[name].perplexity() for name in general] for stage in stages]
+    return matrices
+
+
+def answer_faults(result: Result, tasks: Sequence[str]) -> Iterator[str]:
+    for index, stage in enumerate(result.scores):
+        for task in stage.keys() & set(tasks):
+            scores, where = stage[task], f"scores[{index}].{task}"
+            counts = {len(rows) for rows in (scores.exact_match, scores.rouge_l, scores.loss, scores.tokens)}
+            if counts != {result.data[task].eval_examples} or scores.tokens != result.scores[0][task].tokens:
+                yield f"{where} does not have the rows that data.{task} counts and the base model had"
+    try:
+        yield from _kept_answer_faults(result)
+    except UserError as error:
+        yield str(error)
+
+
+def _kept_answer_faults(result: Result) -> Iterator[str]:
+    """Scores the kept answers again, if there are any."""
+    if result.path is None or not (result.path.parent / ANSWERS_FILE).exists():
+        return
+    stages = {stage.name: scores for stage, scores in zip(result.stages, result.scores, strict=True)}
+    unseen = {
+        (name, task, row)
+        for name, of in stages.items()
+        for task in result.tasks
+        if task in of
+        for row in range(len(of[task].loss))
+    }
+    for line in read_answers(result.path.parent):
+        for stage, answer in line.answers.items():
+            unseen.discard((stage, line.task, line.row))
+            scores = stages[stage][line.task]
+            if exact_match(answer, line.references) != scores.exact_match[line.row] or not math.isclose(
+                rouge_l(answer, line.references), scores.rouge_l[line.row], abs_tol=1e-3
+            ):
+                yield f"{ANSWERS_FILE}: row {line.row} of {line.task} ({stage}) has other scores"
+    if unseen:
+        yield f"{ANSWERS_FILE} lacks {len(unseen)} of the scored answers"
 
 
 def _flips_since_trained(after_tasks: Sequence[Any], tasks: Sequence[str]) -> list[Flips]:

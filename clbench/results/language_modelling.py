@@ -95,7 +95,7 @@ class LanguageResult(Result):
     @classmethod
     def from_scores(cls, **fields: Any) -> Result:
         stages = [{name: WindowScores.model_validate(s) for name, s in st.items()} for st in fields["scores"]]
-        matrices = {name: _matrix(getattr(WindowScores, name), stages) for name in _MATRICES}
+        matrices = window_matrices(stages, _MATRICES)
         after_tasks = at_task_ends(fields["stages"], stages)
         metrics = language_metrics(stages[0], after_tasks, fields["tasks"], fields["general"])
         return cls(**fields, matrices=matrices, metrics=metrics)
@@ -185,9 +185,15 @@ def window_faults(result: Result, names: Sequence[str]) -> Iterator[str]:
                     yield f"{where}.documents differs from that of the last stage"
             if min(scores.loss) < 0:
                 yield f"{where} has a negative loss"
+            if not (result.is_run or scores.loss_by_position):
+                continue  # Another tokenizer's positions are not those that `tokens` counts.
             by_position = sum(sum(scores.loss_by_position[:tokens]) for tokens in scores.tokens)
             if abs(by_position - (total := sum(scores.loss))) > _POSITION_ROUNDING * sum(scores.tokens):
                 yield f"{where}.loss adds up to {total:.3f}, but loss_by_position to {by_position:.3f}"
+
+
+def window_matrices(stages: Sequence[StageScores], names: Sequence[str]) -> dict[str, list[list[Any]]]:
+    return {name: _matrix(getattr(WindowScores, name), stages) for name in names}
 
 
 def _matrix(value: Callable[[WindowScores], float | None], stages: Sequence[StageScores]) -> list[list[Any]]:

@@ -20,6 +20,7 @@ class ProbeMetric(Record):
     """For a metric that is a plain mean over rows."""
     task_rows: list[PositiveInt] | None = None
     """In a group, how many of those each task has. The error is then pooled over the tasks."""
+    higher_is_better: bool = True
 
     def follows_from(self, rows: Sequence[float]) -> bool:
         ends = [0, *accumulate(self.task_rows or [len(rows)])]

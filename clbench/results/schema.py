@@ -111,6 +111,8 @@ class Result(Record):
 
     per_example_fields: ClassVar[tuple[str, ...]] = ("scores", "matrices", "training_loss", "probes")
     max_length_bounds_examples: ClassVar[bool] = True
+    is_run: ClassVar[bool] = True
+    """False for a measurement of checkpoints, which is on no board."""
 
     @model_validator(mode="after")
     def _stages_fit(self) -> Self:

@@ -16,8 +16,9 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from clbench.protocol.disk import writing
-from clbench.protocol.errors import UserError, explain
+from clbench.protocol.errors import NotARun, UserError, explain
 from clbench.protocol.kinds import KINDS
+from clbench.results.measured import MeasuredResult
 from clbench.results.migrations import MIGRATIONS
 from clbench.results.schema import RESULT_SCHEMA, Result
 
@@ -99,6 +100,13 @@ def load_result(path: str | Path) -> Result:
     return read_result(Path(path) / RESULT_FILE if Path(path).is_dir() else Path(path))
 
 
+def only_run(result: Result) -> Result:
+    """For whatever ranks, repeats or continues a training."""
+    if not result.is_run:
+        raise NotARun(f"{result.path} is a result of `clbench measure`, not a run.")
+    return result
+
+
 def read_result(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> Result:
     try:
         raw = _read_bytes(file, most_megabytes)
@@ -116,7 +124,8 @@ def read_result(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> Resul
     try:
         while content["schema"] != RESULT_SCHEMA:
             content = MIGRATIONS[content["schema"]](content)
-        return result_class(kind).model_validate(content | {"path": file})
+        model = MeasuredResult if "checkpoints" in content else result_class(kind)
+        return model.model_validate(content | {"path": file})
     except ValidationError as error:
         raise UserError(f"{file} is not a valid result: {explain(error)}.") from error
     except KeyError as error:

@@ -3,7 +3,7 @@
 import math
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import pairwise
 from typing import Any
@@ -17,10 +17,11 @@ from clbench.results.schema import Result
 _DERIVED = {"metrics", "matrices"}
 
 
-def contradictions(result: Result) -> list[str]:
-    """One line for each; none for a sound result."""
+def contradictions(result: Result, *further: Callable[[Result], Iterator[str]]) -> list[str]:
+    """One line for each; none for a sound result. `further` searches are those of higher layers."""
     found: list[str] = []
-    for search in (_in_scores, _in_metrics, _in_probes, _in_settings, _in_tuning, _in_command, _in_record):
+    own = (_in_scores, _in_metrics, _in_probes, _in_settings, _in_tuning, _in_command, _in_record)
+    for search in (*own, *further):
         try:
             found.extend(search(result))
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:  # From a file edited by hand.
@@ -33,16 +34,16 @@ def contradictions(result: Result) -> list[str]:
 def _in_metrics(result: Result) -> Iterator[str]:
     recomputed = result.from_scores(**result.model_dump(exclude=_DERIVED)).model_dump(include=_DERIVED)
     for key, stored in result.model_dump(include=_DERIVED).items():
-        yield from _differences(key, stored, recomputed[key], "its scores give")
+        yield from differences(key, stored, recomputed[key], "its scores give")
 
 
-def _differences(where: str, stored: Any, right: Any, source: str) -> Iterator[str]:
+def differences(where: str, stored: Any, right: Any, source: str) -> Iterator[str]:
     if isinstance(stored, dict) and isinstance(right, dict):
         for key in stored | right:
-            yield from _differences(f"{where}.{key}", stored.get(key), right.get(key), source)
+            yield from differences(f"{where}.{key}", stored.get(key), right.get(key), source)
     elif isinstance(stored, list) and isinstance(right, list) and len(stored) == len(right):
         for index, pair in enumerate(zip(stored, right, strict=True)):
-            yield from _differences(f"{where}[{index}]", *pair, source)
+            yield from differences(f"{where}[{index}]", *pair, source)
     elif stored != right and not _close(stored, right):
         yield f"{where} is {_shown(stored)}, but {source} {_shown(right)}"
 
@@ -85,13 +86,13 @@ def _in_settings(result: Result) -> Iterator[str]:
         yield explain(error, "settings.")
         return
     for parts, source in ((result.strategy_settings, "its settings are of"), (result.code, "its code is of")):
-        yield from _differences("strategy", result.strategy, "+".join(parts), source)
+        yield from differences("strategy", result.strategy, "+".join(parts), source)
     stated = result.flat_settings()
     if unknown := set(result.neutral_settings) - stated.keys():
         yield f"neutral_settings has '{min(unknown)}', which is no setting of this run"
     for key, value in result.overrides.items():
         if (value, stated.get(key, "")) != ("all", None):
-            yield from _differences(f"overrides.{key}", value, stated.get(key), "the setting is")
+            yield from differences(f"overrides.{key}", value, stated.get(key), "the setting is")
     for name, size in result.data.items():
         for split, cap in (("train", settings.train_size), ("eval", settings.eval_size)):
             examples, tokens = getattr(size, f"{split}_examples"), getattr(size, f"{split}_tokens")
@@ -105,25 +106,25 @@ def _in_settings(result: Result) -> Iterator[str]:
 def _in_tuning(result: Result) -> Iterator[str]:
     if result.submission:
         best, stated = result.submission.best(result.views()[0].score.sign).settings, result.flat_settings()
-        yield from _differences("settings", {key: stated[key] for key in best}, best, "its best trial has")
+        yield from differences("settings", {key: stated[key] for key in best}, best, "its best trial has")
 
 
 def _in_command(result: Result) -> Iterator[str]:
     options = list(pairwise(shlex.split(result.command)))
     flags, source = dict(options), "its command has"
-    for key in ("seed", "preset"):
-        yield from _differences(key, str(getattr(result, key)), flags.get(f"--{key}"), source)
+    for key in ("seed", "preset") if result.is_run else ():
+        yield from differences(key, str(getattr(result, key)), flags.get(f"--{key}"), source)
     if model := flags.get("--model"):
-        yield from _differences("model.name", result.model.name, model, source)
+        yield from differences("model.name", result.model.name, model, source)
     # A strategy from a file, or a class that was passed in, goes by a name that the command does not spell.
     named = flags.get("--strategy", "")
     if re.fullmatch(r"[a-z0-9_+]+", named):
-        yield from _differences("strategy", result.strategy, named, source)
+        yield from differences("strategy", result.strategy, named, source)
     assigned = dict(value.partition("=")[::2] for flag, value in options if flag == "--set")
     spelt = {
         key: ",".join(map(str, v)) if isinstance(v, list) else str(v) for key, v in result.overrides.items()
     }
-    yield from _differences("overrides", spelt, assigned, source)
+    yield from differences("overrides", spelt, assigned, source)
 
 
 def _in_record(result: Result) -> Iterator[str]:

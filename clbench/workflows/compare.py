@@ -51,6 +51,8 @@ def _read(runs: list[Path]) -> tuple[list[Entry], list[str]]:
         except UserError as error:
             empty.append(str(error))
     entries, problems = read_entries(files.values())
+    if files and not (entries or problems):
+        problems = ["These are results of `clbench measure`, which are on no board. Name some runs."]
     return entries, empty + problems
 
 

@@ -60,24 +60,28 @@ class Probe:
                 mixed_precision_dtype=torch.bfloat16 if precision == "bf16" else None,
             )
             report = evaluate(wrapped, self._loaded, self._rows, bootstrap_iters=_BOOTSTRAP_ROUNDS)
-        results, samples = report["results"], report["samples"]
+        samples = report["samples"]
         rows = {task: len({sample["doc_id"] for sample in samples[task]}) for task in self._loaded["tasks"]}
-        if overall := _metrics(results.get(self.name, {}), [samples[task] for task in rows]):
+        if overall := _metrics(report, self.name, [samples[task] for task in rows]):
             return {self.name: {"rows": sum(rows.values()), "metrics": overall}}
-        by_task = {task: _metrics(results[task], [samples[task]]) for task in rows}
+        by_task = {task: _metrics(report, task, [samples[task]]) for task in rows}
         if not all(by_task.values()):
             raise UserError(f"The probe '{self.name}' gave no finite score.")
         return {task: {"rows": rows[task], "metrics": metrics} for task, metrics in by_task.items()}
 
 
-def _metrics(result: dict[str, Any], samples: list[list[dict[str, Any]]]) -> dict[str, Any]:
+def _metrics(report: dict[str, Any], of: str, samples: list[list[dict[str, Any]]]) -> dict[str, Any]:
     """lm-eval names a figure `metric,filter` and its error `metric_stderr,filter`. `samples` is by task."""
-    metrics = {}
+    metrics, result, directions = {}, report["results"].get(of, {}), report["higher_is_better"].get(of, {})
     for key, value in result.items():
         name, comma, applied = key.partition(",")
         if comma and not name.endswith("_stderr") and _finite(value):
             stderr = result.get(f"{name}_stderr,{applied}")
-            metric = ProbeMetric(value=value, stderr=stderr if _finite(stderr) else None)
+            metric = ProbeMetric(
+                value=value,
+                stderr=stderr if _finite(stderr) else None,
+                higher_is_better=directions.get(name) is not False,
+            )
             by_task = [[row.get(name) for row in task if row["filter"] == applied] for task in samples]
             if all(by_task) and all(_finite(row) for task in by_task for row in task):
                 rows = np.concatenate([np.array(task, float) for task in by_task]).tolist()

@@ -6,7 +6,7 @@ from typing import Any
 from clbench.protocol.errors import UserError
 from clbench.protocol.identity import flat_settings
 from clbench.results.schema import Result
-from clbench.results.store import load_result
+from clbench.results.store import load_result, only_run
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.foreign import foreign_loop
 from clbench.workflows.plan.planner import Plan
@@ -21,7 +21,7 @@ def kept_run(path: str | Path) -> tuple[Result, Checkpoint]:
 
 
 def _find_kept(path: str | Path) -> tuple[Result, Checkpoint]:
-    result = load_result(Path(path).expanduser())
+    result = only_run(load_result(Path(path).expanduser()))
     assert result.path is not None
     checkpoint = RunFolder(result.path.parent).kept()
     state = checkpoint.read()

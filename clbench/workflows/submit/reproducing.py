@@ -16,7 +16,7 @@ from clbench.protocol.errors import UserError, unknown
 from clbench.protocol.identity import flat_settings
 from clbench.protocol.request import Request, RunOptions, make_request, split_names
 from clbench.results.schema import Result
-from clbench.results.store import find_results, load_result, shipped_results
+from clbench.results.store import find_results, load_result, only_run, shipped_results
 from clbench.workflows.plan.configuration import find_parts
 from clbench.workflows.plan.registry import available
 from clbench.workflows.run.runner import execute
@@ -54,7 +54,7 @@ def reproduce(
     if (run is None) == (board is None) or (board and not strategy):
         raise UserError("Give a run, or --board and --strategy.")
     if run is not None:
-        stored = list(map(load_result, find_results(Path(run).expanduser())))
+        stored = [only_run(load_result(file)) for file in find_results(Path(run).expanduser())]
     else:
         stored, strategy = _shipped_row(find_board(board or "").name, strategy or ""), None
     if (

@@ -1,0 +1,58 @@
+"""How one text or probe fared under one checkpoint, against the base model."""
+
+from typing import Literal
+
+from pydantic import NonNegativeInt
+
+from clbench.results.record import Record
+from clbench.results.table import number
+
+ALL_GENERAL = "all general texts"
+PERPLEXITY, BITS_PER_BYTE = "perplexity", "bits per byte"
+
+Role = Literal["task", "general", "overall", "probe"]
+"""`overall` is the general texts together."""
+Verdict = Literal["worse", "better", "cannot tell"]
+
+
+class Change(Record):
+    stage: str
+    name: str
+    role: Role
+    quantity: str
+    """`perplexity`, `bits per byte`, `exact match`, `ROUGE-L`, or a probe's metric."""
+    before: float
+    after: float
+    change: float
+    """If `relative`, a share of `before`; otherwise `after` less `before`."""
+    interval: tuple[float, float] | None
+    """The paired 95% interval of `change`; None where there are no two samples to give one."""
+    verdict: Verdict
+    lost: NonNegativeInt | None = None
+    """Answers that were right and are now wrong; None where rows are not right or wrong."""
+    gained: NonNegativeInt | None = None
+
+    @property
+    def relative(self) -> bool:
+        return self.quantity in (PERPLEXITY, BITS_PER_BYTE)
+
+    def cells(self) -> dict[str, str]:
+        """By the heading of their column."""
+        decimals = 3 if self.role == "probe" or self.quantity == BITS_PER_BYTE else 1
+
+        def signed(value: float) -> str:
+            return percent(value) if self.relative else f"{value:+z,.{decimals}f}"
+
+        return {
+            "before": number(self.before, decimals),
+            "after": number(self.after, decimals),
+            "change": signed(self.change),
+            "95% interval": " to ".join(map(signed, self.interval)) if self.interval else "-",
+            "verdict": self.verdict,
+            "lost": number(self.lost, 0),
+            "gained": number(self.gained, 0),
+        }
+
+
+def percent(share: float) -> str:
+    return f"{share:+z,.{2 if abs(share) < 0.1 else 1}%}"

@@ -1,0 +1,184 @@
+"""Results of `clbench measure`: a run's form, with a stage for each checkpoint that was trained elsewhere."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean, geometric_mean
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from clbench.results.change import BITS_PER_BYTE, Change, percent
+from clbench.results.generation import STAGES, Flips, Headline, answer_faults, answer_matrices
+from clbench.results.language_modelling import WindowScores, window_faults, window_matrices
+from clbench.results.outcome import Outcome
+from clbench.results.record import Record
+from clbench.results.schema import ModelRecord, Result
+from clbench.results.table import Table
+
+_COLUMNS = ("before", "after", "change", "95% interval", "verdict")
+
+
+class MeasuredMetrics(Record):
+    """Of the last checkpoint, under a run's names. None where no such text or task was scored."""
+
+    general_ppl: float | None = None
+    base_general_ppl: float | None = None
+    general_ppl_ratio: float | None = None
+    general_bpb: float | None = None
+    domain_ppl: float | None = None
+    base_domain_ppl: float | None = None
+    domain_bpb: float | None = None
+    fa: float | None = None
+    base_fa: float | None = None
+    answers_lost: int | None = None
+    answers_gained: int | None = None
+
+
+class MeasuredResult(Result):
+    """`model` is the base, which is the first stage. Every stage is scored on the same passages and rows.
+
+    `tokens` always counts the base model's, so perplexities compare even across tokenizers.
+    """
+
+    kind: Literal["language_modelling", "generation"]
+    tasks: list[str]
+    metrics: MeasuredMetrics
+    matrices: dict[str, list[list[float]]]
+    headlines: dict[str, Headline] = Field(default_factory=dict)
+    checkpoints: list[ModelRecord] = Field(min_length=1)
+    """One for each stage after the first."""
+    other_tokenizer: list[str]
+    """The stages whose tokenizer is not the base model's."""
+    budget: NonNegativeFloat | None
+    """The share by which general perplexity may rise."""
+    changes: list[Change]
+
+    is_run: ClassVar = False
+    max_length_bounds_examples: ClassVar = False
+
+    @model_validator(mode="after")
+    def _stages_fit(self) -> Self:
+        self.scores = STAGES.validate_python(self.scores)
+        names = {stage.name for stage in self.stages}
+        if not len(names) == len(self.stages) == len(self.scores) == len(self.checkpoints) + 1:
+            raise ValueError("its scores do not cover its checkpoints")
+        fitting = [(name, name not in self.headlines) for name in (*self.tasks, *self.general)]
+        if list(self.headlines) != self.tasks * (self.kind == "generation") or any(
+            [(name, isinstance(of, WindowScores)) for name, of in stage.items()] != fitting
+            for stage in self.scores
+        ):
+            raise ValueError("its scores do not fit its tasks")
+        return self
+
+    @classmethod
+    def from_scores(cls, **fields: Any) -> "MeasuredResult":
+        stages: list[Any] = STAGES.validate_python(fields["scores"])
+        tasks, general = fields["tasks"], fields["general"]
+        figures = _text_figures("general", stages, general)
+        if general:
+            figures["general_ppl_ratio"] = figures["general_ppl"] / figures["base_general_ppl"]
+        if headlines := fields.get("headlines"):
+            matrices = answer_matrices(stages, tasks, general, headlines)
+            if general:
+                matrices["bits_per_byte"] = [[of[name].bits_per_byte() for name in general] for of in stages]
+            flips = [Flips.between(stages[0][t].exact_match, stages[-1][t].exact_match) for t in tasks]
+            figures |= {
+                "fa": fmean(matrices["score"][-1]),
+                "base_fa": fmean(matrices["score"][0]),
+                "answers_lost": sum(each.lost for each in flips),
+                "answers_gained": sum(each.gained for each in flips),
+            }
+        else:
+            matrices = window_matrices(stages, ("perplexity", "bits_per_byte"))
+            figures |= _text_figures("domain", stages, tasks)
+        return cls(**fields, matrices=matrices, metrics=MeasuredMetrics(**figures))
+
+    def _columns(self, matrix: str) -> list[str]:
+        if not self.headlines:
+            return super()._columns(matrix)
+        return self.general if matrix in ("perplexity", "bits_per_byte") else self.tasks
+
+    def general_rises(self) -> dict[str, float]:
+        """By checkpoint: the share by which general perplexity rose, which is what a budget limits."""
+        return {
+            stage.name: general_rise(self.scores[0], scores, self.general)
+            for stage, scores in zip(self.stages[1:], self.scores[1:], strict=True)
+            if self.general
+        }
+
+    @property
+    def over_budget(self) -> list[str]:
+        """The checkpoints that exceed the budget; none if there is no budget."""
+        rises = self.general_rises()
+        return [name for name in rises if self.budget is not None and rises[name] > self.budget]
+
+    def tables(self) -> list[Table]:
+        return [self._table(stage.name) for stage in self.stages[1:]]
+
+    def _table(self, stage: str) -> Table:
+        found = [change for change in self.changes if change.stage == stage]
+        columns = [*_COLUMNS, *("lost", "gained") * any(change.lost is not None for change in found)]
+        rows = [[change.name, change.quantity, *(change.cells()[c] for c in columns)] for change in found]
+        worse = {(row, 2 + columns.index("verdict")) for row, of in enumerate(found) if of.verdict == "worse"}
+        return Table(f"{stage} against the base model", ["", "", *columns], rows, worse)
+
+    def sentences(self) -> list[str]:
+        """The outcome in words: the last checkpoint's verdicts, any changed tokenizer, and the budget."""
+        last = self.stages[-1].name
+        found = [change for change in self.changes if change.stage == last and change.role != "overall"]
+        parts = [
+            f"{words} {', '.join(names)}"
+            for verdict, words in (("better", "better on"), ("worse", "worse on"))
+            if (names := [change.name for change in found if change.verdict == verdict])
+        ]
+        lines = [
+            f"{last} is {'; and '.join(parts) or 'neither clearly better nor clearly worse on anything'}."
+        ]
+        if self.other_tokenizer:
+            lines.append(
+                f"The tokenizer of {', '.join(self.other_tokenizer)} is not the base model's, so texts are "
+                f"compared in {BITS_PER_BYTE}. Any perplexity is per token of the base model."
+            )
+        if self.budget is not None and (rises := self.general_rises()):
+            most, over = max(rises, key=rises.__getitem__), self.over_budget
+            count = f" {len(over)} of {len(rises)} checkpoints are over." * (len(over) > 1)
+            lines.append(
+                f"{'OVER' if over else 'Within'} the budget of {100 * self.budget:g}%: general perplexity "
+                f"changes by {percent(rises[most])} at {most}{', its highest' * (len(rises) > 1)}.{count}"
+            )
+        return lines
+
+    def headline(self) -> dict[str, str]:
+        found = (change for change in self.changes if change.stage == self.stages[-1].name)
+        return {f"{change.name} ({change.quantity})": change.cells()["change"] for change in found}
+
+    def final_errors(self) -> dict[str, list[float]]:
+        return {}
+
+    def outcomes(self) -> dict[str, Outcome]:
+        """None, because nothing is known of how its checkpoints were trained."""
+        return {}
+
+    def matrix(self, name: str = "") -> Any:
+        return super().matrix(name or self.views()[0].matrix)
+
+    def score_faults(self) -> Iterator[str]:
+        yield from window_faults(self, [name for name in self.scores[0] if name not in self.headlines])
+        yield from answer_faults(self, list(self.headlines))
+
+
+def general_rise(base: Any, scores: Any, general: Sequence[str]) -> float:
+    return _mean_perplexity(scores, general) / _mean_perplexity(base, general) - 1
+
+
+def _mean_perplexity(scores: Any, names: Sequence[str]) -> float:
+    return geometric_mean(scores[name].perplexity() for name in names)
+
+
+def _text_figures(group: str, stages: Sequence[Any], names: Sequence[str]) -> dict[str, Any]:
+    if not names:
+        return {}
+    return {
+        f"{group}_ppl": _mean_perplexity(stages[-1], names),
+        f"base_{group}_ppl": _mean_perplexity(stages[0], names),
+        f"{group}_bpb": fmean(stages[-1][name].bits_per_byte() for name in names),
+    }
