@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from .strategy.base import Phase, Strategy, StrategySettings, Traits
     from .strategy.context import Context
     from .workflows.export.classifier import load_classifier
+    from .workflows.measure.api import measure
+    from .workflows.measure.callback import ForgettingCallback
     from .workflows.run.api import run
     from .workflows.run.avalanche_benchmark import avalanche_benchmark
     from .workflows.submit.entering import submit
@@ -25,6 +27,7 @@ __all__ = [
     "Context",
     "Example",
     "Examples",
+    "ForgettingCallback",
     "Inputs",
     "Model",
     "Output",
@@ -38,6 +41,7 @@ __all__ = [
     "avalanche_benchmark",
     "load_classifier",
     "load_result",
+    "measure",
     "reproduce",
     "run",
     "submit",
@@ -51,6 +55,8 @@ _MODULES = {
     "models.model": ("Batch", "Inputs", "Model", "Output"),
     "results.schema": ("Result",),
     "results.store": ("load_result",),
+    "workflows.measure.api": ("measure",),
+    "workflows.measure.callback": ("ForgettingCallback",),
     "workflows.run.api": ("run",),
     "workflows.submit.entering": ("submit",),
     "workflows.submit.reproducing": ("reproduce",),

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 import clbench
-from helpers import SMALL, SMALL_CHATS, SMALL_LABELLED, save_tiny_model, sentences, write_jsonl
+from helpers import PIQA, SMALL, SMALL_CHATS, SMALL_LABELLED, save_tiny_model, sentences, write_jsonl
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=50, database=None
@@ -60,6 +60,22 @@ def chats(tmp_path_factory):
         write_jsonl(folder / f"{topic}.jsonl", rows)
     write_jsonl(folder / "general.jsonl", [{"text": text} for text in sentences("general", 60)])
     return folder
+
+
+@pytest.fixture(scope="session")
+def probing(tmp_path_factory):
+    """PIQA's columns, filled with our words: the right answer is always from the farm."""
+    import datasets
+
+    folder = tmp_path_factory.mktemp("probes")
+    rows = [
+        {"goal": goal, f"sol{1 + n % 2}": right, f"sol{2 - n % 2}": wrong, "label": n % 2}
+        for n, (goal, right, wrong) in enumerate(zip(*PIQA, strict=True))
+    ]
+    (folder / "baber/piqa").mkdir(parents=True)
+    for split in ("train", "validation"):
+        datasets.Dataset.from_list(rows).to_parquet(folder / f"baber/piqa/{split}.parquet")
+    return {"probes": "PIQA", "data_dir": folder}
 
 
 @pytest.fixture

@@ -53,6 +53,10 @@ def sentences(topic, count, words=12):
     return [" ".join(rng.choices(WORDS[topic].split(), k=words + i % 5)) for i in range(count)]
 
 
+PIQA = [sentences(topic, 12, 2) for topic in ("town", "farm", "sea")]
+"""Goals, their right answers, and their wrong ones."""
+
+
 def write_jsonl(path, rows):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))

@@ -14,6 +14,7 @@ from clbench.cli.export import export
 from clbench.cli.leaderboard import leaderboard
 from clbench.cli.listing import list_all
 from clbench.cli.mcqa import mcqa
+from clbench.cli.measure import measure
 from clbench.cli.run import run
 from clbench.cli.submit import reproduce, submit
 from clbench.cli.sweep import sweep
@@ -32,6 +33,7 @@ app.command()(run)
 app.command()(sweep)
 app.command()(submit)
 app.command()(reproduce)
+app.command()(measure)
 app.command()(compare)
 app.command()(leaderboard)
 app.command()(export)

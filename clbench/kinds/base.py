@@ -112,8 +112,8 @@ class Kind(ABC):
     def open_model(cls, name: str) -> Pretrained:
         """Reads the configuration and tokenizer, or refuses a model that cannot serve this kind."""
 
-    def load_weights(self) -> None:
-        backbone, self.record = self.pretrained.load(as_saved=self.settings.shard)
+    def load_weights(self, as_saved: bool = False) -> None:
+        backbone, self.record = self.pretrained.load(as_saved=as_saved or self.settings.shard)
         with loading(self.pretrained.name):  # It is tried on a text.
             self.model = self.wrap(backbone)
 

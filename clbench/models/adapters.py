@@ -2,12 +2,26 @@
 
 from typing import Any
 
+from safetensors import safe_open
 from safetensors.torch import load_file
 
 from clbench.models.files import ADAPTER_WEIGHTS, Repository, find_file
 from clbench.protocol.errors import UserError
 
 _PEFT_PREFIX = "base_model.model."
+
+
+def fit_embeddings(backbone: Any, adapter: Repository) -> None:
+    """An adapter that was trained with added tokens holds its own, resized embeddings."""
+    table = backbone.get_input_embeddings()
+    place = next(name for name, module in backbone.named_modules() if module is table)
+    if (file := find_file(adapter.name, ADAPTER_WEIGHTS)) is None:
+        return
+    with safe_open(file, "pt") as tensors:
+        names = {f"{_PEFT_PREFIX}{place}.{part}" for part in ("weight", "base_layer.weight")}
+        for name in names.intersection(tensors.keys()):
+            if (rows := tensors.get_slice(name).get_shape()[0]) != table.num_embeddings:
+                backbone.resize_token_embeddings(rows, mean_resizing=False)
 
 
 def merge_adapter(backbone: Any, adapter: Repository) -> Any:
@@ -21,6 +35,7 @@ def merge_adapter(backbone: Any, adapter: Repository) -> Any:
         )
     if (file := find_file(adapter.name, ADAPTER_WEIGHTS)) is None:
         raise UserError(f"The adapter {adapter.name} has no {ADAPTER_WEIGHTS}; clbench unpickles nothing.")
+    fit_embeddings(backbone, adapter)
     saved = {name.removeprefix(_PEFT_PREFIX): tensor for name, tensor in load_file(file).items()}
     # It may have been trained on the bare model or on one with a head, whose layers' names have a prefix.
     prefix = f"{backbone.base_model_prefix}."

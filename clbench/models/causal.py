@@ -12,9 +12,10 @@ from clbench.models.pretrained import Pretrained
 from clbench.protocol.errors import UserError
 
 
-def open_causal_model(name: str) -> Pretrained:
+def open_causal_model(name: str, **parts: Any) -> Pretrained:
     return as_causal(
-        Pretrained(name, transformers.AutoModelForCausalLM), "Language modelling needs a causal model"
+        Pretrained(name, transformers.AutoModelForCausalLM, **parts),
+        "Language modelling needs a causal model",
     )
 
 

@@ -22,8 +22,8 @@ from clbench.models.pretrained import Pretrained
 Tokens = Sequence[int]
 
 
-def open_chat_model(name: str) -> Pretrained:
-    pretrained = Pretrained(name, transformers.AutoModelForCausalLM)
+def open_chat_model(name: str, **parts: Any) -> Pretrained:
+    pretrained = Pretrained(name, transformers.AutoModelForCausalLM, **parts)
     config = pretrained.config
     reads_text = config.model_type in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
     if not (reads_text and _has_encoder(config)):

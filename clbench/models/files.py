@@ -47,8 +47,17 @@ class Repository:
         return self.revision or [(name, s.st_ino, s.st_size, s.st_ctime_ns) for name, s in stats.items()]
 
 
-def locate(name: str) -> tuple[Repository, Repository | None]:
-    """The whole model; and the PEFT adapter to be merged into it, if `name` is one."""
+def hub_address(name: str) -> tuple[str, str | None]:
+    """The repository and revision of `owner/model@revision`. A folder's name stays whole."""
+    repository, _, revision = name.partition("@")
+    return (name, None) if Path(name).is_dir() else (repository, revision or None)
+
+
+def locate(name: str, default_base: Repository | None = None) -> tuple[Repository, Repository | None]:
+    """The whole model; and the PEFT adapter to be merged into it, if `name` is one.
+
+    `default_base` serves an adapter whose own base model cannot be found.
+    """
     with loading(name):
         if (adapter_config := find_file(name, ADAPTER_CONFIG)) is None:
             return _whole_model(name), None
@@ -57,16 +66,22 @@ def locate(name: str) -> tuple[Repository, Repository | None]:
                 f"{name} holds both a whole model and an adapter, which may be merged into it already. If it "
                 f"is, take {ADAPTER_CONFIG} out. If not, give the adapter in a folder of its own."
             )
-        base = json.loads(adapter_config.read_bytes()).get("base_model_name_or_path") or ""
+        stated = json.loads(adapter_config.read_bytes())
+        base = stated.get("base_model_name_or_path") or ""
         # A relative path is as the training script saw it, which was most likely in a folder above.
         nearby = (folder / base for folder in (Path(), *Path(name).absolute().parents))
         base = base and str(next((folder for folder in nearby if folder.is_dir()), base))
+        if base and stated.get("revision") and not Path(base).is_dir():
+            base += f"@{stated['revision']}"
+    adapter = Repository(name, adapter_config.parent)
     try:
         with loading(base):
             if not base or find_file(base, ADAPTER_CONFIG):
                 raise UserError("It must be a whole model.")
-            return _whole_model(base), Repository(name, adapter_config.parent)
+            return _whole_model(base), adapter
     except UserError as error:
+        if default_base:
+            return default_base, adapter
         raise UserError(
             f"{name} is an adapter, and the base model that its {ADAPTER_CONFIG} names ('{base}') "
             f"cannot be used. {error}"
@@ -80,7 +95,7 @@ def _whole_model(name: str) -> Repository:
         raise UserError(f"{name} is not a model folder: it has no config.json.")
     raise UserError(
         f"Cannot get the model {name} from the Hugging Face hub, and it is not in the local cache. "
-        "Check the name and the connection, or give a model folder with --model."
+        "Check the name and the connection, or give a model folder."
     )
 
 
@@ -88,10 +103,11 @@ def find_file(name: str, file: str) -> Path | None:
     folder = Path(name)
     if folder.is_dir():
         return folder / file if (folder / file).is_file() else None
-    if folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
+    repository, revision = hub_address(name)
+    if folder.is_absolute() or name.startswith(".") or repository.count("/") > 1:
         raise UserError(f"The model folder {name} does not exist.")
     try:
-        return Path(hf_hub_download(name, file))
+        return Path(hf_hub_download(repository, file, revision=revision))
     except (EntryNotFoundError, LocalEntryNotFoundError) as error:
         if hub_refusal(error):
             raise
@@ -123,7 +139,7 @@ def loading(name: str) -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:  # A faulty model file surfaces as almost any class of error.
-        advice = "--model takes a hub id or a folder, with safetensors weights."
+        advice = "A model is a hub id or a folder, with safetensors weights."
         reason = hub_refusal(error) or f"{first_line(error).rstrip('.')}. {advice}"
         raise UserError(f"Cannot load the model {name}: {reason}") from error
     finally:

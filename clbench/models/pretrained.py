@@ -13,8 +13,8 @@ import transformers
 from transformers.quantizers.auto import AUTO_QUANTIZATION_CONFIG_MAPPING
 
 from clbench.data import cache
-from clbench.models.adapters import merge_adapter
-from clbench.models.files import find_file, loading, locate, quietly
+from clbench.models.adapters import fit_embeddings, merge_adapter
+from clbench.models.files import Repository, find_file, hub_address, loading, locate, quietly
 from clbench.protocol.errors import UserError
 from clbench.results.schema import ModelRecord
 
@@ -34,18 +34,21 @@ _FINGERPRINTS: dict[str, str] = {}  # So that a sweep reads a model once even wi
 
 
 class Pretrained:
-    def __init__(self, name: str, auto_class: Any) -> None:
+    def __init__(
+        self, name: str, auto_class: Any, tokenizer: str = "", default_base: Repository | None = None
+    ) -> None:
+        """`tokenizer` names another model whose tokenizer to use. For `default_base`, see `locate`."""
         self.name = name
         self.auto_class = auto_class
-        self._base, self._adapter = locate(name)
+        self._base, self._adapter = locate(name, default_base)
         with loading(name):
             self.config = transformers.AutoConfig.from_pretrained(self._base.folder, **_NO_CODE)
             self.config.update(_HOW_TO_RUN)
             self._quantization = _take_quantization(self.config, name)
             has_own_tokenizer = self._adapter and find_file(name, "tokenizer_config.json")
-            source = name if has_own_tokenizer else self._base.name
+            source, revision = hub_address(tokenizer or (name if has_own_tokenizer else self._base.name))
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(
-                source, config=self.config, **_NO_CODE
+                source, revision=revision, config=self.config, **_NO_CODE
             )
         # Without tokenizer files, transformers builds an empty tokenizer and says nothing.
         if not self.tokenizer.is_fast or len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
@@ -63,6 +66,8 @@ class Pretrained:
             )
             if (self._base.folder / GENERATION_FILE).exists():
                 backbone.generation_config = transformers.GenerationConfig.from_pretrained(self._base.folder)
+            if self._adapter:
+                fit_embeddings(backbone, self._adapter)
             self._check_vocabulary(backbone.get_input_embeddings().num_embeddings)
         return _without_pooler(backbone).to(device).eval()  # XLNet makes some weights on the CPU regardless.
 
@@ -86,10 +91,12 @@ class Pretrained:
         """`as_saved` keeps the files' precision, and so can leave the weights on disk until they are read."""
         config = copy.deepcopy(self.config)
         config.update({"dtype": None} | self._quantization)  # So that `auto` goes by the tensors themselves.
+        repository, revision = hub_address(self._base.name)
         with loading(self.name):
             # Small updates vanish in 16 bits, so the weights are fp32 whatever they were saved as.
             backbone, report = self.auto_class.from_pretrained(
-                self._base.name,
+                repository,
+                revision=revision,
                 config=config,
                 dtype="auto" if as_saved else torch.float32,
                 use_safetensors=True,

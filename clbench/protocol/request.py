@@ -61,12 +61,12 @@ def make_request(
         model=str(model) if model else None,
         preset=preset,
         seed=int(seed),
-        tasks=None if tasks is None else _listed(tasks),
-        probes=_listed(probes),
+        tasks=None if tasks is None else listed(tasks),
+        probes=listed(probes),
         data_dirs=[data_dir] if isinstance(data_dir, str | Path) else data_dir,
         settings=settings or {},
     )
 
 
-def _listed(names: str | Sequence[str]) -> Sequence[str]:
+def listed(names: str | Sequence[str]) -> Sequence[str]:
     return [name for name in names.split(",") if name.strip()] if isinstance(names, str) else names

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field, NonNegativeInt, ValidationError
 
@@ -18,6 +18,8 @@ ANSWERS_FILE = "answers.jsonl"
 _MOST_LINE_BYTES = 2**28
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _ANY_WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff]+")
+
+Line = TypeVar("Line", bound=Record)
 
 
 class AnswerLine(Record):
@@ -34,12 +36,16 @@ class AnswerLine(Record):
 
 def read_answers(folder: Path) -> Iterator[AnswerLine]:
     """None if the run's folder keeps none."""
-    if not (path := folder / ANSWERS_FILE).is_file():
+    return read_lines(folder / ANSWERS_FILE, AnswerLine)
+
+
+def read_lines(path: Path, line_type: type[Line]) -> Iterator[Line]:
+    if not path.is_file():
         return
     with path.open("rb") as file:
         for number, line in enumerate(iter(partial(file.readline, _MOST_LINE_BYTES), b""), 1):
             try:
-                yield from [AnswerLine.model_validate_json(line)] if line.strip() else []
+                yield from [line_type.model_validate_json(line)] if line.strip() else []
             except ValidationError as error:
                 raise UserError(f"{path}, line {number}: {explain(error)}.") from error
 

@@ -112,9 +112,25 @@ class MeasuredResult(Result):
         return [name for name in rises if self.budget is not None and rises[name] > self.budget]
 
     def tables(self) -> list[Table]:
-        return [self._table(stage.name) for stage in self.stages[1:]]
+        """Of several checkpoints, an overview; then the last one in full."""
+        return [*[self._overview()] * (len(self.checkpoints) > 1), self.table(self.stages[-1].name)]
 
-    def _table(self, stage: str) -> Table:
+    def _overview(self) -> Table:
+        stages = [stage.name for stage in self.stages[1:]]
+        columns: dict[tuple[str, str], dict[str, str]] = {}
+        for change in self.changes:
+            verdict = "?" if change.verdict == "cannot tell" else change.verdict
+            columns.setdefault((change.role, change.name), {})[change.stage] = (
+                f"{change.cells()['change']} {verdict}"
+            )
+        return Table(
+            "Change from the base model (?: cannot tell)",
+            ["", *(name for _, name in columns)],
+            [[stage, *(cells.get(stage, "-") for cells in columns.values())] for stage in stages],
+        )
+
+    def table(self, stage: str) -> Table:
+        """One checkpoint's changes, with their intervals."""
         found = [change for change in self.changes if change.stage == stage]
         columns = [*_COLUMNS, *("lost", "gained") * any(change.lost is not None for change in found)]
         rows = [[change.name, change.quantity, *(change.cells()[c] for c in columns)] for change in found]
@@ -124,7 +140,10 @@ class MeasuredResult(Result):
     def sentences(self) -> list[str]:
         """The outcome in words: the last checkpoint's verdicts, any changed tokenizer, and the budget."""
         last = self.stages[-1].name
-        found = [change for change in self.changes if change.stage == last and change.role != "overall"]
+        found = [change for change in self.changes if change.stage == last]
+        # The general texts together are named only where they show what none of them shows alone.
+        alone = {change.verdict for change in found if change.role == "general"}
+        found = [change for change in found if change.role != "overall" or change.verdict not in alone]
         parts = [
             f"{words} {', '.join(names)}"
             for verdict, words in (("better", "better on"), ("worse", "worse on"))

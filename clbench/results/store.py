@@ -4,7 +4,7 @@ import json
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
@@ -82,6 +82,11 @@ def to_json(result: Result) -> str:
 def save_result(result: Result, folder: Path) -> None:
     with replacing(folder / RESULT_FILE) as draft:
         draft.write_text(to_json(result), encoding="utf-8")
+
+
+def save_lines(lines: Iterable[str], path: Path) -> None:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.writelines(f"{line}\n" for line in lines)
 
 
 def _read_bytes(file: Path, most_megabytes: int) -> bytes:

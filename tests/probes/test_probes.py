@@ -10,23 +10,9 @@ from clbench import UserError, load_result
 from clbench.results.verify import contradictions
 from clbench.training.loop import Loop
 from clbench.workflows.probes.loading import PAPER, load_probes
-from helpers import SHARED_DATA, needs_real_data, sentences
+from helpers import PIQA, SHARED_DATA, needs_real_data
 
-GOALS, RIGHT, WRONG = (sentences(topic, 12, 2) for topic in ("town", "farm", "sea"))
-
-
-@pytest.fixture(scope="module")
-def probing(tmp_path_factory):
-    """PIQA's columns, filled with our words: the right answer is always from the farm."""
-    folder = tmp_path_factory.mktemp("probes")
-    rows = [
-        {"goal": goal, f"sol{1 + n % 2}": right, f"sol{2 - n % 2}": wrong, "label": n % 2}
-        for n, (goal, right, wrong) in enumerate(zip(GOALS, RIGHT, WRONG, strict=True))
-    ]
-    (folder / "baber/piqa").mkdir(parents=True)
-    for split in ("train", "validation"):
-        datasets.Dataset.from_list(rows).to_parquet(folder / f"baber/piqa/{split}.parquet")
-    return {"probes": "PIQA", "data_dir": folder}
+GOALS, RIGHT, WRONG = PIQA
 
 
 def test_scores_are_those_of_the_likeliest_answer(run_language, probing, tiny):

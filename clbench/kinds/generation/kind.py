@@ -40,8 +40,8 @@ class Generation(LanguageModelling):
     model: ChatModel
 
     @classmethod
-    def open_model(cls, name: str) -> Pretrained:
-        return open_chat_model(name)
+    def open_model(cls, name: str, **parts: Any) -> Pretrained:
+        return open_chat_model(name, **parts)
 
     def wrap(self, backbone: Any) -> ChatModel:
         model = chat_model(backbone, self.pretrained.tokenizer)

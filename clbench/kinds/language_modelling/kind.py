@@ -30,11 +30,11 @@ class LanguageModelling(Kind):
     model: CausalModel
 
     @classmethod
-    def open_model(cls, name: str) -> Pretrained:
-        return open_causal_model(name)
+    def open_model(cls, name: str, **parts: Any) -> Pretrained:
+        return open_causal_model(name, **parts)
 
-    def load_weights(self) -> None:
-        super().load_weights()
+    def load_weights(self, as_saved: bool = False) -> None:
+        super().load_weights(as_saved)
         if self.model.sees_later_tokens():
             raise UserError(
                 f"{self.description.title.capitalize()} needs a causal model, but what "

@@ -1,6 +1,8 @@
 """Faster ways to the same numbers. Each is compared with the plain path on the model at hand before use."""
 
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -37,23 +39,38 @@ def enable_shortcuts(model: Model, sharded: bool = False) -> list[Shortcut]:
     the shortcuts that leave that pass in charge, after a shorter trial.
     """
     inputs = model.sample_inputs([3, 2] if sharded else _TRIAL_LENGTHS)
-    plain = _trial(model, inputs)
-    enabled: list[Shortcut] = []
-    for shortcut in [SelectedLogits()] if sharded else SHORTCUTS:
-        if shortcut.applies(model):
-            shortcut.switch(model, True)
-            if _agrees(model, inputs, plain):
-                enabled.append(shortcut)
-            else:
-                shortcut.switch(model, False)
+    enabled = _enable(model, [SelectedLogits()] if sharded else SHORTCUTS, partial(_trial, model, inputs))
     # Its masks differ from torch's, so it checks only its drop rate and scaling.
     return enabled + [dropout for dropout in [FastDropout()] if dropout.applies(model)]
 
 
-def _agrees(model: Model, inputs: Inputs, plain: list[Tensor]) -> bool:
+@torch.no_grad()
+def enable_head_shortcuts(model: Model) -> list[Shortcut]:
+    """For scoring a backbone that is someone else's. These shortcuts and their trial leave no trace in it."""
+    inputs = model.sample_inputs(_TRIAL_LENGTHS)
+
+    def losses() -> list[Tensor]:
+        return [model.for_loss(inputs, sparse=False).cross_entropy(inputs.input_ids[inputs.predicted])]
+
+    return _enable(model, [SelectedLogits(), FusedLoss()], losses)
+
+
+def _enable(model: Model, shortcuts: Iterable[Shortcut], trial: Callable[[], list[Tensor]]) -> list[Shortcut]:
+    plain, enabled = trial(), []
+    for shortcut in shortcuts:
+        if shortcut.applies(model):
+            shortcut.switch(model, True)
+            if _agrees(model, trial, plain):
+                enabled.append(shortcut)
+            else:
+                shortcut.switch(model, False)
+    return enabled
+
+
+def _agrees(model: Model, trial: Callable[[], list[Tensor]], plain: list[Tensor]) -> bool:
     tolerance = max(1e-4, 2 * torch.finfo(model.backbone.dtype).eps)
     with suppress(RuntimeError, TypeError, ValueError, IndexError):  # It does not fit this model at all.
-        pairs = zip(_trial(model, inputs), plain, strict=True)
+        pairs = zip(trial(), plain, strict=True)
         return all(a.shape == b.shape and (a - b).abs().max() <= tolerance * b.abs().max() for a, b in pairs)
     return False
 

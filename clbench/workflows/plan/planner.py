@@ -1,7 +1,7 @@
 """Turns what the user asked for into a checked plan. Whatever can be refused without weights is."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -59,6 +59,16 @@ class Data:
                 fingerprint=fingerprint([rows]),
             )
             for task, rows in scored
+        }
+
+    def described(self) -> dict[str, Any]:
+        """Its fields of a result."""
+        return {
+            "data_fingerprint": self.fingerprint,
+            "data": self.sizes,
+            "data_origins": {rows.name: rows.origin for rows in (*self.tasks, *self.general)}
+            | {probe.name: probe.origin for probe in self.probes},
+            "probe_fingerprints": {probe.name: probe.fingerprint for probe in self.probes},
         }
 
 
@@ -122,7 +132,7 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     strategy, settings = configuration.strategy, resolved.settings
 
     def read() -> Data:
-        probes = _probes(request, stream, opened, settings, data_dirs, notes)
+        probes = probes_of(request.probes, stream, opened, settings, data_dirs, notes)
         others = [*opened.general, *filter(None, [opened.replay])]
         tasks, general = select_together(opened.tasks, others, settings, opened.kind, notes)
         if opened.replay:  # Strategies are given the training rows of the first probe.
@@ -152,8 +162,8 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     return plan
 
 
-def _probes(
-    request: Request,
+def probes_of(
+    names: Sequence[str],
     stream: Stream,
     opened: OpenTasks,
     settings: RunSettings,
@@ -167,13 +177,13 @@ def _probes(
     asked = {
         source.name: files[source.name] for source in (*opened.tasks, *opened.general) if source.name in files
     }
-    if (request.probes or asked) and not opened.kind.scores_general_text:
+    if (names or asked) and not opened.kind.scores_general_text:
         raise UserError(
             f"Probes and questions score a language model, but '{stream.spec.name}' is {opened.kind.title}."
         )
     questions = {
         name: read_questions(stream.folder / file.replace("\\", "/"), notes) for name, file in asked.items()
     }
-    return load_probes(request.probes, settings.probe_size, data_dirs) + [
+    return load_probes(names, settings.probe_size, data_dirs) + [
         question_probe(name, rows, settings.probe_size) for name, rows in questions.items()
     ]

@@ -39,11 +39,7 @@ def describe(plan: Plan, precision: str) -> dict[str, Any]:
         "code": plan.code,
         "traits": traits,
         "command": _command(plan),
-        "data_fingerprint": data.fingerprint,
-        "data": data.sizes,
-        "data_origins": {rows.name: rows.origin for rows in (*data.tasks, *data.general)}
-        | {probe.name: probe.origin for probe in data.probes},
-        "probe_fingerprints": {probe.name: probe.fingerprint for probe in data.probes},
+        **data.described(),
         "notes": plan.notes,
     }
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from clbench.protocol.disk import writing
 from clbench.protocol.errors import UserError
 from clbench.results.schema import Result
-from clbench.results.store import RESULT_FILE, replacing, save_result
+from clbench.results.store import RESULT_FILE, save_lines, save_result
 from clbench.training.checkpoint import Checkpoint
 
 
@@ -57,8 +57,7 @@ class RunFolder:
         """`files` has the lines of each file that goes beside the result."""
         work_folder = self._work_folder
         for name, lines in files.items():
-            with replacing(work_folder / name) as draft, draft.open("w", encoding="utf-8") as file:
-                file.writelines(f"{line}\n" for line in lines)
+            save_lines(lines, work_folder / name)
         save_result(result, work_folder)
         if not keep_checkpoint:
             Checkpoint(work_folder).remove()

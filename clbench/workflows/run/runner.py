@@ -36,9 +36,10 @@ def execute(request: Request, options: RunOptions) -> Result:
     processes = Processes()
     reporter = Reporter(options.quiet or processes.rank > 0)
     plan = make_plan(request, processes.size)
-    precision = _precision(plan.kind.settings.precision, processes.device)
+    precision = resolve_precision(plan.kind.settings.precision, processes.device)
     plan.load_weights()
-    described = describe(plan, precision) | _environment(plan, processes)
+    described = describe(plan, precision) | environment(processes, bool(plan.data.probes))
+    described["model"] = plan.kind.record
     earlier = None
     if options.continue_from is not None:
         earlier = earlier_checkpoint(options.continue_from, plan, described)
@@ -113,17 +114,16 @@ def _starting_point(folder: RunFolder, tasks: int, earlier: Checkpoint | None) -
     return checkpoint
 
 
-def _environment(plan: Plan, processes: Processes) -> dict[str, Any]:
-    packages = (*_PACKAGES, *["lm_eval"] * bool(plan.data.probes))
+def environment(processes: Processes, with_probes: bool) -> dict[str, Any]:
+    packages = (*_PACKAGES, *["lm_eval"] * with_probes)
     return {
-        "model": plan.kind.record,
         "versions": {"python": platform.python_version()}
         | {name: metadata.version(name) for name in packages},
         "hardware": hardware(processes.device) | {"processes": processes.size},
     }
 
 
-def _precision(asked: str, device: torch.device) -> str:
+def resolve_precision(asked: str, device: torch.device) -> str:
     """On CPU `auto` stays fp32, so that CPU results do not depend on the processor's generation."""
     native_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     if asked == "bf16" and device.type == "cuda" and not native_bf16:

@@ -1,0 +1,61 @@
+"""The file beside a measurement that holds the texts which got worst. A result itself holds no text."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt
+
+from clbench.results.answers import read_lines
+from clbench.results.change import BITS_PER_BYTE
+from clbench.results.record import Record
+from clbench.results.table import Table, number
+
+WORST_FILE = "worst.jsonl"
+_SHOWN_CHARACTERS = 70
+
+
+class WorstText(Record):
+    """A document or conversation that one checkpoint does worse on than the base model."""
+
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    stage: str
+    name: str
+    """Of its task or general text."""
+    row: NonNegativeInt
+    """Its place among the scored rows."""
+    quantity: str
+    before: float
+    after: float
+    text: str
+    """A document's passage whose loss rose most, or a conversation's last message."""
+    title: str = ""
+    answers: tuple[str, str] | None = None
+    """A conversation's: the base model's, and the checkpoint's."""
+
+
+def read_worst(folder: Path) -> Iterator[WorstText]:
+    """By stage, then by text, the worst first. None if the folder has no such file."""
+    return read_lines(folder / WORST_FILE, WorstText)
+
+
+def worst_table(title: str, texts: Sequence[WorstText]) -> Table:
+    def cells(worst: WorstText) -> list[str]:
+        shown = _opening(": ".join(filter(None, (worst.title, worst.text))), _SHOWN_CHARACTERS)
+        if worst.answers:
+            shown = "{} [{} → {}]".format(*(_opening(t, 30) for t in (worst.text, *worst.answers)))
+        decimals = 3 if worst.quantity == BITS_PER_BYTE else 1
+        return [
+            worst.name,
+            worst.quantity,
+            number(worst.before, decimals),
+            number(worst.after, decimals),
+            shown,
+        ]
+
+    return Table(title, ["", "", "before", "after", "text"], list(map(cells, texts)))
+
+
+def _opening(text: str, most: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else f"{line[: most - 1]}…"

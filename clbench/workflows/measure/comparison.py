@@ -1,0 +1,178 @@
+"""Scores the base model and its checkpoints on the same text, with one of them in memory at a time."""
+
+import copy
+import gc
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from clbench.console.progress import Reporter
+from clbench.data.examples import GENERAL
+from clbench.kinds.base import Task
+from clbench.kinds.language_modelling.kind import LanguageModelling
+from clbench.models.pretrained import Pretrained
+from clbench.models.shortcuts import enable_shortcuts
+from clbench.protocol.errors import UserError
+from clbench.protocol.kinds import GENERATION
+from clbench.results.probes import ProbeScore
+from clbench.results.schema import ModelRecord
+from clbench.training.meter import CostMeter
+from clbench.training.processes import Processes
+from clbench.workflows.measure.checkpoints import Saved
+from clbench.workflows.measure.passages import Passage, passages, score_passages
+from clbench.workflows.measure.request import ScoringRequest
+from clbench.workflows.measure.scoring import Scorer, kind_type, read_for_base
+from clbench.workflows.measure.texts import Texts
+from clbench.workflows.run.runner import resolve_precision
+
+
+@dataclass(frozen=True)
+class Scored:
+    saved: Saved
+    record: ModelRecord
+    scores: dict[str, Any]
+    probes: dict[str, ProbeScore]
+    other_tokenizer: bool
+    shortcuts: list[str]
+
+
+class OneProcess(Processes):
+    """Makes no Accelerator, whose state would bind any Trainer that the caller starts later."""
+
+    def __init__(self) -> None:
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.rank, self.size, self.counted = 0, 1, True
+
+    def gather(self, value: Any) -> list[Any]:
+        return [value]
+
+
+class Comparison:
+    def __init__(self, models: list[Saved], texts: Texts, request: ScoringRequest) -> None:
+        """Refuses any of the models that can be refused without its weights. The first is the base."""
+        self._models, self.processes = models, OneProcess()
+        self.meter = CostMeter(self.processes)
+        self.precision = resolve_precision(texts.settings.precision, self.processes.device)
+        self.base, self.texts = read_for_base(_open(models[0], texts), texts, request)
+        """`base` holds the examples that every model is held to, and never any weights."""
+        self.sets = {task.info.name: task for task in self.base.scored_after(0)}
+        self._vocabulary = _ordinary_tokens(self.base)
+        self._last_read: tuple[Saved, LanguageModelling] | None = None
+        # Backwards, so that the one which is kept is the next to be needed. A tokenizer can take 100 MB.
+        for saved in reversed(models[1:]):
+            self._last_read = saved, self._read(saved)
+
+    def passages(self, name: str) -> Iterator[Passage]:
+        rows = next(rows for rows in (*self.texts.tasks, *self.texts.general) if rows.name == name)
+        return passages(rows.eval, self.sets[name].eval, self.base.model.tokenizer.eos_token_id)
+
+    def score(self, reporter: Reporter) -> list[Scored]:
+        found: list[Scored] = []
+        for saved in self._models:
+            try:
+                found += filter(None, [self._score(saved, found, reporter)])
+            except FloatingPointError as error:
+                raise UserError(
+                    f"{saved.source} cannot be scored: {error}. Its training diverged."
+                ) from error
+            except torch.OutOfMemoryError as error:
+                raise UserError(
+                    "The device ran out of memory. Lower micro_batch_size or max_length."
+                ) from error
+            gc.collect()  # A model's hooks make reference cycles, which would keep it beside the next.
+        return found
+
+    def _read(self, saved: Saved) -> LanguageModelling:
+        """The texts as this model's examples."""
+        if saved is self._models[0]:
+            return self.base
+        if self._last_read and self._last_read[0] is saved:
+            return self._last_read[1]
+        kind = kind_type(self.texts)(_open(saved, self.texts), self.texts.settings)
+        kind.check_settings()
+        if kind.scores_general_text != self.base.scores_general_text:
+            raise UserError(f"Only one of {saved.source} and the base model is an encoder-decoder.")
+        kind.read(self.texts.tasks, self.texts.general, [])
+        for task in filter(self._is_answered, kind.tasks):
+            if [row.document for row in task.eval] != [
+                row.document for row in self.sets[task.info.name].eval
+            ]:
+                raise UserError(
+                    f"Some answers of '{task.info.name}' are too long for only one of {saved.source} and the "
+                    "base model, so the two cannot be scored on the same rows. Take those answers out."
+                )
+        if self.texts.kind is GENERATION and (
+            kind.model.tokenizer.chat_template != self.base.model.tokenizer.chat_template
+        ):
+            self.texts.notes.append("The chat templates differ. Each model is prompted in its own.")
+        return kind
+
+    def _is_answered(self, task: Task) -> bool:
+        return self.texts.kind is GENERATION and task.info.index != GENERAL
+
+    def _has_other_tokenizer(self, kind: LanguageModelling) -> bool:
+        """A new padding token or a chat's markers change nothing in how a text is cut up."""
+        return _ordinary_tokens(kind) != self._vocabulary or any(
+            _cuts(task) != _cuts(self.sets[task.info.name])
+            for task in kind.scored_after(0)
+            if not self._is_answered(task)
+        )
+
+    def _score(self, saved: Saved, earlier: list[Scored], reporter: Reporter) -> Scored | None:
+        """None for a Trainer's final model that repeats its last checkpoint."""
+        kind = copy.copy(self._read(saved))  # The weights go when this copy does.
+        other_tokenizer = bool(earlier) and self._has_other_tokenizer(kind)
+        shortcuts = self._load(kind, saved)
+        if saved.is_final and kind.record.fingerprint == earlier[-1].record.fingerprint:
+            reporter.say(f"The final model in {saved.source} is the same as {earlier[-1].saved.stage}.")
+            return None
+        scorer, scores = Scorer(kind.model, self.precision), {}
+        examples = sum(len(task.eval) for task in self.sets.values())
+        with self.meter.timing("eval"), torch.no_grad():
+            with reporter.bar(f"score {saved.stage}", examples) as advance:
+                for task in kind.scored_after(0):
+                    name = task.info.name
+                    if other_tokenizer and not self._is_answered(task):
+                        base = earlier[0].scores[name]
+                        scores[name] = score_passages(kind, scorer, task, self.passages(name), base, advance)
+                        continue
+                    scores |= kind.score(scorer, [task], advance)
+                    if earlier:  # Another template can change how many tokens an answer has.
+                        scores[name].tokens = earlier[0].scores[name].tokens
+            probes: dict[str, ProbeScore] = {}
+            for probe in self.texts.probes:
+                with reporter.bar(f"{probe.name}, {saved.stage}", 1) as advance:
+                    probes |= scorer.probe(probe, kind.settings.micro_batch_size)
+                    advance(1)
+        return Scored(saved, kind.record, scores, probes, other_tokenizer, shortcuts)
+
+    def _load(self, kind: LanguageModelling, saved: Saved) -> list[str]:
+        """Returns the names of the shortcuts that are in use."""
+        in_16_bits = self.precision == "bf16"
+        # Nothing is trained, so no fp32 copy is needed, except to merge an adapter into.
+        kind.load_weights(as_saved=in_16_bits and not saved.adapter)
+        for weight in (
+            kind.model.parameters() if in_16_bits else ()
+        ):  # Buffers, such as RoPE's, stay as they are.
+            weight.data = weight.data.bfloat16()
+        kind.model.to(self.processes.device).eval()
+        shortcuts = enable_shortcuts(kind.model) if kind.settings.shortcuts else []
+        self.meter.watch(kind.model.backbone)
+        return [shortcut.name for shortcut in shortcuts]
+
+
+def _open(saved: Saved, texts: Texts) -> Pretrained:
+    return kind_type(texts).open_model(saved.source, tokenizer=saved.tokenizer, default_base=saved.whole)
+
+
+def _ordinary_tokens(kind: LanguageModelling) -> int:
+    """A hash of them with their ids."""
+    tokenizer = kind.model.tokenizer
+    special = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
+    return hash(frozenset(item for item in tokenizer.get_vocab().items() if item[1] not in special))
+
+
+def _cuts(task: Task) -> list[tuple[int, int, int]]:
+    return [(window.document, window.text_bytes, len(window.tokens)) for window in task.eval]
