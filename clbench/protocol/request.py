@@ -35,6 +35,7 @@ class RunOptions:
     quiet: bool = False
     wait: bool = False
     """Whether to wait for another process that has the same run under way, rather than refuse."""
+    log_to: Sequence[str] = ()
 
 
 def split_names(combination: str) -> list[str]:
