@@ -10,6 +10,7 @@ from functools import cache
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
@@ -112,12 +113,16 @@ def only_run(result: Result) -> Result:
     return result
 
 
-def read_result(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> Result:
+def read_json(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> Any:
     try:
         raw = _read_bytes(file, most_megabytes)
-        content = from_json(raw.decode(json.detect_encoding(raw)))  # Twice as fast as `json.loads`.
+        return from_json(raw.decode(json.detect_encoding(raw)))  # Twice as fast as `json.loads`.
     except ValueError as error:
         raise UserError(f"{file} is not whole, valid JSON: {error}.") from error
+
+
+def read_result(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> Result:
+    content = read_json(file, most_megabytes)
     if not isinstance(content, dict) or "schema" not in content:
         raise UserError(f"{file} is not a clbench result.")
     if content["schema"] not in [*MIGRATIONS, RESULT_SCHEMA]:

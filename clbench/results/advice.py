@@ -1,0 +1,246 @@
+"""What `clbench advise` tried and recommends: `advice.json`. It holds no text of the user's."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from clbench.protocol.errors import UserError, explain
+from clbench.results.change import Change, percent
+from clbench.results.record import Record
+from clbench.results.schema import ModelRecord
+from clbench.results.store import read_json, replacing
+from clbench.results.table import Table, number
+
+ADVICE_FILE = "advice.json"
+ADVICE_SCHEMA = 1
+_LEAST_GAIN = 0.005
+"""Scaled back far enough, any model is within budget. To count, it must lower perplexity by this share."""
+
+
+class Point(Record):
+    """A trial's model on validation rows, with its change from the base model scaled."""
+
+    scale: PositiveFloat
+    domain_ppl: PositiveFloat
+    """The geometric mean over the tasks. In generation, of the right answers."""
+    general_rise: float
+
+
+class Trial(Record):
+    strategy: str
+    settings: dict[str, float | int]
+    """Those that were searched."""
+    state: Literal["finished", "stopped", "diverged"]
+    """`stopped` is for being far over the budget."""
+    seconds: NonNegativeFloat
+    points: list[Point] = Field(default_factory=list)
+    """Of a finished trial, by rising scale."""
+    limit: float | None = None
+    """Of a finished trial: the budget, less a margin for the noise of its validation rows."""
+    scale: NonNegativeFloat = 0
+    """The scale at which `+budget` holds that limit; 0 if there is none."""
+    stopped_rise: float | None = None
+
+    @property
+    def label(self) -> str:
+        return " ".join([self.strategy, *(f"{key}={value:g}" for key, value in self.settings.items())])
+
+    @property
+    def held(self) -> Point | None:
+        return next((point for point in self.points if point.scale == self.scale), None)
+
+
+class Choice(Record):
+    """A trial that was chosen on validation rows, and its scores on test rows."""
+
+    trial: NonNegativeInt
+    """Its place in `trials`."""
+    strategy: str
+    settings: dict[str, Any]
+    """All that `command` gives with `--set`."""
+    command: str
+    scale: PositiveFloat
+    domain_ppl: PositiveFloat
+    base_domain_ppl: PositiveFloat
+    general_ppl: PositiveFloat
+    base_general_ppl: PositiveFloat
+    changes: list[Change]
+
+    @property
+    def domain_change(self) -> float:
+        return self.domain_ppl / self.base_domain_ppl - 1
+
+    @property
+    def general_rise(self) -> float:
+        return self.general_ppl / self.base_general_ppl - 1
+
+
+class Advice(Record):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    kind: Literal["language_modelling", "generation"]
+    stream: str
+    model: ModelRecord
+    tasks: list[str]
+    general: list[str]
+    budget: NonNegativeFloat
+    """The share by which general perplexity may rise."""
+    command: str
+    strategies: list[str]
+    """Those that may be recommended."""
+    plain_strategy: str
+    trial_size: PositiveInt | None
+    """The examples of each task that a trial trains on; None if it trains on all that the commands do."""
+    data_fingerprint: str
+    base_domain_ppl: PositiveFloat
+    """On validation rows, as the points are."""
+    seconds: NonNegativeFloat = 0
+    """Of all its sittings."""
+    recommended: Choice | None = None
+    plain: Choice | None = None
+    """The best plain training, unscaled, within the budget."""
+    trials: list[Trial] = Field(default_factory=list)
+    notes: list[str]
+    versions: dict[str, str]
+    hardware: dict[str, Any]
+    path: Path | None = Field(default=None, exclude=True)
+
+    @model_validator(mode="after")
+    def _choices_are_trials(self) -> Self:
+        if any(choice.trial >= len(self.trials) for choice in self.choices().values()):
+            raise ValueError("it has chosen a trial that it does not list")
+        return self
+
+    def choices(self) -> dict[str, Choice]:
+        both = {"recommended": self.recommended, "plain training": self.plain}
+        return {name: choice for name, choice in both.items() if choice}
+
+    def best_trial(self, plain: bool = False) -> int | None:
+        """The one that learns most within its limit, on validation rows."""
+        fitting = {
+            place: held.domain_ppl
+            for place, trial in enumerate(self.trials)
+            if (held := trial.held)
+            and held.general_rise <= self.budget
+            and self.domain_change(held) <= -_LEAST_GAIN
+            and (
+                (trial.strategy, trial.scale) == (self.plain_strategy, 1)
+                if plain
+                else trial.strategy in self.strategies
+            )
+        }
+        return min(fitting, key=fitting.__getitem__, default=None)
+
+    def domain_change(self, point: Point) -> float:
+        return point.domain_ppl / self.base_domain_ppl - 1
+
+    def frontier(self) -> list[tuple[Trial, Point]]:
+        """The points that no other beats in both learning and forgetting, from the least forgetting up."""
+        points = [(trial, point) for trial in self.trials for point in trial.points]
+        found, lowest = [], self.base_domain_ppl
+        for trial, point in sorted(points, key=lambda pair: (pair[1].general_rise, pair[1].domain_ppl)):
+            if point.domain_ppl < lowest:
+                found.append((trial, point))
+                lowest = point.domain_ppl
+        return found
+
+    def tables(self) -> list[Table]:
+        return [table for table in (self._frontier_table(), self._test_table()) if table.rows]
+
+    def _frontier_table(self) -> Table:
+        frontier = self.frontier()
+        chosen = self.recommended and self.trials[self.recommended.trial].held
+        rows = [
+            [trial.label, f"{point.scale:.2f}", number(point.domain_ppl, 2)]
+            + [percent(self.domain_change(point)), percent(point.general_rise)]
+            for trial, point in frontier
+        ]
+        return Table(
+            "Frontier, on validation rows",
+            ["", "scale", "domain perplexity", "change", "general perplexity"],
+            rows,
+            {(row, 0) for row, (_, point) in enumerate(frontier) if point is chosen},
+            next((row for row, (_, point) in enumerate(frontier) if point.general_rise > self.budget), None),
+        )
+
+    def _test_table(self) -> Table:
+        columns = ["before", "after", "change", "95% interval", "verdict"]
+        rows = [
+            [name, change.name, change.quantity, *(change.cells()[column] for column in columns)]
+            for name, choice in self.choices().items()
+            for change in choice.changes
+        ]
+        second = len(self.recommended.changes) if self.recommended and self.plain else None
+        return Table("On test rows", ["", "", "", *columns], rows, rule_before=second, label_columns=2)
+
+    def sentences(self) -> list[str]:
+        """The outcome in words. The first is the verdict."""
+        budget, count = f"the budget of {100 * self.budget:g}%", len(self.trials)
+        if not count:
+            return ["No trial finished in time, so there is no advice. Give more --minutes."]
+        lines = [f"Nothing that was tried learns within {budget}. Raise it, or give more --minutes."]
+        if best := self.recommended:
+            standing = "within" if best.general_rise <= self.budget else "which on these rows is OVER"
+            lines = [f"Train with {best.strategy}: on test rows, {_outcome(best)}, {standing} {budget}."]
+        if plain := self.plain:
+            lines.append(f"The best plain training, {self.trials[plain.trial].label}: {_outcome(plain)}.")
+            if best:
+                lead = percent(best.domain_ppl / plain.domain_ppl - 1)
+                lines[-1] += f" Against it, the recommendation's domain perplexity is {lead}."
+        else:
+            tried = sum(trial.strategy == self.plain_strategy for trial in self.trials)
+            lines.append(f"No plain {self.plain_strategy} learned within the budget (rates tried: {tried}).")
+        ended = sum(trial.state != "finished" for trial in self.trials)
+        lines.append(
+            f"{count} trial{'s' * (count > 1)} in {self.seconds / 60:.1f} minutes"
+            + f", {ended} ended early, far over the budget" * bool(ended)
+            + "."
+        )
+        if self.trial_size:
+            lines[-1] += (
+                f" They trained on a part of the corpus, {self.trial_size:,} examples of each task, and so "
+                "the figures are for that part."
+                + " The command trains at full length, where `+budget` holds the budget anew."
+                * bool(best)
+            )
+        return lines
+
+    def to_json(self) -> str:
+        return json.dumps(self.model_dump(mode="json"), indent=1, allow_nan=False) + "\n"
+
+
+def _outcome(choice: Choice) -> str:
+    return (
+        f"domain perplexity changes by {percent(choice.domain_change)} "
+        f"and general perplexity by {percent(choice.general_rise)}"
+    )
+
+
+def save_advice(advice: Advice, folder: Path) -> None:
+    with replacing(folder / ADVICE_FILE) as draft:
+        draft.write_text(advice.to_json(), encoding="utf-8")
+
+
+def load_advice(path: str | Path) -> Advice:
+    """Reads a folder of advice, or its `advice.json`."""
+    file = Path(path) / ADVICE_FILE if Path(path).is_dir() else Path(path)
+    content = read_json(file)
+    if not isinstance(content, dict) or not {"schema", "trials"} <= content.keys():
+        raise UserError(f"{file} is not clbench's advice.")
+    if content["schema"] != ADVICE_SCHEMA:
+        raise UserError(
+            f"{file} has schema {content['schema']!r}; this clbench reads up to {ADVICE_SCHEMA}. Upgrade it."
+        )
+    try:
+        return Advice.model_validate(content | {"path": file})
+    except ValidationError as error:
+        raise UserError(f"{file} is not valid advice: {explain(error)}.") from error
