@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import transformers
 
@@ -32,7 +34,7 @@ def trained(trainer_for, tmp_path_factory):
     trainer = trainer_for(tmp_path_factory.mktemp("trainer") / "out", save_strategy="steps", save_steps=5)
     trainer.train()
     trainer.save_model()
-    return trainer.args.output_dir
+    return Path(trainer.args.output_dir)
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ def test_the_training_is_exactly_as_without_it(trainer_for, forgetting, tiny, ch
         data = probing if case == "dropout" else {"stream": chats, "settings": {"max_new_tokens": 2}}
         options = {
             "bf16": case == "bf16",
-            "gradient_checkpointing": case == "lora",
+            "activation_checkpointing": case == "lora",
             "label_names": ["labels"],
         }
         trainer = trainer_for(tmp_path, model=model, max_steps=4, **options)
