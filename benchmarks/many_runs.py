@@ -37,8 +37,8 @@ def first_board(browser: Browser, folder: Path) -> tuple[float, float, float]:
     with serving(folder) as url:
         times.append(time.perf_counter())
         for page in pages:
-            page.goto(url, wait_until="commit")
-            page.wait_for_function("document.querySelector('[data-testid=stDataFrame] canvas')")
+            page.goto(f"{url}/boards", wait_until="commit")
+            page.wait_for_function("document.querySelector('.clbench table')")
             times.append(time.perf_counter())
             page.close()
     return times[1] - times[0], times[2] - times[1], times[3] - times[2]

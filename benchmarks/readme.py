@@ -53,9 +53,9 @@ def headline_table() -> str:
 def screenshot(file: Path) -> None:
     with tempfile.TemporaryDirectory() as empty, serving(Path(empty)) as url, chromium() as browser:
         page = browser.new_page(viewport={"width": 1366, "height": 1000})
-        page.goto(f"{url}/?board={headline_boards()[0].key}")
+        page.goto(f"{url}/boards?board={headline_boards()[0].key}")
         page.get_by_text("How to read this board").wait_for()
-        page.wait_for_timeout(3000)  # The tables are drawn on a canvas, which signals no end.
+        page.get_by_role("button", name="CSV").wait_for()
         page.screenshot(path=file)
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .strategy.base import Phase, Strategy, StrategySettings, Traits
     from .strategy.context import Context
     from .workflows.export.classifier import load_classifier
+    from .workflows.report import report
     from .workflows.run.api import run
     from .workflows.run.avalanche_benchmark import avalanche_benchmark
     from .workflows.submit.entering import submit
@@ -38,6 +39,7 @@ __all__ = [
     "avalanche_benchmark",
     "load_classifier",
     "load_result",
+    "report",
     "reproduce",
     "run",
     "submit",
@@ -51,6 +53,7 @@ _MODULES = {
     "models.model": ("Batch", "Inputs", "Model", "Output"),
     "results.schema": ("Result",),
     "results.store": ("load_result",),
+    "workflows.report": ("report",),
     "workflows.run.api": ("run",),
     "workflows.submit.entering": ("submit",),
     "workflows.submit.reproducing": ("reproduce",),

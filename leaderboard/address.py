@@ -1,4 +1,8 @@
-"""A page's choices in its address, so that a link or the browser's Back button restores the view."""
+"""A page's choices in its address, so that a link or the browser's Back button restores the view.
+
+A page that is arrived at follows its address and leaves it alone: each write is an entry in the browser's
+history, so one on arrival would take a press of Back for nothing. Only a widget's change is written.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -6,26 +10,34 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-_LAST_SEEN, _IS_NEW, _CHOSEN = "address.last_seen", "address.is_new", "address.chosen"
+from clbench.boards.board import Board
+from clbench.boards.pages.links import Links
+from clbench.boards.rows import BoardRow, numbered
+from clbench.protocol.views import View
+
+_TOUCHED, _ARRIVED, _CHOSEN = "address.touched", "address.arrived", "address.chosen"
+
+
+def touched() -> None:
+    """Every widget calls this when the visitor changes it."""
+    st.session_state[_TOUCHED] = True
 
 
 @contextmanager
 def synced() -> Iterator[None]:
-    """Wraps a page. The address is written once, because each write is an entry in the browser's history."""
+    """Wraps a page."""
     state = st.session_state
-    current = {key: st.query_params.get_all(key) for key in st.query_params}
-    # Streamlit empties the address on the way to another page, but the choices should be kept.
-    state[_IS_NEW] = bool(current) and current != state.get(_LAST_SEEN)
-    state[_LAST_SEEN], state[_CHOSEN] = current, {}
+    state[_ARRIVED], state[_CHOSEN] = not state.pop(_TOUCHED, False), {}
     yield
-    if state[_CHOSEN] != current:
-        state[_LAST_SEEN] = state[_CHOSEN]
+    if not state[_ARRIVED] and state[_CHOSEN] != {
+        key: st.query_params.get_all(key) for key in st.query_params
+    }:
         st.query_params.from_dict(state[_CHOSEN])
 
 
 def asked(key: str) -> list[str] | None:
-    """The address's values for a choice, or None if the address has not changed since the page wrote it."""
-    return st.query_params.get_all(key) if st.session_state[_IS_NEW] else None
+    """The address's values for a choice, or None if the widgets are ahead of it."""
+    return st.query_params.get_all(key) if st.session_state[_ARRIVED] else None
 
 
 def record(key: str, values: Sequence[str]) -> None:
@@ -33,6 +45,29 @@ def record(key: str, values: Sequence[str]) -> None:
         st.session_state[_CHOSEN][key] = list(values)
 
 
-def link() -> str:
-    """The URL of this page, with the choices recorded so far."""
-    return f"{st.context.url or ''}?{urlencode(st.session_state[_CHOSEN], doseq=True)}"
+def query(**changed: str) -> str:
+    """The choices recorded so far."""
+    return f"?{urlencode(st.session_state[_CHOSEN] | changed, doseq=True)}"
+
+
+def run_keys(row: BoardRow) -> list[str]:
+    """A run goes by its seed, with a number if an earlier order has that seed too."""
+    return numbered(str(pair.seed) for pair in row.pairs)
+
+
+class AppLinks(Links):
+    def board(self, board: Board) -> str:
+        return f"boards?board={board.key}"
+
+    def run(self, board: Board, view: View, row: BoardRow, number: int = 0) -> str:
+        choices = {"board": board.key, "view": view.name, "row": row.name, "seed": run_keys(row)[number]}
+        return f"run?{urlencode(choices)}"
+
+    def strategy(self, name: str) -> str:
+        return f"methods?{urlencode({'strategy': name})}"
+
+    def sorted_by(self, order: str) -> str:
+        return query(sort=order)
+
+
+LINKS = AppLinks()

@@ -7,54 +7,105 @@ from importlib import import_module
 from pathlib import Path
 
 import streamlit as st
+from markupsafe import Markup
+
+from clbench.boards.pages import blocks
+from clbench.boards.pages.blocks import SCRIPT, STYLE, Page, link, tag
 
 from . import address
+from .address import LINKS
 from .index import Contents, index_for
+from .render import render
 
+_HOME = "overview"
 _PAGES = {
+    _HOME: "Which method?",
     "boards": "Boards",
     "tradeoffs": "Trade-offs",
     "run": "A run",
     "compare": "Compare",
+    "methods": "Methods",
     "papers": "Papers",
 }
+_OF_A_BOARD = ("boards", "tradeoffs", "run", "compare")
 # Drawn here, because Streamlit would fetch a named icon from the web.
 _ICON = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">'
     '<path fill="#2f7ed8" d="M1 7h4v8H1zM6 1h4v14H6zM11 10h4v5h-4z"/></svg>'
 )
-_MARGINS = "padding: 4rem min(2rem, 4vw); max-width: 90rem"
+_MARGINS = "[data-testid='stMainBlockContainer'] {padding: 2.8rem min(2rem, 4vw); max-width: 90rem}"
+_SCRIPTS = SCRIPT + Path(__file__).with_name("navigation.js").read_text("utf-8")
 _MOST_PROBLEMS_LISTED = 200
 
 
 def main(arguments: Sequence[str]) -> None:
     st.set_page_config(page_title="clbench", page_icon=_ICON, layout="wide")
-    st.html(f"<style>[data-testid='stMainBlockContainer'] {{{_MARGINS}}}</style>")
+    st.html(f"<style>{_MARGINS}{STYLE}</style>")
+    st.html(
+        f"<script>if (!window.clbench) {{window.clbench = true; {_SCRIPTS}}}</script>",
+        unsafe_allow_javascript=True,
+    )
     with st.spinner("Reading results"):
         contents = index_for(*arguments).contents()
     pages = [
-        st.Page(partial(_show, name, contents), title=title, url_path=name, default=name == "boards")
+        st.Page(partial(_show, name, contents), title=title, url_path=name, default=name == _HOME)
         for name, title in _PAGES.items()
     ]
-    st.navigation(pages, position="top").run()
+    st.navigation(pages, position="hidden").run()
 
 
 def _show(page: str, contents: Contents) -> None:
-    if problems := contents.problems:
-        with st.expander(f"Files left out: {len(problems):,}", len(problems) <= 3, icon=":material/warning:"):
-            more = ["`clbench verify` names the rest."] * (len(problems) > _MOST_PROBLEMS_LISTED)
-            st.text("\n".join(problems[:_MOST_PROBLEMS_LISTED] + more))
-    if contents.boards or page == "papers":
+    if page == _HOME and "board" in st.query_params:  # Links from when the boards were the first page.
+        page = "boards"
+    render([_menu(page), *_problems(contents.problems), *_your_runs(contents)])
+    if contents.boards or page not in _OF_A_BOARD:
         # Imported late, so that the first page need not wait for the charting library.
         screen = import_module(f".screens.{page}", __package__)
-        st.header("clbench leaderboard" if page == "boards" else _PAGES[page], anchor=False)
         with address.synced():
             screen.show(contents)
-    if not contents.latest_own and page != "papers" and (page == "boards" or not contents.boards):
-        with st.container(border=True):
-            folders = ", ".join(map(str, contents.folders))
-            st.text(f"You have no runs in {folders} yet. Make one, then reload this page:")
-            st.code(_first_run(contents.folders), language=None, wrap_lines=True)
+    if not contents.latest_own and (
+        page in (_HOME, "boards") or (page in _OF_A_BOARD and not contents.boards)
+    ):
+        folders = ", ".join(map(str, contents.folders))
+        advice = f"You have no runs in {folders} yet. Make one, then reload this page:"
+        render([blocks.command(_first_run(contents.folders), advice)])
+
+
+def _menu(current: str) -> Markup:
+    items = (
+        tag(
+            "a",
+            title,
+            href="./" if name == _HOME else name,
+            aria_current="page" if name == current else None,
+            data_keeps="board view" if name in _OF_A_BOARD else None,
+        )
+        for name, title in _PAGES.items()
+    )
+    return tag("nav", *items)
+
+
+def _problems(problems: Sequence[str]) -> Page:
+    if problems:
+        more = ["clbench verify names the rest."] * (len(problems) > _MOST_PROBLEMS_LISTED)
+        summary = tag("summary", f"Files left out: {len(problems):,}")
+        listing = blocks.bullets([*problems[:_MOST_PROBLEMS_LISTED], *more])
+        yield tag("details", summary, listing, class_="caution", open="" if len(problems) <= 3 else None)
+
+
+def _your_runs(contents: Contents) -> Page:
+    if not contents.latest_own:
+        return
+    board = contents.boards[contents.latest_own]
+    own = ((row, n, entry) for row in board.rows for n, entry in enumerate(row.entries) if not entry.shipped)
+    row, number, entry = max(own, key=lambda found: found[2].run.finished_at)
+    yield blocks.small(
+        "Your latest run is ",
+        link(f"{row.name}, seed {entry.run.seed}", LINKS.run(board, board.views[0], row, number)),
+        ", on the board ",
+        link(contents.titles[board.key], LINKS.board(board)),
+        f". It finished at {entry.run.finished_at}.",
+    )
 
 
 def _first_run(folders: Sequence[Path]) -> str:

@@ -1,152 +1,105 @@
-"""The papers' claims, from `claims.yaml`, with the figures that the shipped results give for each."""
+"""The papers' claims, from `claims.yaml`, each with the verdict that follows from its evidence."""
 
-from collections.abc import Mapping
-from functools import cache
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict
+from markupsafe import Markup
+from pydantic import TypeAdapter
 
-from clbench.boards.board import Board, boards_of
-from clbench.boards.entry import read_entries
-from clbench.boards.intervals import Estimate, formatted
-from clbench.boards.rows import BoardRow
-from clbench.results.store import load_result, shipped_results
-from clbench.results.table import number
+from clbench.boards.pages import blocks
+from clbench.boards.pages.blocks import Page, joined, link, tag
+from clbench.boards.pages.links import Links
 
-Boards = Mapping[str, Board]
-Finding = Literal["better", "worse", "no different"]
-Verdict = Literal["Holds", "Holds in part", "Does not hold", "Cannot tell", "Not measured"]
+from .evidence import Comparison, Finding, Level, Part, Positions, Recorded
+from .index import Contents
+from .method import from_markdown
 
-_POSITIONS = (1, 11, 61)
-
-
-class _Part(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class Comparison(_Part):
-    """A row against the best of some others."""
-
-    board: str
-    row: str
-    against: list[str]
-    measure: Literal["score", "general", "domains"] = "score"
-    expect: Finding
-    """The finding that the verdict rests on. A test checks it against the shipped results."""
-
-    def _compare(self, boards: Boards) -> tuple[BoardRow, BoardRow, Estimate]:
-        board = boards[self.board]
-        view, tasks, general = board.views[0], board.run.tasks, board.run.general
-        rows = {row.name: row for row in board.rows}
-        row, rivals = rows[self.row], [rows[name] for name in self.against]
-        means = {rival: found.mean for rival in rivals if (found := rival.estimate(view.score, view))}
-        rival = max(means, key=lambda rival: view.score.sign * means[rival])
-        shares = {
-            "score": board.shares(view),
-            "general": dict.fromkeys(general, 1 / max(len(general), 1)),
-            "domains": dict.fromkeys(tasks, 1 / len(tasks)),
-        }
-        return row, rival, board.difference(row, rival, view, shares[self.measure])
-
-    def finding(self, boards: Boards) -> Finding:
-        *_, gap = self._compare(boards)
-        if not gap.excludes_zero:
-            return "no different"
-        return "better" if gap.mean * boards[self.board].views[0].score.sign > 0 else "worse"
-
-    def describe(self, boards: Boards) -> str:
-        row, rival, gap = self._compare(boards)
-        view = boards[self.board].views[0]
-        shown = {"score": view.score, "general": view.forgetting, "domains": view.learning}[self.measure]
-        ours, theirs = (
-            formatted(shown, side.estimate(shown, view), with_margin=False) for side in (row, rival)
-        )
-        finding = self.finding(boards).replace("no different", "cannot be told apart")
-        unit = "points" if view.score.higher_is_better else "bits/byte"
-        return (
-            f"{_named(self.board, boards)}, {shown.title}: `{row.name}` {ours}, `{rival.name}` {theirs}. "
-            f"{finding.capitalize()} ({formatted(view.score, gap)} {unit}; {_runs(row, rival)})."
-        )
+_LOOKS = {"Holds": "for", "Holds in part": "mixed", "Mixed": "mixed", "Does not hold": "against"}
+_INTRODUCTION = (
+    "What two papers claim, beside the shipped results. Our models and budgets are far smaller, so a verdict "
+    "says whether a claim carries over to them. Reported numbers never enter a ranking. Ranked boards decide a "
+    "verdict where they have the rows; otherwise it is provisional. A ± is half the 95% interval of a paired "
+    "difference, taken as a single comparison."
+)
 
 
-class Figures(_Part):
-    """A row's AvgAcc / FA / FM on several boards."""
-
-    boards: list[str]
-    row: str
-
-    def describe(self, boards: Boards) -> str:
-        lines = []
-        for name in self.boards:
-            view, row = boards[name].views[0], {row.name: row for row in boards[name].rows}[self.row]
-            fa, fm, avg_acc = (formatted(m, row.estimate(m, view), with_margin=False) for m in view.measures)
-            lines.append(f"{avg_acc} / {fa} / {fm} on {_named(name, boards)}")
-        return f"`{self.row}`: {', '.join(lines)}."
-
-
-class Positions(_Part):
-    """The base model's loss along a window of general text."""
-
-    positions_on: str
-
-    def describe(self, boards: Boards) -> str:
-        *_, general = load_result(boards[self.positions_on].entries[0].path).scores[0].values()
-        losses = (f"{number(general.loss_by_position[at - 1])} at token {at}" for at in _POSITIONS)
-        board = _named(self.positions_on, boards)
-        return f"{board}: the base model's loss on general text is {', '.join(losses)}."
-
-
-class Claim(_Part):
+class Claim(Part):
     claim: str
     reported: str
-    evidence: list[Comparison | Figures | Positions] = []
-    measured: str = ""
-    """A measurement that is in no shipped result, with its source."""
+    evidence: list[Comparison | Level | Positions | Recorded] = []
     differs: str = ""
-    verdict: Verdict
-    because: str = ""
 
-    def findings(self, boards: Boards) -> list[str]:
-        lines = []
+    def findings(self, shipped: Contents, links: Links) -> list[Finding]:
+        """Those from ranked boards first."""
+        found = []
         for evidence in self.evidence:
-            try:
-                lines.append(evidence.describe(boards))
-            except KeyError as missing:
-                lines.append(f"The shipped results for {missing} are missing or cannot be read.")
-        return lines + [self.measured] * bool(self.measured)
+            if isinstance(evidence, Recorded):
+                found.append(evidence.finding())
+                continue
+            for board in (board for board in shipped.boards.values() if board.on_test_data):
+                title = link(shipped.titles[board.key] + " · trial run" * board.is_trial, links.board(board))
+                found += [
+                    each._replace(text=title + ", " + each.text) for each in evidence.findings(board, links)
+                ]
+        return sorted(found, key=lambda finding: not finding.ranked)
 
 
-class Paper(_Part):
+class Paper(Part):
     method: str
     source: str
     differs: str
     claims: list[Claim]
 
 
-class Claims(_Part):
-    boards: dict[str, tuple[str, ...]]
-    """A name for the board with the most shipped runs on these tasks. Ranked boards have their own."""
-    papers: list[Paper]
+def read_papers() -> list[Paper]:
+    content = yaml.safe_load(Path(__file__).with_name("claims.yaml").read_text("utf-8"))
+    return TypeAdapter(list[Paper]).validate_python(content)
 
 
-@cache
-def papers() -> tuple[list[Paper], Boards]:
-    """Only shipped results count here, so that the verdicts are the same for everyone."""
-    claims = Claims.model_validate(yaml.safe_load(Path(__file__).with_name("claims.yaml").read_text("utf-8")))
-    shipped = boards_of(read_entries(shipped_results(), shipped=True)[0])
-    by_tasks = {tuple(board.run.tasks): board for board in reversed(shipped) if not board.name}
-    named = {name: by_tasks[tasks] for name, tasks in claims.boards.items() if tasks in by_tasks}
-    return claims.papers, named | {board.name: board for board in shipped if board.name}
+def verdict(findings: Sequence[Finding]) -> tuple[str, bool]:
+    """The verdict, and whether it is provisional."""
+    ranked = [finding for finding in findings if finding.ranked]
+    sides = {finding.side for finding in ranked or findings}
+    if "for" in sides:
+        word = "Mixed" if "against" in sides else "Holds in part" if "undecided" in sides else "Holds"
+    else:
+        word = "Does not hold" if "against" in sides else "Cannot tell" if sides else "Not measured"
+    return word, bool(findings) and not ranked
 
 
-def _named(name: str, boards: Boards) -> str:
-    """With what makes it weaker evidence than a ranked board."""
-    board = boards[name]
-    return f"**{name}**" + " (local samples)" * (not board.repeatable) + " (trial run)" * board.is_trial
+def papers(shipped: Contents, links: Links) -> Page:
+    yield tag("h1", "Papers")
+    yield blocks.text(_INTRODUCTION)
+    for paper in read_papers():
+        findings = [claim.findings(shipped, links) for claim in paper.claims]
+        tally = Counter(map(verdict, findings))
+        yield blocks.heading(paper.method)
+        yield blocks.text(joined(" ", (_badge(*each, f": {count}") for each, count in tally.most_common())))
+        yield from_markdown(f"{paper.source}\n\n**How the settings differ.** {paper.differs}")
+        yield from map(_card, paper.claims, findings)
 
 
-def _runs(*rows: BoardRow) -> str:
-    counts = sorted({len(row.entries) for row in rows})
-    return "1 run" if counts == [1] else f"{' and '.join(map(str, counts))} runs"
+def _card(claim: Claim, findings: Sequence[Finding]) -> Markup:
+    parts = [
+        blocks.text(_badge(*verdict(findings)), " ", tag("strong", from_markdown(claim.claim, inline=True))),
+        blocks.text("The paper reports: ", from_markdown(claim.reported, inline=True)),
+    ]
+    ranked, others = ([each for each in findings if each.ranked == wanted] for wanted in (True, False))
+    unranked = "Unranked evidence, which does not count towards the verdict:"
+    if not ranked:
+        unranked = "No ranked board has rows that test this. All the evidence is unranked:"
+    for title, group in (("From ranked boards:", ranked), (unranked, others)):
+        if group:
+            lines = (tag("span", each.side, class_=f"badge {each.side}") + " " + each.text for each in group)
+            parts += [blocks.small(title), blocks.bullets(lines)]
+    if not findings:
+        parts.append(blocks.small("No shipped result tests this."))
+    if claim.differs:
+        parts.append(blocks.small(from_markdown(claim.differs, inline=True)))
+    return tag("article", *parts)
+
+
+def _badge(word: str, provisional: bool, ending: str = "") -> Markup:
+    return tag("span", word, " (provisional)" * provisional, ending, class_=f"badge {_LOOKS.get(word, '')}")

@@ -22,6 +22,7 @@ class _Stamp(NamedTuple):
 @dataclass(frozen=True)
 class Contents:
     folders: Sequence[Path]
+    with_shipped: bool
     boards: dict[str, Board]
     """By key."""
     titles: dict[str, str]
@@ -67,6 +68,7 @@ class ResultIndex:
         latest = max(filter(_latest_own, boards), key=_latest_own, default=None)
         return Contents(
             self._folders,
+            bool(self._shipped),
             {b.key: b for b in boards},
             titles(boards),
             problems,

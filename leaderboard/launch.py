@@ -16,7 +16,7 @@ _OPTIONS = {
     "runner.magicEnabled": False,
     "client.toolbarMode": "viewer",
     "client.showErrorLinks": "false",
-    # Streamlit's own CSV export would hand a name such as =1+1 to a spreadsheet as a formula.
+    # Streamlit's own export of a chart's data would hand a name such as =1+1 to a spreadsheet as a formula.
     "client.disableDataExport": True,
     "theme.light.primaryColor": "#1f63c4",
     "theme.dark.primaryColor": "#5b9bf0",
@@ -41,9 +41,9 @@ def serve(
 
 
 def _warm_up(index: ResultIndex) -> None:
-    """Reads the results and imports pandas while the browser starts, so that the first page comes sooner."""
+    """Reads the results and imports the charts while the browser starts, so that pages come sooner."""
     index.contents()
-    import_module("pandas")
+    import_module("clbench.boards.charts")
 
 
 def _check_address(host: str, port: int | None) -> None:

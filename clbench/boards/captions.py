@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from clbench.boards.board import Board
-from clbench.boards.ranked import shipped_boards
+from clbench.boards.ranked import RankedBoard, find_board, shipped_boards
 from clbench.boards.rows import BoardRow, numbered
 from clbench.boards.tables import ORDER_SD, ORDER_SD_MEANING
+from clbench.protocol.identity import PROTOCOL_SETTINGS
 from clbench.protocol.views import View
 from clbench.results.schema import Result
 
 _MOST_TASKS_NAMED = 8
+_YOUR_STRATEGY = "mine.py:Mine"
 _TRIAL = "This board is a trial run: it is short and untuned, and says little about which method is better."
 _ORIGINS = {
     "embedded": "The text comes with clbench.",
@@ -55,6 +57,34 @@ def heading(title: str, board: Board, view: View) -> str:
 
 
 def description(board: Board) -> str:
+    entering = [tuning(board), " · ".join(f"{aim}: {words}" for aim, words in commands(board).items())]
+    return " ".join([protocol(board), *[_TRIAL] * board.is_trial, *entering * bool(board.name)])
+
+
+def purpose(board: Board) -> str:
+    """What it tests, in a sentence."""
+    run = board.run
+    if (ranked := shipped_file(board)) and ranked.description:
+        return ranked.description
+    general = " and of general text" * bool(run.general)
+    count = f"{len(run.tasks):,} tasks" if len(run.tasks) > 1 else "one task"
+    aim = f"How well a strategy learns {count} of {run.description.title}, and how much of that{general} it keeps."
+    return " ".join([aim, *[_TRIAL] * board.is_trial])
+
+
+def ranking(view: View) -> str:
+    return f"{view.score.title} ranks, and {'higher' if view.score.higher_is_better else 'lower'} is better."
+
+
+def shipped_file(board: Board) -> RankedBoard | None:
+    """The file of a ranked board that comes with clbench."""
+    if board.name not in shipped_boards():
+        return None
+    ranked = find_board(board.name)
+    return ranked if sorted(ranked.runs[0].order) == sorted(board.run.tasks) else None
+
+
+def protocol(board: Board) -> str:
     run = board.run
     tasks, settings, unit = run.tasks, run.settings, run.description.unit
     named = tasks if len(tasks) <= _MOST_TASKS_NAMED else [*tasks[:2], f"{len(tasks) - 3} more", tasks[-1]]
@@ -70,22 +100,46 @@ def description(board: Board) -> str:
         f"of up to {settings.get('max_length')} tokens, seen {'once' if epochs == 1 else f'{epochs} times'} "
         f"({sum(size.train_tokens for size in trained):,} tokens in all), and is scored on "
         f"{_span([size.eval_examples for size in trained])} {settings.get('eval_split')} {unit}. "
-    ) + " ".join([*origins, *[_TRIAL] * board.is_trial, *_how_to_enter(board)])
+    ) + " ".join(origins)
 
 
-def _how_to_enter(board: Board) -> list[str]:
-    if not board.name:
-        return []
-    entered = [entry for entry in board.entries if entry.run.submission]
-    submissions = [each for entry in entered if (each := entry.run.submission) and each.board == board.name]
-    trials = _span([len(submission.trials) for submission in submissions])
-    named = shlex.quote(board.name) if board.name in shipped_boards() else "FILE"
-    repeated = f"--board {named} --strategy ROW" if entered[0].shipped else "FOLDER"
-    return [
-        f"Each submitted row had {trials} tuning trial{'s' * (trials != '1')} on validation data.",
-        f"To enter: clbench submit --board {named} --strategy mine.py:Mine",
-        f"· To repeat a row: clbench reproduce {repeated}",
+def tuning(board: Board) -> str:
+    submissions = [
+        each for entry in board.entries if (each := entry.run.submission) and each.board == board.name
     ]
+    if not submissions:
+        return "Its rows record no tuning trials, so they may not have been tuned alike."
+    trials = _span([len(submission.trials) for submission in submissions])
+    return f"Each submitted row had {trials} tuning trial{'s' * (trials != '1')} on validation data."
+
+
+def commands(board: Board) -> dict[str, str]:
+    """By their purpose. The row to repeat is the best one."""
+    rows = [place.row for place in board.standings(board.views[0]) if place.row.entries]
+    row = next((row for row in rows if row.submission), rows[0])
+    entry = row.entries[0]
+    if not (board.name and row.submission):
+        repeat = {f"To repeat {row.name}": entry.run.command}
+        return ({"To enter": _with_another_strategy(entry.run.command)} if board.repeatable else {}) | repeat
+    named = ["--board", board.name if board.name in shipped_boards() else "FILE"]
+    repeated = [*named, "--strategy", row.submission.row] if entry.shipped else [str(entry.path.parent)]
+    return {
+        "To enter": shlex.join(["clbench", "submit", *named, "--strategy", _YOUR_STRATEGY]),
+        "To repeat a row": shlex.join(["clbench", "reproduce", *repeated]),
+    }
+
+
+def _with_another_strategy(command: str) -> str:
+    """Without the settings that belong to the method, and with those that define the board."""
+    try:
+        words = shlex.split(command)
+    except ValueError:  # Only `clbench verify` and a run's own page check its command.
+        return command
+    kept = words[:2]
+    for flag, value in zip(words[2::2], words[3::2], strict=False):
+        if flag != "--set" or value.partition("=")[0] in PROTOCOL_SETTINGS:
+            kept += [flag, _YOUR_STRATEGY if flag == "--strategy" else value]
+    return shlex.join(kept)
 
 
 def cautions(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> list[str]:

@@ -14,6 +14,8 @@ from clbench.protocol.views import Measure
 from clbench.results.outcome import RunSamples, Shares, score
 from clbench.results.table import number
 
+_MOST_EXTRA_DECIMALS = 3
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -24,6 +26,14 @@ class Estimate:
     @property
     def excludes_zero(self) -> bool:
         return self.margin is not None and abs(self.mean) > self.margin
+
+    def telling_decimals(self, least: int) -> int:
+        """Enough to show which is the larger of the mean and its margin."""
+        for decimals in range(least, least + _MOST_EXTRA_DECIMALS):
+            size, margin = (round(abs(value), decimals) for value in (self.mean, self.margin or 0))
+            if size != margin or abs(self.mean) == (self.margin or 0):
+                return decimals
+        return least + _MOST_EXTRA_DECIMALS
 
     def formatted(self, decimals: int, with_margin: bool = True) -> str:
         shown = with_margin and self.margin is not None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 from clbench.boards.board import Board, Standing
 from clbench.boards.intervals import Estimate, over_seeds
@@ -14,6 +15,7 @@ from clbench.results.table import Table
 Cell = str | int | Estimate | None
 Value = str | float | None
 
+_REFERENCE = "ref."
 ORDER_SD = "Order SD"
 ORDER_SD_MEANING = "The standard deviation of a row's mean scores in each order."
 
@@ -81,7 +83,7 @@ def standings(title: str, places: Sequence[Standing], view: View) -> Sheet:
     columns: list[tuple[Column, list[Cell]]] = [
         (
             Column("Rank", "Shared with the best row of a group, unless the two can be told apart."),
-            ["ref." if place.row.for_reference else place.rank for place in places],
+            [_REFERENCE if place.row.for_reference else place.rank for place in places],
         ),
         (Column("Strategy", "With the settings that were changed by hand."), [row.name for row in rows]),
         measured(view.score, has_margin=True),
@@ -101,19 +103,29 @@ def standings(title: str, places: Sequence[Standing], view: View) -> Sheet:
     return Sheet(title, [column for column, _ in columns], lines, apart or None, label_columns=2)
 
 
+def in_order(places: Sequence[Standing], view: View, order: str) -> list[Standing]:
+    """By the column of `standings` that `order` names, descending after a minus. Empty cells come last."""
+    column = standings("", places, view).as_values().get(order.removeprefix("-")) if order else None
+    if not column:
+        return list(places)
+    keys = [
+        None if cell in ("", _REFERENCE) else cell.casefold() if isinstance(cell, str) else cell
+        for cell in column
+    ]
+    known = [(key, place) for key, place in zip(keys, places, strict=True) if key is not None]
+    known.sort(key=itemgetter(0), reverse=order.startswith("-"))
+    return [place for _, place in known] + [
+        place for key, place in zip(keys, places, strict=True) if key is None
+    ]
+
+
 def head_to_head(title: str, board: Board, first: BoardRow, second: BoardRow, view: View) -> Sheet:
-    """A line for each scored set, and a last one for the board's score."""
+    """A line for each scored set, in the order of the first run, and a last one for the board's score."""
     for row in (first, second):
         if not row.samples(view):
             raise UserError(f"'{row.name}' has no {view.name} scores.")
     measure, overall = view.score, board.shares(view)
-    columns = [
-        Column("Task"),
-        Column("A", "Mean over its runs.", measure.decimals),
-        Column("B", "Mean over its runs.", measure.decimals),
-        Column("A − B", "Paired over test rows, and allowing for orders and seeds.", measure.decimals, True),
-        Column("Better"),
-    ]
+    run = (first.entries or second.entries)[0].run
 
     def line(name: str, shares: Shares) -> list[Cell]:
         means = [over_seeds(score(run, shares) for run in row.samples(view)) for row in (first, second)]
@@ -121,7 +133,16 @@ def head_to_head(title: str, board: Board, first: BoardRow, second: BoardRow, vi
         winner = first if gap.mean * measure.sign > 0 else second
         return [name, *means, gap, winner.name if gap.excludes_zero else "cannot tell"]
 
-    rows = [*(line(name, {name: 1.0}) for name in overall), line(f"all ({measure.title})", overall)]
+    names = [name for name in (*run.tasks, *run.general) if name in overall]
+    rows = [*(line(name, {name: 1.0}) for name in names), line(f"all ({measure.title})", overall)]
+    decimals = max(gap.telling_decimals(measure.decimals) for *_, gap, _ in rows if isinstance(gap, Estimate))
+    columns = [
+        Column("Task"),
+        Column("A", "Mean over its runs.", decimals),
+        Column("B", "Mean over its runs.", decimals),
+        Column("A − B", "Paired over test rows, and allowing for orders and seeds.", decimals, True),
+        Column("Better"),
+    ]
     caption = f"{title}. A is {first.name}, B is {second.name}. {view.per_task}"
     return Sheet(caption, columns, rows, set_apart_from=len(rows) - 1)
 

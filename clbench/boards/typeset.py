@@ -1,9 +1,11 @@
-"""Tables as Markdown, LaTeX and CSV, in which a user's names stay text."""
+"""Tables as Markdown, LaTeX, CSV and tab-separated text, in which a user's names stay text."""
 
+import base64
 import csv
 import io
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from clbench.boards.tables import Sheet, Value
 from clbench.results.table import Table
@@ -26,6 +28,47 @@ _LATEX = str.maketrans(
 )
 
 
+FORMS = {
+    "CSV": ("csv", "text/csv"),
+    "LaTeX": ("tex", "application/x-tex"),
+    "Markdown": ("md", "text/markdown"),
+}
+_LONGEST_NAME = 120
+
+
+class File(NamedTuple):
+    name: str
+    address: str
+    """A `data:` URL that holds the whole file."""
+
+
+def as_file(form: str, sheet: Sheet, note: str, name: str) -> File:
+    """A download in one of the `FORMS`."""
+    if form == "CSV":
+        content = as_csv([sheet]).encode("utf-8-sig")  # The byte order mark makes Excel read UTF-8.
+    else:
+        content = (as_latex if form == "LaTeX" else as_markdown)(sheet.as_text(), note).encode()
+    suffix, media_type = FORMS[form]
+    return File(
+        f"clbench-{slug(name)}.{suffix}", f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+    )
+
+
+def slug(words: str) -> str:
+    """For the name of a file."""
+    return "-".join(re.findall(r"[\w+]+", words.lower())).encode()[:_LONGEST_NAME].decode(errors="ignore")
+
+
+def as_tsv(table: Table) -> str:
+    """For pasting into a spreadsheet. A signed figure is no formula, so it needs no guard."""
+
+    def cell(text: str) -> str:
+        guarded = text if re.fullmatch(r"[-+]?[\d.,]*%?", text) else str(_cell(text))
+        return '"' + guarded.replace('"', '""') + '"' if '"' in guarded else guarded
+
+    return "".join("\t".join(map(cell, row)) + "\n" for row in [table.header, *table.rows])
+
+
 def as_markdown(table: Table, note: str) -> str:
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join(map(_markdown_text, cells))} |\n"
@@ -37,13 +80,13 @@ def as_markdown(table: Table, note: str) -> str:
 
 def as_latex(table: Table, note: str) -> str:
     def line(cells: Sequence[str]) -> str:
-        return " & ".join(_one_line(cell).translate(_LATEX) for cell in cells) + r" \\"
+        return " & ".join(one_line(cell).translate(_LATEX) for cell in cells) + r" \\"
 
     alignment = "".join("r" if table.is_numeric(column) else "l" for column in range(len(table.header)))
     body = [
         "\\midrule\n" * (index in (0, table.rule_before)) + line(row) for index, row in enumerate(table.rows)
     ]
-    caption = _one_line(f"{table.title.rstrip('.')}. {note}").translate(_LATEX)
+    caption = one_line(f"{table.title.rstrip('.')}. {note}").translate(_LATEX)
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}.",
         r"\begin{table}",
@@ -80,14 +123,14 @@ def _cell(value: Value) -> Value:
     Text after a semicolon is guarded too: where that is the separator, it starts a cell despite the quotes.
     """
     if isinstance(value, str):
-        return re.sub(r"(^|;)(?=[\s\"]*[-=+@])", r"\1'", _one_line(value))
+        return re.sub(r"(^|;)(?=[\s\"]*[-=+@])", r"\1'", one_line(value))
     return None if value is None else round(value, 6)
 
 
 def _markdown_text(text: str) -> str:
     markup = r"[\\`*\[\]<>|$~&#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\."
-    return re.sub(markup, r"\\\g<0>", _one_line(text))
+    return re.sub(markup, r"\\\g<0>", one_line(text))
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

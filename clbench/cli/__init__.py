@@ -14,6 +14,7 @@ from clbench.cli.export import export
 from clbench.cli.leaderboard import leaderboard
 from clbench.cli.listing import list_all
 from clbench.cli.mcqa import mcqa
+from clbench.cli.report import report
 from clbench.cli.run import run
 from clbench.cli.submit import reproduce, submit
 from clbench.cli.sweep import sweep
@@ -33,6 +34,7 @@ app.command()(sweep)
 app.command()(submit)
 app.command()(reproduce)
 app.command()(compare)
+app.command()(report)
 app.command()(leaderboard)
 app.command()(export)
 app.command()(mcqa)

@@ -20,11 +20,21 @@ def leaderboard(
     browser: Annotated[bool, Option(help="Open it in a browser, if there is a screen.")] = True,
     shipped: Annotated[bool, Option(help="Show the results that come with clbench beside yours.")] = True,
     usage_stats: Annotated[bool, Option("--usage-stats", help="Let Streamlit send its statistics.")] = False,
+    export: Annotated[
+        Path | None, Option(metavar="DIR", help="Write the ranked boards there as static pages, and stop.")
+    ] = None,
 ) -> None:
     """Browse your runs and the shipped results: boards, trade-offs, single runs and the papers' claims."""
     folders = [folder.expanduser() for folder in folders or []]
     for folder in folders:
         if not folder.exists():
             raise UserError(f"{folder} does not exist.")
+    if export:
+        from clbench.console.terminal import show
+
+        # Pages are for publishing, so they hold a user's own runs only if those were named.
+        first = import_module("clbench.leaderboard.export").export(export.expanduser(), folders, shipped)
+        show([], [f"The pages start at {first}."])
+        return
     launch = import_module("clbench.leaderboard.launch")
     launch.serve(folders or [Path("runs")], shipped, host, port, browser, usage_stats)

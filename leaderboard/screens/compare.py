@@ -1,15 +1,14 @@
 """Compare: two rows of a board, task by task."""
 
-from dataclasses import replace
-
 import streamlit as st
 
-from clbench.boards import captions
-from clbench.boards.intervals import formatted
-from clbench.boards.tables import head_to_head
+from clbench.boards import captions, verdicts
+from clbench.boards.pages import blocks
+from clbench.boards.pages.pair import pair
 
-from .. import charts, widgets
+from .. import widgets
 from ..index import Contents
+from ..render import render
 
 
 def show(contents: Contents) -> None:
@@ -24,23 +23,6 @@ def show(contents: Contents) -> None:
         first = rows[widgets.select("A", "a", {name: name for name in rows}, own_first[0])]
     with right:
         second = rows[widgets.select("B", "b", {name: name for name in rows if name != first.name})]
-
-    sheet, gap = head_to_head(heading, board, first, second, view), board.difference(first, second, view)
-    better, worse = (first, second) if gap.mean * view.score.sign > 0 else (second, first)
-    size = formatted(view.score, replace(gap, mean=abs(gap.mean)))
-    verdict = f"{better.name} is better than {worse.name}"
-    if not gap.excludes_zero:
-        verdict = f"{first.name} and {second.name} cannot be told apart"
-    with st.container(border=True):
-        st.text(f"{verdict}: their {view.score.title} differs by {size}.")
-    for caution in captions.cautions(board, view, [first, second]):
-        st.info(caution)
-    st.caption(
-        f"{view.per_task} Runs: {len(first.entries) or 'none'} of A, {len(second.entries) or 'none'} of B. "
-        f"The 95% intervals are paired over test rows{' and runs' * (first.pairs == second.pairs)}. "
-        "Each stands alone: unlike ranks, it does not allow for the number of rows or tasks."
-    )
-    widgets.table(sheet)
-    side = "right" if view.score.higher_is_better else "left"
-    charts.draw(charts.differences(sheet, f"A − B (A is better to the {side})"))
-    widgets.downloads(sheet, captions.note(board, view, [first, second]), f"{board.key}-pair")
+    verdict = blocks.verdict(verdicts.of_pair(board, first, second, view))
+    cautions = map(blocks.caution, captions.cautions(board, view, [first, second]))
+    render([verdict, *cautions, *pair(heading, board, first, second, view)])

@@ -1,17 +1,19 @@
-"""The Pareto front: the rows that no other row beats on both of two measures."""
+"""The Pareto front: the points that no other beats on both of two measures."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from clbench.boards.intervals import Estimate
-from clbench.boards.rows import BoardRow
 
 
 @dataclass(frozen=True)
 class Point:
-    row: BoardRow
+    name: str
     x: Estimate
     y: Estimate
+    highlight: str = ""
+    """A word for a point that stands out, such as "yours"."""
+    competes: bool = True
 
 
 def front(points: Sequence[Point], x_sign: int, y_sign: int) -> list[Point]:
@@ -21,7 +23,7 @@ def front(points: Sequence[Point], x_sign: int, y_sign: int) -> list[Point]:
         return x_sign * point.x.mean, y_sign * point.y.mean
 
     best: list[Point] = []
-    for point in sorted(points, key=merit, reverse=True):
+    for point in sorted((point for point in points if point.competes), key=merit, reverse=True):
         if not best or merit(point)[1] > merit(best[-1])[1] or merit(point) == merit(best[-1]):
             best.append(point)
     return best

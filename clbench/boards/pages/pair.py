@@ -1,0 +1,28 @@
+"""Two rows of a board, task by task."""
+
+from dataclasses import replace
+
+from clbench.boards import captions, charts
+from clbench.boards.board import Board
+from clbench.boards.intervals import Estimate
+from clbench.boards.pages import blocks
+from clbench.boards.pages.blocks import Downloads, Figure, Page
+from clbench.boards.rows import BoardRow
+from clbench.boards.tables import head_to_head
+from clbench.protocol.views import View
+
+
+def pair(title: str, board: Board, first: BoardRow, second: BoardRow, view: View) -> Page:
+    sheet = head_to_head(title, board, first, second, view)
+    yield blocks.small(
+        f"{view.per_task} Runs: {len(first.entries) or 'none'} of A, {len(second.entries) or 'none'} of B. "
+        f"The 95% intervals are paired over test rows{' and runs' * (first.pairs == second.pairs)}. "
+        "Each stands alone: unlike ranks, it does not allow for the number of rows or tasks."
+    )
+    yield Downloads(
+        sheet, captions.note(board, view, [first, second]), f"{title} {first.name} against {second.name}"
+    )
+    yield blocks.table(replace(sheet, title=f"A is {first.name}, B is {second.name}").as_text())
+    gaps = [(str(name), gap) for name, _, _, gap, _ in sheet.rows if isinstance(gap, Estimate)]
+    side = "right" if view.score.higher_is_better else "left"
+    yield Figure("A − B, with its interval", charts.differences(gaps, f"A is better to the {side}"))

@@ -1,0 +1,21 @@
+"""`clbench report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def report(
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN...", help="Run folders, result files, or folders of runs.")
+    ],
+    output: Annotated[Path, Option(metavar="FILE.html", help="Where to write the page.")] = Path(
+        "report.html"
+    ),
+) -> None:
+    """Write one self-contained page on a run, a comparison, a measurement or advice."""
+    from clbench.console.terminal import show
+    from clbench.workflows import report as workflow
+
+    show([], [f"The report is in {workflow.report(runs, output=output)}."])

@@ -1,0 +1,72 @@
+"""Writes one page on some results, for `clbench report`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from more_itertools import collapse
+
+from clbench.boards import captions, verdicts
+from clbench.boards.board import Board, boards_of
+from clbench.boards.entry import read_entry
+from clbench.boards.pages import blocks
+from clbench.boards.pages.blocks import Page, tag
+from clbench.boards.pages.board import background, introduction, ranking
+from clbench.boards.pages.document import write_page
+from clbench.boards.pages.links import Links
+from clbench.boards.pages.pair import pair
+from clbench.boards.pages.run import run
+from clbench.boards.pages.trade_offs import trade_offs
+from clbench.protocol.errors import UserError
+from clbench.results.schema import Result
+from clbench.results.store import find_results
+from clbench.results.verify import load_sound_result
+
+Source = str | Path | Result
+_MOST_ROWS_IN_FULL = 3
+
+
+def report(*runs: Source | Iterable[Source], output: str | Path = "report.html") -> Path:
+    """Does what `clbench report` does, and returns the file. A run is a path, or a result that has one."""
+    output = Path(output).expanduser()
+    if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
+        raise UserError(f"--output takes a file whose name ends in .html, and {output} is not one.")
+    files = _files(list(collapse(runs, base_type=Result)))
+    boards = boards_of(map(read_entry, files))
+    titles = captions.titles(boards)
+    page = [block for board in boards for block in _section(titles[board.key], board)]
+    write_page(output, f"clbench: {', '.join(titles.values())}", page)
+    return output
+
+
+def _files(runs: Sequence[Source]) -> list[Path]:
+    paths = [source.path if isinstance(source, Result) else Path(source).expanduser() for source in runs]
+    if not paths or None in paths:
+        raise UserError("Name at least one stored run.")
+    return list({file.resolve(): file for path in paths if path for file in find_results(path)}.values())
+
+
+def _section(title: str, board: Board) -> Page:
+    view = board.views[0]
+    yield tag("h1", title)
+    if len(board.entries) == 1:
+        yield from run(load_sound_result(board.entries[0].path), view)
+        return
+    heading, places = captions.heading(title, board, view), board.standings(view)
+    rows = [place.row for place in places if place.row.entries]
+    scored = [row for row in rows if row.samples(view)]
+    yield from introduction(board, view)
+    yield from ranking(heading, board, view, Links(), places)
+    if len(scored) > 1:
+        yield blocks.heading("The first two, task by task")
+        yield blocks.text(verdicts.of_pair(board, scored[0], scored[1], view))
+        yield from pair(heading, board, scored[0], scored[1], view)
+        yield blocks.heading("Trade-offs")
+        yield from trade_offs(board, view)
+    yield from background(board, view)
+    for row in rows:
+        first = row.entries[0]
+        if len(rows) <= _MOST_ROWS_IN_FULL:
+            yield tag("h1", f"{row.name}, seed {first.run.seed}")
+            yield from run(load_sound_result(first.path), view)
+        else:
+            yield blocks.command(first.run.command, f"The first run of {row.name}")

@@ -1,0 +1,223 @@
+"""What the shipped results show about a claim. Evidence names rows, and counts every board that has them."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean, geometric_mean
+from typing import Literal, NamedTuple
+
+from markupsafe import Markup
+from more_itertools import map_reduce
+from pydantic import BaseModel, ConfigDict
+
+from clbench.boards.board import Board
+from clbench.boards.intervals import Estimate, difference, formatted
+from clbench.boards.pages.blocks import joined, link, tag
+from clbench.boards.pages.links import Links
+from clbench.boards.rows import BoardRow
+from clbench.results.outcome import RunSamples, score
+from clbench.results.schema import at_task_ends
+from clbench.results.store import load_result
+from clbench.results.table import number
+
+from .method import from_markdown
+
+Side = Literal["against", "undecided", "for"]
+_SIDES: tuple[Side, ...] = ("against", "undecided", "for")
+
+
+class Finding(NamedTuple):
+    side: Side
+    ranked: bool
+    """Whether its rows have ranks on a ranked board."""
+    text: Markup
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Gap(NamedTuple):
+    side: Side
+    rival: BoardRow
+    text: Markup
+
+
+class Comparison(Part):
+    """The claim that a row beats each of some others, where all have the same changed settings."""
+
+    row: str
+    against: list[str]
+    measure: Literal["score", "general", "just trained"] = "score"
+    within: float = 0
+    """It may fall short by this share of what the rival gained over the base model."""
+
+    def findings(self, board: Board, links: Links) -> Iterator[Finding]:
+        for row, rivals in self._contests(board):
+            gaps = [self._gap(board, row, rival) for rival in sorted(rivals, key=lambda r: -_merit(board, r))]
+            side, rival, text = min(gaps, key=lambda gap: _SIDES.index(gap.side))
+            names = {rival.name.split()[0] for rival in rivals}
+            if missing := [name for name in self.against if name.split()[0] not in names]:
+                side = "undecided" if side == "for" else side
+                text += f" This board has no row for {', '.join(missing)}."
+            ranked = all(_is_ranked(board, each) for each in (row, rival))
+            yield Finding(side, ranked, text + _runs(board, [row, rival], links))
+
+    def _contests(self, board: Board) -> list[tuple[BoardRow, list[BoardRow]]]:
+        """For the score, which weighs learning against forgetting, each side enters with its best settings."""
+        rows = {row.name: row for row in board.rows if row.samples(board.views[0])}
+        endings = [name.removeprefix(self.row) for name in rows if f"{name} ".startswith(f"{self.row} ")]
+        contests = [
+            (rows[self.row + ending], rivals)
+            for ending in sorted(endings)
+            if (rivals := [rows[name + ending] for name in self.against if name + ending in rows])
+        ]
+        if self.measure != "score":
+            return contests
+
+        def best(among: Sequence[BoardRow]) -> BoardRow:
+            return max(among, key=lambda row: _merit(board, row))
+
+        return [
+            (
+                best([row for row, _ in alike]),
+                list(
+                    map_reduce(
+                        (r for _, rs in alike for r in rs), lambda r: r.name.split()[0], reducefunc=best
+                    ).values()
+                ),
+            )
+            for alike in map_reduce(contests, lambda contest: _is_ranked(board, contest[0])).values()
+        ]
+
+    def _gap(self, board: Board, row: BoardRow, rival: BoardRow) -> _Gap:
+        view = board.views[0]
+        names = board.run.general if self.measure == "general" else board.run.tasks
+        shares = board.shares(view) if self.measure == "score" else dict.fromkeys(names, 1 / len(names))
+        if self.measure == "just trained":
+            (ours, our_figure), (theirs, their_figure) = map(_just_trained, (row, rival))
+            title, figures = "perplexity just after training", [number(our_figure), number(their_figure)]
+            gap = difference(ours, theirs, shares, [None, None], row.pairs == rival.pairs)
+        else:
+            shown, theirs = view.score if self.measure == "score" else view.forgetting, rival.samples(view)
+            title, figures = (
+                shown.title,
+                [formatted(shown, r.estimate(shown, view), False) for r in (row, rival)],
+            )
+            gap = board.difference(row, rival, view, shares)
+        slack = 0.0
+        if self.within and (base := board.entries[0].base):
+            slack = self.within * abs(
+                fmean(score(run, shares) for run in theirs) - score(base.samples, shares)
+            )
+        lead = Estimate(view.score.sign * gap.mean + slack, gap.margin)
+        decimals = lead.telling_decimals(view.score.decimals)
+        unit = "points" if view.score.higher_is_better else "bits/byte"
+        text = Markup("{}: {} {}, {} {}. They differ by {} {}{}.").format(
+            title + f" ({view.name})" * view.tells_task,
+            _named(row),
+            figures[0],
+            _named(rival),
+            figures[1],
+            gap.formatted(decimals),
+            unit,
+            f", where up to {number(slack, decimals)} is allowed" * bool(slack),
+        )
+        return _Gap(_side(lead), rival, text)
+
+
+class Level(Part):
+    """The claim that a row reaches some final accuracy, on streams like the paper's."""
+
+    row: str
+    streams: list[str]
+    reaches: float
+
+    def findings(self, board: Board, links: Links) -> Iterator[Finding]:
+        view, row = board.views[0], board.row(self.row)
+        if board.run.stream in self.streams and row and (final := row.estimate(view.score, view)):
+            fa, fm, avg_acc = (formatted(m, row.estimate(m, view), m == view.score) for m in view.measures)
+            text = _named(row) + f": {avg_acc} / {fa} / {fm}." + _runs(board, [row], links)
+            yield Finding(
+                _side(Estimate(final.mean - self.reaches, final.margin)), _is_ranked(board, row), text
+            )
+
+
+class Positions(Part):
+    """The claim that the base model's loss on general text starts so many nats above where it settles."""
+
+    first_token_higher_by: float
+
+    def findings(self, board: Board, links: Links) -> Iterator[Finding]:
+        row = next(place.row for place in board.standings(board.views[0]) if place.row.entries)
+        if not board.run.general:
+            return
+        result = load_result(row.entries[0].path)
+        curves = [
+            curve for name in result.general for curve in list(result.loss_by_position(name).values())[:1]
+        ]
+        if curves:
+            first, later = fmean(c[0] for c in curves), fmean(fmean(c[len(c) // 2 :]) for c in curves)
+            words = f"the base model's loss on general text is {first:.1f} at the first token, and {later:.1f} in the "
+            text = Markup.escape(f"{words}second half of a window. ") + link(
+                "A run", links.run(board, board.views[0], row)
+            )
+            yield Finding(
+                "for" if first - later > self.first_token_higher_by else "against",
+                _is_ranked(board, row),
+                text,
+            )
+
+
+class Recorded(Part):
+    """A measurement that is in no shipped result, with its source."""
+
+    recorded: str
+    side: Side
+
+    def finding(self) -> Finding:
+        return Finding(
+            self.side,
+            False,
+            tag("em", "Not among the shipped results: ") + from_markdown(self.recorded, inline=True),
+        )
+
+
+def _side(lead: Estimate) -> Side:
+    return "undecided" if not lead.excludes_zero else "for" if lead.mean > 0 else "against"
+
+
+def _merit(board: Board, row: BoardRow) -> float:
+    view = board.views[0]
+    return view.score.sign * fmean(score(run, board.shares(view)) for run in row.samples(view))
+
+
+def _is_ranked(board: Board, row: BoardRow) -> bool:
+    return bool(board.name) and any(
+        place.rank for place in board.standings(board.views[0]) if place.row is row
+    )
+
+
+def _just_trained(row: BoardRow) -> tuple[list[RunSamples], float]:
+    """Each run's scores on each domain right after its training, and their mean perplexity."""
+    runs, perplexities = [], []
+    for result in (load_result(entry.path) for entry in row.entries):
+        stages = zip(result.tasks, at_task_ends(result.stages, result.scores), strict=True)
+        windows = {task: stage[task] for task, stage in stages}
+        runs.append({task: scores.samples() for task, scores in windows.items()})
+        perplexities.append(geometric_mean(scores.perplexity() for scores in windows.values()))
+    return list(runs), fmean(perplexities)
+
+
+def _named(row: BoardRow) -> Markup:
+    return tag("code", row.name) + f" (tuned to {row.tuned_settings()})" * bool(row.tuned_settings())
+
+
+def _runs(board: Board, rows: Sequence[BoardRow], links: Links) -> Markup:
+    def seeds(row: BoardRow) -> Markup:
+        each = (
+            link(str(pair.seed), links.run(board, board.views[0], row, n)) for n, pair in enumerate(row.pairs)
+        )
+        return Markup.escape(f"{row.name}, {'seeds' if len(row.pairs) > 1 else 'only seed'} ") + joined(
+            ", ", each
+        )
+
+    return " " + tag("small", "Runs: ", joined("; ", map(seeds, rows)), ".")

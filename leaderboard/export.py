@@ -1,0 +1,94 @@
+"""The ranked boards as static pages, for `clbench leaderboard --export`."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from clbench.boards import captions
+from clbench.boards.board import Board
+from clbench.boards.pages import blocks
+from clbench.boards.pages.blocks import Page, link, tag
+from clbench.boards.pages.board import background, introduction, ranking
+from clbench.boards.pages.document import write_page
+from clbench.boards.pages.links import Links
+from clbench.boards.pages.run import run
+from clbench.boards.pages.trade_offs import trade_offs
+from clbench.boards.rows import BoardRow
+from clbench.boards.typeset import slug
+from clbench.protocol.errors import UserError
+from clbench.protocol.views import View
+from clbench.results.verify import load_sound_result
+
+from .index import Contents, ResultIndex
+from .method import method
+from .overview import overview, ranked_boards
+
+_HOME = "index.html"
+
+
+class _Files(Links):
+    """Of a row's runs, only the first has a page."""
+
+    def __init__(self, boards: Sequence[Board]) -> None:
+        self._boards = boards
+
+    def board(self, board: Board) -> str | None:
+        return _file("board", board.name or "", board.key) if board in self._boards else None
+
+    def run(self, board: Board, view: View, row: BoardRow, number: int = 0) -> str:
+        return _file("run", f"{board.name} {row.name}", board.key)
+
+    def strategy(self, name: str) -> str:
+        return _file("method", name)
+
+
+def export(folder: Path, own: Sequence[Path], shipped: bool) -> Path:
+    """Returns the first page. Other files in `folder` are left alone."""
+    contents = ResultIndex(own, shipped).contents()
+    if contents.problems:
+        raise UserError(contents.problems[0])
+    if not (boards := ranked_boards(contents)):
+        raise UserError("No ranked board has a row among these results. `clbench submit` enters one.")
+    links = _Files(boards)
+    menu = tag("nav", link("Which method?", _HOME), *(link(b.name or "", links.board(b)) for b in boards))
+    for file, title, page in _pages(contents, boards, links):
+        write_page(folder / file, f"clbench: {title}", [menu, *page])
+    return folder / _HOME
+
+
+def _pages(contents: Contents, boards: Sequence[Board], links: _Files) -> Iterator[tuple[str, str, Page]]:
+    yield _HOME, "Which method?", overview(contents, links)
+    for board in boards:
+        title, view = contents.titles[board.key], board.views[0]
+        yield links.board(board) or "", title, _board(title, board, links)
+        for row in (row for row in board.rows if row.entries):
+            yield links.run(board, view, row), f"{row.name} on {title}", _run(title, board, row)
+    for name in sorted({entry.run.strategy for board in boards for entry in board.entries}):
+        yield links.strategy(name), name, method(name, contents, links)
+
+
+def _board(title: str, board: Board, links: Links) -> Page:
+    main, *others = board.views
+    yield tag("h1", title)
+    yield from introduction(board, main)
+    yield from ranking(captions.heading(title, board, main), board, main, links, board.standings(main))
+    yield blocks.heading("Trade-offs")
+    yield from trade_offs(board, main)
+    for view in others:
+        yield blocks.heading(f"The {view.name} view")
+        yield blocks.text(view.meaning)
+        yield from ranking(captions.heading(title, board, view), board, view, links, board.standings(view))
+    yield from background(board, main)
+
+
+def _run(title: str, board: Board, row: BoardRow) -> Page:
+    first = row.entries[0]
+    yield tag("h1", f"{row.name} on {title}")
+    yield blocks.text(f"The first of its {len(row.entries):,} runs, with seed {first.run.seed}.")
+    yield from run(load_sound_result(first.path), board.views[0], first.repeatable)
+
+
+def _file(kind: str, name: str, key: str = "") -> str:
+    """In plain letters for any host, with a hash to keep apart the names that then look alike."""
+    plain = slug(name.replace("+", " ").encode("ascii", "ignore").decode())
+    return f"{kind}-{plain}-{hashlib.sha256(ascii((name, key)).encode()).hexdigest()[:6]}.html"

@@ -1,0 +1,77 @@
+"""Shows a page's blocks in Streamlit."""
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+import streamlit as st
+from markupsafe import Markup
+from more_itertools import chunked
+
+from clbench.boards import typeset
+from clbench.boards.pages.blocks import Block, Choice, Downloads, Figure, copy_button, small, tag
+
+from . import address, widgets
+
+_WANTED, _DOWNLOADS = "render.wanted", "render.downloads"
+
+
+def render(blocks: Iterable[Block]) -> None:
+    for _, alike in groupby(blocks, lambda block: Figure if isinstance(block, Choice) else type(block)):
+        run = list(alike)
+        if markup := [block for block in run if isinstance(block, Markup)]:
+            st.html(tag("div", *markup, class_="clbench"))
+        _figures([block for block in run if isinstance(block, Figure | Choice)])
+        for block in run:
+            if isinstance(block, Downloads):
+                _downloads(block)
+
+
+def link_button() -> None:
+    """For the choices that the page has made so far."""
+    render([copy_button("Copy link", f"{st.context.url or ''}{address.query()}")])
+
+
+def _figures(figures: Sequence[Figure | Choice]) -> None:
+    for line in chunked(figures, 2):
+        for column, figure in zip(st.columns(2, gap="large"), line, strict=False):
+            with column:
+                place = st.container()
+                if isinstance(figure, Choice):
+                    options = {name: name for name in figure.options}
+                    figure = figure.options[widgets.select(figure.label, figure.key, options)]()
+                with place:
+                    _figure(figure)
+
+
+def _figure(figure: Figure) -> None:
+    from clbench.boards.charts import specification  # Slow to import.
+
+    render([tag("h3", figure.title)])
+    # Vega's menu is hidden, because it offers to send a chart's data to an editor on the web.
+    spec = specification(figure.chart) | {"usermeta": {"embedOptions": {"actions": False}}}
+    st.vega_lite_chart(spec=spec, width="stretch")
+    render([small(figure.caption)] * bool(figure.caption))
+
+
+def _downloads(block: Downloads) -> None:
+    """A press runs the page again, and that run sends the file.
+
+    Streamlit's download button holds the file of the run before, which knows nothing of a filter just typed.
+    """
+
+    def want(form: str) -> None:
+        address.touched()
+        st.session_state[_WANTED] = form
+
+    with st.container(horizontal=True, vertical_alignment="center"):
+        for form in typeset.FORMS:
+            st.button(form, icon=":material/download:", on_click=want, args=[form])
+        link_button()
+        if form := st.session_state.pop(_WANTED, None):
+            file = typeset.as_file(form, block.sheet, block.note, block.name)
+            # The count makes the script a new one, or the same file could not be had twice.
+            count = st.session_state[_DOWNLOADS] = st.session_state.get(_DOWNLOADS, 0) + 1
+            anchor = json.dumps({"download": file.name, "href": file.address, "id": count})
+            script = f"Object.assign(document.createElement('a'), {anchor}).click()"
+            st.html(f"<script>{script}</script>", unsafe_allow_javascript=True)
