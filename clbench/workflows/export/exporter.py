@@ -73,6 +73,7 @@ def _write(run: Path, folder: Path, own: OwnStrategies) -> _Written:
     original_layers = backbone.state_dict()  # These tensors are views, so restoring the run fills them in.
     learner = grown_learner(kind, parts, state.tasks, _CPU)
     checkpoint.restore(learner, state)
+    learner.set_aside.take()
     inputs = kind.model.sample_inputs([4, 4])
 
     def reload(*folders: Path) -> Tensor:
@@ -166,6 +167,7 @@ def _save_plain(model: Model, folder: Path, weights: dict[str, Tensor]) -> None:
         model.tokenizer.save_pretrained(folder)
     if backbone.can_generate():
         shipped.to_json_file(folder / GENERATION_FILE)
+        backbone.generation_config = shipped
 
 
 def _logits(learner: Learner, inputs: Inputs) -> Tensor:
