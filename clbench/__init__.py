@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from .strategy.base import Phase, Strategy, StrategySettings, Traits
     from .strategy.context import Context
     from .workflows.export.classifier import load_classifier
+    from .workflows.measure.api import measure
+    from .workflows.measure.callback import ForgettingCallback
     from .workflows.report import report
     from .workflows.run.api import run
     from .workflows.run.avalanche_benchmark import avalanche_benchmark
@@ -26,6 +28,7 @@ __all__ = [
     "Context",
     "Example",
     "Examples",
+    "ForgettingCallback",
     "Inputs",
     "Model",
     "Output",
@@ -39,6 +42,7 @@ __all__ = [
     "avalanche_benchmark",
     "load_classifier",
     "load_result",
+    "measure",
     "report",
     "reproduce",
     "run",
@@ -53,6 +57,8 @@ _MODULES = {
     "models.model": ("Batch", "Inputs", "Model", "Output"),
     "results.schema": ("Result",),
     "results.store": ("load_result",),
+    "workflows.measure.api": ("measure",),
+    "workflows.measure.callback": ("ForgettingCallback",),
     "workflows.report": ("report",),
     "workflows.run.api": ("run",),
     "workflows.submit.entering": ("submit",),

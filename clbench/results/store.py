@@ -4,7 +4,7 @@ import json
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
@@ -16,8 +16,9 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from clbench.protocol.disk import writing
-from clbench.protocol.errors import UserError, explain
+from clbench.protocol.errors import NotARun, UserError, explain
 from clbench.protocol.kinds import KINDS
+from clbench.results.measured import MeasuredResult
 from clbench.results.migrations import MIGRATIONS
 from clbench.results.schema import RESULT_SCHEMA, Result
 
@@ -83,6 +84,11 @@ def save_result(result: Result, folder: Path) -> None:
         draft.write_text(to_json(result), encoding="utf-8")
 
 
+def save_lines(lines: Iterable[str], path: Path) -> None:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.writelines(f"{line}\n" for line in lines)
+
+
 def _read_bytes(file: Path, most_megabytes: int) -> bytes:
     try:
         if (found := file.stat()).st_size > most_megabytes * 10**6:
@@ -97,6 +103,13 @@ def _read_bytes(file: Path, most_megabytes: int) -> bytes:
 def load_result(path: str | Path) -> Result:
     """Reads a run folder, or its `result.json`."""
     return read_result(Path(path) / RESULT_FILE if Path(path).is_dir() else Path(path))
+
+
+def only_run(result: Result) -> Result:
+    """For whatever ranks, repeats or continues a training."""
+    if not result.is_run:
+        raise NotARun(f"{result.path} is a result of `clbench measure`, not a run.")
+    return result
 
 
 def read_result(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> Result:
@@ -116,7 +129,8 @@ def read_result(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> Resul
     try:
         while content["schema"] != RESULT_SCHEMA:
             content = MIGRATIONS[content["schema"]](content)
-        return result_class(kind).model_validate(content | {"path": file})
+        model = MeasuredResult if "checkpoints" in content else result_class(kind)
+        return model.model_validate(content | {"path": file})
     except ValidationError as error:
         raise UserError(f"{file} is not a valid result: {explain(error)}.") from error
     except KeyError as error:
