@@ -4,6 +4,8 @@ A page that is arrived at follows its address and leaves it alone: each write is
 history, so one on arrival would take a press of Back for nothing. Only a widget's change is written.
 """
 
+import hashlib
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from urllib.parse import urlencode
@@ -13,6 +15,7 @@ import streamlit as st
 from clbench.boards.board import Board
 from clbench.boards.pages.links import Links
 from clbench.boards.rows import BoardRow, numbered
+from clbench.boards.studies import Study
 from clbench.protocol.views import View
 
 _TOUCHED, _ARRIVED, _CHOSEN = "address.touched", "address.arrived", "address.chosen"
@@ -53,6 +56,10 @@ def query(**changed: str) -> str:
 def run_keys(row: BoardRow) -> list[str]:
     """A run goes by its seed, with a number if an earlier order has that seed too."""
     return numbered(str(pair.seed) for pair in row.pairs)
+
+
+def study_key(study: Study) -> str:
+    return hashlib.sha256(os.fsencode(study.path)).hexdigest()[:10]
 
 
 class AppLinks(Links):

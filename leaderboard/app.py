@@ -24,6 +24,7 @@ _PAGES = {
     "tradeoffs": "Trade-offs",
     "run": "A run",
     "compare": "Compare",
+    "model": "Your model",
     "methods": "Methods",
     "papers": "Papers",
 }
@@ -94,6 +95,9 @@ def _problems(problems: Sequence[str]) -> Page:
 
 
 def _your_runs(contents: Contents) -> Page:
+    for study in contents.studies[:1]:
+        page = link(study.title, f"model?result={address.study_key(study)}")
+        yield blocks.small("The latest on your model is ", page, f". It finished at {study.finished_at}.")
     if not contents.latest_own:
         return
     board = contents.boards[contents.latest_own]

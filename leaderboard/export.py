@@ -14,10 +14,10 @@ from clbench.boards.pages.links import Links
 from clbench.boards.pages.run import run
 from clbench.boards.pages.trade_offs import trade_offs
 from clbench.boards.rows import BoardRow
+from clbench.boards.sound import load_sound_result
 from clbench.boards.typeset import slug
 from clbench.protocol.errors import UserError
 from clbench.protocol.views import View
-from clbench.results.verify import load_sound_result
 
 from .index import Contents, ResultIndex
 from .method import method

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from clbench.boards.board import Board, boards_of
 from clbench.boards.captions import titles
-from clbench.boards.entry import Entry, read_entries
+from clbench.boards.entry import Entry
+from clbench.boards.studies import Study, read_entry_or_study
+from clbench.protocol.errors import UserError
 from clbench.results.store import results_in, shipped_results
 
 
@@ -29,13 +31,15 @@ class Contents:
     problems: list[str]
     latest_own: str | None
     """The key of the board that has the user's latest run."""
+    studies: list[Study]
+    """The latest first."""
 
 
 class ResultIndex:
     def __init__(self, folders: Sequence[Path], shipped: bool) -> None:
         self._folders = folders
         self._shipped = shipped_results() if shipped else []
-        self._read: dict[_Stamp, tuple[list[Entry], list[str]]] = {}
+        self._read: dict[_Stamp, Entry | Study | str] = {}
         self._contents: Contents | None = None
         self._lock = Lock()  # Each visitor has a thread.
 
@@ -44,7 +48,7 @@ class ResultIndex:
         with self._lock:
             stamps = self._stamps()
             if self._contents is None or stamps != list(self._read):
-                self._read = {s: self._read.get(s) or read_entries([s.file], s.shipped) for s in stamps}
+                self._read = {s: self._read.get(s) or _read(s) for s in stamps}
                 self._contents = self._arranged()
             return self._contents
 
@@ -62,17 +66,18 @@ class ResultIndex:
         return list(stamps.values())
 
     def _arranged(self) -> Contents:
-        entries = [entry for found, _ in self._read.values() for entry in found]
-        problems = [problem for _, found in self._read.values() for problem in found]
-        boards = boards_of(entries, mark_yours=bool(self._shipped))
+        found = self._read.values()
+        boards = boards_of((each for each in found if isinstance(each, Entry)), bool(self._shipped))
+        studies = [each for each in found if isinstance(each, Study)]
         latest = max(filter(_latest_own, boards), key=_latest_own, default=None)
         return Contents(
             self._folders,
             bool(self._shipped),
             {b.key: b for b in boards},
             titles(boards),
-            problems,
+            [each for each in found if isinstance(each, str)],
             latest.key if latest else None,
+            sorted(studies, key=lambda study: study.finished_at, reverse=True),
         )
 
 
@@ -80,6 +85,14 @@ class ResultIndex:
 def index_for(which: str, *folders: str) -> ResultIndex:
     """From the script's arguments: `shipped` or `own`, then the user's folders."""
     return ResultIndex([Path(folder) for folder in folders], which == "shipped")
+
+
+def _read(stamp: _Stamp) -> Entry | Study | str:
+    """A text says why the file is left out."""
+    try:
+        return read_entry_or_study(stamp.file, stamp.shipped)
+    except UserError as error:
+        return str(error)
 
 
 def _latest_own(board: Board) -> str:

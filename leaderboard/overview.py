@@ -20,7 +20,7 @@ from clbench.results.table import number
 
 from .index import Contents
 
-_OLD_DATA = {"stores data", "general text"}
+_OLD_DATA = {"stores data", "general text", "steers by probes"}
 _HOW_TO_READ = (
     "Each cell has a row's rank and its score. Rows that cannot be told apart share a rank, and a dash means "
     "that the strategy has no ranked row there. Compute is the tokens that went through the model for each token "

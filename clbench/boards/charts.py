@@ -9,14 +9,12 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import altair as alt
 import numpy as np
 import pandas as pd
 from more_itertools import chunked
-
-from clbench.boards.intervals import Estimate
 
 Chart = alt.Chart | alt.LayerChart
 
@@ -48,18 +46,23 @@ def legend(names: Sequence[str]) -> alt.Legend:
     return alt.Legend(title=None, orient="bottom", columns=columns, labelLimit=0, labelExpr=_LINES)
 
 
-def differences(gaps: Sequence[tuple[str, Estimate]], title: str) -> alt.LayerChart:
-    """Each name's difference from zero, with its interval."""
-    frame = pd.DataFrame(
-        {"name": wrapped(name), "gap": gap.mean, "margin": gap.margin or 0.0} for name, gap in gaps
-    )
-    frame = frame.assign(low=frame["gap"] - frame["margin"], high=frame["gap"] + frame["margin"])
+class Interval(NamedTuple):
+    name: str
+    change: float
+    low: float
+    high: float
+
+
+def intervals(changes: Sequence[Interval], title: str) -> alt.LayerChart:
+    """Each name's distance from zero, with its interval."""
+    frame = pd.DataFrame(change._replace(name=wrapped(change.name)) for change in changes)
     base = alt.Chart(frame).encode(y=_listed("name", frame["name"]))
+    figures = (alt.Tooltip(f"{field}:Q", format=".3~r") for field in Interval._fields[1:])
     layers = [
         alt.Chart(pd.DataFrame({"zero": [0]})).mark_rule(color=GREY).encode(x="zero:Q"),
         base.mark_rule(size=2, color=BLUE).encode(x=_amount("low", title), x2="high:Q"),
         base.mark_point(filled=True, size=90, opacity=1, color=BLUE).encode(
-            x="gap:Q", tooltip=["name:N", *(alt.Tooltip(f"{f}:Q", format=".3~r") for f in ("gap", "margin"))]
+            x="change:Q", tooltip=["name:N", *figures]
         ),
     ]
     return alt.LayerChart(layer=layers, height=_height(frame["name"], 36))
@@ -127,6 +130,12 @@ def over_stages(matrix: pd.DataFrame, named: Sequence[str], title: str, log: boo
             tooltip=["set:N", "stage:N", alt.Tooltip("value:Q", format=".2f")],
         )
     )
+
+
+def with_limit(chart: alt.Chart, limit: float) -> alt.LayerChart:
+    """Adds a dashed line across it."""
+    line = alt.Chart(pd.DataFrame({"value": [limit]})).mark_rule(color=INK, strokeDash=[5, 4])
+    return alt.LayerChart(layer=[chart, line.encode(y="value:Q")])
 
 
 def curves(series: Mapping[str, Sequence[tuple[float, float]]], x_title: str, y_title: str) -> alt.Chart:

@@ -23,6 +23,8 @@ MARKS = {
     "general text": "trains on general text as well",
     "task identity": "is told which task a text belongs to",
     "grows": "adds weights as tasks arrive",
+    "steers by probes": "adjusts its training by validation rows of the general texts that score it",
+    "own inference": "answers through code of its own, and so cannot be served as a plain model",
     "masks": "trains among each task's own classes, by `mask_classes`",
 }
 
@@ -104,6 +106,8 @@ class BoardRow:
             "general text": traits.get("uses_general_data"),
             "task identity": task_id == "required" or (task_id == "optional" and view.tells_task),
             "grows": traits.get("grows"),
+            "steers by probes": traits.get("steers_by_probes"),
+            "own inference": traits.get("plain_model") is False,  # Older results do not say.
             "masks": settings.get("mask_classes"),
         }
         return [mark for mark in MARKS if applies[mark]]

@@ -11,7 +11,8 @@ from clbench.protocol.errors import UserError
 
 def leaderboard(
     folders: Annotated[
-        list[Path] | None, Argument(metavar="[DIR]...", help="Your runs. By default, `runs`.")
+        list[Path] | None,
+        Argument(metavar="[DIR]...", help="Your results. By default, `runs` and `measurements`."),
     ] = None,
     host: Annotated[str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     port: Annotated[
@@ -37,4 +38,4 @@ def leaderboard(
         show([], [f"The pages start at {first}."])
         return
     launch = import_module("clbench.leaderboard.launch")
-    launch.serve(folders or [Path("runs")], shipped, host, port, browser, usage_stats)
+    launch.serve(folders or [Path("runs"), Path("measurements")], shipped, host, port, browser, usage_stats)

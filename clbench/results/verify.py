@@ -6,23 +6,15 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from clbench.protocol.errors import UserError, explain, first_line
+from clbench.protocol.errors import explain, first_line
 from clbench.protocol.settings import RunSettings
 from clbench.results.schema import Result
-from clbench.results.store import load_result
 
 _DERIVED = {"metrics", "matrices"}
-
-
-def load_sound_result(path: Path) -> Result:
-    if faults := contradictions(result := load_result(path)):
-        raise UserError(f"{path} contradicts itself: {faults[0]}. `clbench verify` says more.")
-    return result
 
 
 def contradictions(result: Result, *further: Callable[[Result], Iterator[str]]) -> list[str]:

@@ -7,7 +7,7 @@ from more_itertools import collapse
 
 from clbench.boards import captions, verdicts
 from clbench.boards.board import Board, boards_of
-from clbench.boards.entry import read_entry
+from clbench.boards.entry import Entry
 from clbench.boards.pages import blocks
 from clbench.boards.pages.blocks import Page, tag
 from clbench.boards.pages.board import background, introduction, ranking
@@ -15,11 +15,13 @@ from clbench.boards.pages.document import write_page
 from clbench.boards.pages.links import Links
 from clbench.boards.pages.pair import pair
 from clbench.boards.pages.run import run
+from clbench.boards.pages.study import study
 from clbench.boards.pages.trade_offs import trade_offs
+from clbench.boards.sound import load_sound_result
+from clbench.boards.studies import Study, read_entry_or_study
 from clbench.protocol.errors import UserError
 from clbench.results.schema import Result
 from clbench.results.store import find_results
-from clbench.results.verify import load_sound_result
 
 Source = str | Path | Result
 _MOST_ROWS_IN_FULL = 3
@@ -31,10 +33,13 @@ def report(*runs: Source | Iterable[Source], output: str | Path = "report.html")
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise UserError(f"--output takes a file whose name ends in .html, and {output} is not one.")
     files = _files(list(collapse(runs, base_type=Result)))
-    boards = boards_of(map(read_entry, files))
+    found = list(map(read_entry_or_study, files))
+    boards = boards_of(each for each in found if isinstance(each, Entry))
     titles = captions.titles(boards)
-    page = [block for board in boards for block in _section(titles[board.key], board)]
-    write_page(output, f"clbench: {', '.join(titles.values())}", page)
+    sections = [(each.title, study(each)) for each in found if isinstance(each, Study)]
+    sections += [(titles[board.key], _section(titles[board.key], board)) for board in boards]
+    page = [block for title, section in sections for block in (tag("h1", title), *section)]
+    write_page(output, f"clbench: {verdicts.listed([title for title, _ in sections])}", page)
     return output
 
 
@@ -47,7 +52,6 @@ def _files(runs: Sequence[Source]) -> list[Path]:
 
 def _section(title: str, board: Board) -> Page:
     view = board.views[0]
-    yield tag("h1", title)
     if len(board.entries) == 1:
         yield from run(load_sound_result(board.entries[0].path), view)
         return

@@ -6,8 +6,8 @@ from clbench.boards.entry import Entry
 from clbench.boards.pages import blocks
 from clbench.boards.pages.run import run
 from clbench.boards.rows import BoardRow
+from clbench.boards.sound import load_sound_result
 from clbench.protocol.errors import UserError
-from clbench.results.verify import load_sound_result
 
 from .. import address, widgets
 from ..address import LINKS

@@ -29,9 +29,9 @@ def sample_answers(result: Result) -> Page:
         stages = list(dict.fromkeys(Stage.after(result.tasks, n).name for n in (0, done, len(result.tasks))))
         rows = [
             [
-                _shortened(line.messages[-1].get("content", "") if line.messages else ""),
-                _shortened("\nor: ".join(line.references)),
-                *(_shortened(line.answers.get(stage, "-")) for stage in stages),
+                shortened(line.messages[-1].get("content", "") if line.messages else ""),
+                shortened("\nor: ".join(line.references)),
+                *(shortened(line.answers.get(stage, "-")) for stage in stages),
             ]
             for line in (lines[key] for key in chosen if key[0] == task and key in lines)
         ]
@@ -44,7 +44,7 @@ def _telling_rows(result: GenerationResult, task: str) -> list[int]:
     return sorted(range(len(after)), key=lambda row: min(after[row] - before[row], 0))[:_ROWS_PER_TASK]
 
 
-def _shortened(text: str) -> str:
+def shortened(text: str) -> str:
     """Both ends stay, because a prompt often ends in its question."""
     half = _MOST_LETTERS // 2
     return text if len(text) <= _MOST_LETTERS else f"{text[:half]} […] {text[-half:]}"

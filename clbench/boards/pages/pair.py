@@ -23,6 +23,10 @@ def pair(title: str, board: Board, first: BoardRow, second: BoardRow, view: View
         sheet, captions.note(board, view, [first, second]), f"{title} {first.name} against {second.name}"
     )
     yield blocks.table(replace(sheet, title=f"A is {first.name}, B is {second.name}").as_text())
-    gaps = [(str(name), gap) for name, _, _, gap, _ in sheet.rows if isinstance(gap, Estimate)]
+    gaps = [
+        charts.Interval(str(name), gap.mean, gap.mean - (gap.margin or 0), gap.mean + (gap.margin or 0))
+        for name, _, _, gap, _ in sheet.rows
+        if isinstance(gap, Estimate)
+    ]
     side = "right" if view.score.higher_is_better else "left"
-    yield Figure("A − B, with its interval", charts.differences(gaps, f"A is better to the {side}"))
+    yield Figure("A − B, with its interval", charts.intervals(gaps, f"A is better to the {side}"))

@@ -16,6 +16,8 @@ from clbench.protocol.views import COSTS, View
 from clbench.results.schema import Result
 from clbench.results.table import number
 
+_MOST_CURVES = 8
+
 
 def run(result: Result, view: View, repeatable: bool = True) -> Page:
     """`result` must have passed verification."""
@@ -34,7 +36,7 @@ def run(result: Result, view: View, repeatable: bool = True) -> Page:
         yield blocks.small("This run has no probes. Add knowledge benchmarks with --probes arc_easy,piqa.")
     if "routing" not in result.matrices and any(each.tells_task for each in result.views()):
         yield blocks.small("This strategy has no experts or prompts to choose among, so it has no routing.")
-    yield from _provenance(result, repeatable)
+    yield from provenance(result, repeatable)
 
 
 def _metrics(result: Result, view: View) -> Markup:
@@ -85,12 +87,22 @@ def _learned_and_forgotten(result: Result, ends: pd.DataFrame, view: View, by_ra
 
 
 def _training(result: Result) -> Page:
-    series, done = {}, 0
+    """The steps of all tasks are counted along one axis."""
+    by_name: dict[str, dict[str, list[tuple[float, float]]]] = {"loss": {}}
+    done = 0
     for task, losses in result.training_loss.items():
-        series[task] = list(enumerate(losses, done + 1))
+        # Where there is a penalty, the curves hold the loss without it.
+        for name, curve in ({"loss": dict(enumerate(losses, 1))} | result.curves.get(task, {})).items():
+            if curve:
+                by_name.setdefault(name, {})[task] = [(done + step, curve[step]) for step in sorted(curve)]
         done += len(losses)
-    if done:
-        yield Figure("Training loss", charts.curves(series, "optimiser step", "loss"))
+    drawn = [name for name, series in by_name.items() if series]
+    for name in drawn[:_MOST_CURVES]:
+        title = {"loss": "Training loss", "penalty": "Penalty"}.get(name, f"Logged: {name}")
+        caption = "Without the penalty." * (name == "loss" and "penalty" in by_name)
+        yield Figure(title, charts.curves(by_name[name], "optimiser step", name), caption)
+    if more := drawn[_MOST_CURVES:]:
+        yield blocks.small(f"The result also has curves of {verdicts.listed(more)}.")
 
 
 def _inside(result: Result) -> Page:
@@ -117,7 +129,7 @@ def _inside(result: Result) -> Page:
         )
 
 
-def _provenance(result: Result, repeatable: bool) -> Page:
+def provenance(result: Result, repeatable: bool = True) -> Page:
     yield blocks.heading("Repeat it")
     yield blocks.command(result.command)
     if not repeatable:

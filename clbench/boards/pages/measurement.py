@@ -1,0 +1,101 @@
+"""What `clbench measure` found: what checkpoints from any trainer forgot and learned."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+from more_itertools import map_reduce
+
+from clbench.boards import charts
+from clbench.boards.pages import blocks
+from clbench.boards.pages.answers import shortened
+from clbench.boards.pages.blocks import Figure, Page
+from clbench.boards.pages.run import provenance
+from clbench.results.change import BITS_PER_BYTE, Change
+from clbench.results.measured import MeasuredResult
+from clbench.results.table import number
+from clbench.results.worst import WORST_FILE, WorstText, read_worst
+
+_TEXTS_PER_SET = 3
+
+
+def measurement(result: MeasuredResult) -> Page:
+    """`result` must have passed verification."""
+    last = result.stages[-1].name
+    finding, *more = result.sentences()
+    yield blocks.verdict(finding)
+    yield from map(blocks.caution if result.over_budget else blocks.text, more)
+    for unit, alike in map_reduce(result.changes, _unit).items():
+        yield _against_the_base([change for change in alike if change.stage == last], unit)
+    if len(result.checkpoints) > 1:
+        yield from _over_checkpoints(result)
+    yield from (blocks.table(table) for table in result.tables())
+    yield blocks.small(
+        "The 95% intervals are paired, and allow for the choice of scored rows. Each stands alone, so among "
+        "twenty that did not change, expect one verdict by chance."
+    )
+    yield from _worst(result, last)
+    yield from provenance(result)
+
+
+def _unit(change: Change) -> str:
+    """Changes in one unit share a chart."""
+    if change.role == "probe":
+        return f"probes' {change.quantity}"
+    return "texts (%)" if change.relative else "answers (points)"
+
+
+def _amount(change: Change, value: float) -> float:
+    return 100 * value if change.relative else value
+
+
+def _against_the_base(changes: Sequence[Change], unit: str) -> Figure:
+    spans = [
+        charts.Interval(c.name, *(_amount(c, x) for x in (c.change, *(c.interval or [c.change] * 2))))
+        for c in changes
+    ]
+    quantities = " or ".join(dict.fromkeys(change.quantity for change in changes))
+    direction = " A point to the right is forgetting." * changes[0].relative
+    return Figure(
+        f"Change in {unit}",
+        charts.intervals(spans, f"change in {quantities}"),
+        f"{changes[0].stage} against the base model, with 95% intervals.{direction}",
+    )
+
+
+def _over_checkpoints(result: MeasuredResult) -> Page:
+    stages = [stage.name for stage in result.stages]
+    if rises := result.general_rises():
+        frame = pd.DataFrame({"general text": [0, *(100 * rise for rise in rises.values())]}, index=stages)
+        chart, title = charts.over_stages(frame, stages, "change in perplexity (%)", log=False), "Forgetting"
+        if result.budget is None:
+            yield Figure(title, chart)
+        else:
+            yield Figure(
+                title, charts.with_limit(chart, 100 * result.budget), "The dashed line is the budget."
+            )
+    if result.tasks:
+        view = result.views()[0]
+        by_ratio = not view.score.higher_is_better
+        yield Figure(
+            "Learning", charts.over_stages(result.matrix()[result.tasks], stages, view.quantity, by_ratio)
+        )
+
+
+def _worst(result: MeasuredResult, stage: str) -> Page:
+    kept = read_worst(result.path.parent) if result.path else ()
+    by_set = map_reduce((text for text in kept if text.stage == stage), lambda text: text.name)
+    if not by_set:
+        return
+    yield blocks.heading("The texts that got worst")
+    yield blocks.small(f"Under {stage}. {WORST_FILE} has more.")
+    for name, texts in by_set.items():
+        header = ["Text", f"{texts[0].quantity} before", "after"]
+        header += ["Answer before", "Answer after"] * bool(texts[0].answers)
+        yield blocks.table_of(name, header, map(_cells, texts[:_TEXTS_PER_SET]))
+
+
+def _cells(worst: WorstText) -> list[str]:
+    decimals = 3 if worst.quantity == BITS_PER_BYTE else 1
+    text = shortened(": ".join(filter(None, (worst.title, worst.text))))
+    scores = (number(score, decimals) for score in (worst.before, worst.after))
+    return [text, *scores, *map(shortened, worst.answers or ())]
