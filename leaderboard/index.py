@@ -10,9 +10,9 @@ from typing import NamedTuple
 from clbench.boards.board import Board, boards_of
 from clbench.boards.captions import titles
 from clbench.boards.entry import Entry
-from clbench.boards.studies import Study, read_entry_or_study
+from clbench.boards.studies import Study, files_in, read_entry_or_study
 from clbench.protocol.errors import UserError
-from clbench.results.store import results_in, shipped_results
+from clbench.results.store import shipped_results
 
 
 class _Stamp(NamedTuple):
@@ -53,7 +53,7 @@ class ResultIndex:
             return self._contents
 
     def _stamps(self) -> list[_Stamp]:
-        own = [run for place in self._folders for run in ([place] if place.is_file() else results_in(place))]
+        own = [run for place in self._folders for run in files_in(place)]
         stamps: dict[object, _Stamp] = {}
         for run, shipped in [*((run, True) for run in self._shipped), *((run, False) for run in own)]:
             try:

@@ -138,6 +138,37 @@ def with_limit(chart: alt.Chart, limit: float) -> alt.LayerChart:
     return alt.LayerChart(layer=[chart, line.encode(y="value:Q")])
 
 
+def search(points: pd.DataFrame, budget: float) -> alt.LayerChart:
+    """A line through each trial's points. The scale is linear within the budget, and logarithmic far beyond.
+
+    `points` has number, trial, strategy, scale, forgetting and learning; `chosen` names a few of them.
+    """
+    ticks = [sign * step * 10**power for sign in (-1, 1) for power in range(7) for step in (1, 3)]
+    x = alt.X(
+        "forgetting:Q",
+        title="change in general perplexity (%)",
+        scale=alt.Scale(type="symlog", constant=max(budget, 1), nice=False, padding=12),
+        axis=alt.Axis(values=sorted([0, *ticks]), format=",~r", labelOverlap="greedy", labelSeparation=6),
+    )
+    y = alt.Y("learning:Q", title="change in domain perplexity (%)", scale=alt.Scale(padding=20, nice=False))
+    frame = points.assign(strategy=points["strategy"].map(wrapped))
+    figures = (alt.Tooltip(f"{field}:Q", format=".3~r") for field in ("scale", "learning", "forgetting"))
+    colour = _by_name("strategy", dict.fromkeys(points["strategy"]))
+    trials = alt.Chart(frame).encode(x=x, y=y, color=colour)
+    chosen = alt.Chart(frame.dropna(subset="chosen")).encode(x=x, y=y)
+    limit = alt.Chart(pd.DataFrame({"forgetting": [budget]})).encode(x=x)
+    layers = [
+        limit.mark_rule(color=INK, strokeDash=[5, 4]),
+        trials.mark_line(opacity=0.5, strokeWidth=1.2).encode(detail="number:N", order="scale:Q"),
+        trials.mark_circle(size=40, opacity=0.9).encode(tooltip=["trial:N", *figures]),
+        chosen.mark_point(size=220, color=INK, opacity=1, strokeWidth=1.5),
+        chosen.mark_text(align="left", dx=11, color=INK, fontSize=12, fontWeight="bold").encode(
+            text="chosen:N"
+        ),
+    ]
+    return alt.LayerChart(layer=layers, height=320)
+
+
 def curves(series: Mapping[str, Sequence[tuple[float, float]]], x_title: str, y_title: str) -> alt.Chart:
     """A long series is drawn by the means of neighbouring points."""
     frame = pd.DataFrame(

@@ -1,11 +1,17 @@
-"""Results that are about one user's model, and so are on no board: those of `measure`."""
+"""Results that are about one user's model, and so are on no board: those of `measure` and `advise`."""
 
+import glob
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from clbench.boards.entry import MAX_BOARD_MEGABYTES, Entry, read_entry
 from clbench.protocol.errors import NotARun
-from clbench.results.store import read_result
+from clbench.results.advice import ADVICE_FILE, load_advice
+from clbench.results.schema import ModelRecord
+from clbench.results.store import read_result, results_in
+
+_ADVICE_DEPTH = 2
 
 
 class Study(NamedTuple):
@@ -14,10 +20,28 @@ class Study(NamedTuple):
     finished_at: str
 
 
+def files_in(place: Path) -> list[Path]:
+    """The file that `place` is, or the results and the advice inside it."""
+    if not place.is_dir():
+        return [place] * place.exists()
+    patterns = ("*/" * depth + ADVICE_FILE for depth in range(_ADVICE_DEPTH + 1))
+    advice = sorted(place / name for pattern in patterns for name in glob.glob(pattern, root_dir=place))
+    return [*advice, *results_in(place)]
+
+
 def read_entry_or_study(file: Path, shipped: bool = False) -> Entry | Study:
+    if file.name == ADVICE_FILE:
+        advice = load_advice(file)
+        written = datetime.fromtimestamp(file.stat().st_mtime, UTC).isoformat(timespec="seconds")
+        title = f"Advice for {_short(advice.model)} · {advice.stream} · budget {100 * advice.budget:g}%"
+        return Study(file, title, written)
     try:
         return read_entry(file, shipped)
     except NotARun:
         result = read_result(file, MAX_BOARD_MEGABYTES)
-        title = f"{result.stages[-1].name} against {result.model.name.rstrip('/').rpartition('/')[2]}"
+        title = f"{result.stages[-1].name} against {_short(result.model)}"
         return Study(file, title + f" · {result.stream}" * bool(result.tasks), result.finished_at)
+
+
+def _short(model: ModelRecord) -> str:
+    return model.name.rstrip("/").rpartition("/")[2]

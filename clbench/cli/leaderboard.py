@@ -8,11 +8,13 @@ from typer import Argument, Option
 
 from clbench.protocol.errors import UserError
 
+_DEFAULT_FOLDERS = ("runs", "submissions", "measurements", "advice")
+
 
 def leaderboard(
     folders: Annotated[
         list[Path] | None,
-        Argument(metavar="[DIR]...", help="Your results. By default, `runs` and `measurements`."),
+        Argument(metavar="[DIR]...", help=f"Your results. By default: {', '.join(_DEFAULT_FOLDERS)}."),
     ] = None,
     host: Annotated[str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     port: Annotated[
@@ -38,4 +40,4 @@ def leaderboard(
         show([], [f"The pages start at {first}."])
         return
     launch = import_module("clbench.leaderboard.launch")
-    launch.serve(folders or [Path("runs"), Path("measurements")], shipped, host, port, browser, usage_stats)
+    launch.serve(folders or list(map(Path, _DEFAULT_FOLDERS)), shipped, host, port, browser, usage_stats)

@@ -18,12 +18,12 @@ from clbench.boards.pages.run import run
 from clbench.boards.pages.study import study
 from clbench.boards.pages.trade_offs import trade_offs
 from clbench.boards.sound import load_sound_result
-from clbench.boards.studies import Study, read_entry_or_study
+from clbench.boards.studies import Study, files_in, read_entry_or_study
 from clbench.protocol.errors import UserError
+from clbench.results.advice import Advice
 from clbench.results.schema import Result
-from clbench.results.store import find_results
 
-Source = str | Path | Result
+Source = str | Path | Result | Advice
 _MOST_ROWS_IN_FULL = 3
 
 
@@ -32,7 +32,7 @@ def report(*runs: Source | Iterable[Source], output: str | Path = "report.html")
     output = Path(output).expanduser()
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise UserError(f"--output takes a file whose name ends in .html, and {output} is not one.")
-    files = _files(list(collapse(runs, base_type=Result)))
+    files = _files(list(collapse(runs, base_type=(Result, Advice))))
     found = list(map(read_entry_or_study, files))
     boards = boards_of(each for each in found if isinstance(each, Entry))
     titles = captions.titles(boards)
@@ -44,10 +44,17 @@ def report(*runs: Source | Iterable[Source], output: str | Path = "report.html")
 
 
 def _files(runs: Sequence[Source]) -> list[Path]:
-    paths = [source.path if isinstance(source, Result) else Path(source).expanduser() for source in runs]
-    if not paths or None in paths:
+    if not runs:
         raise UserError("Name at least one stored run.")
-    return list({file.resolve(): file for path in paths if path for file in find_results(path)}.values())
+    files = []
+    for source in runs:
+        path = source.path if isinstance(source, Result | Advice) else Path(source).expanduser()
+        if path is None:
+            raise UserError("A report is made from stored results, and one of these has no file.")
+        if not (found := files_in(path)):
+            raise UserError(f"{path} {'holds no finished run' if path.exists() else 'does not exist'}.")
+        files += found
+    return list({file.resolve(): file for file in files}.values())
 
 
 def _section(title: str, board: Board) -> Page:

@@ -24,8 +24,7 @@ def measurement(result: MeasuredResult) -> Page:
     finding, *more = result.sentences()
     yield blocks.verdict(finding)
     yield from map(blocks.caution if result.over_budget else blocks.text, more)
-    for unit, alike in map_reduce(result.changes, _unit).items():
-        yield _against_the_base([change for change in alike if change.stage == last], unit)
+    yield from against_the_base([change for change in result.changes if change.stage == last], last)
     if len(result.checkpoints) > 1:
         yield from _over_checkpoints(result)
     yield from (blocks.table(table) for table in result.tables())
@@ -48,18 +47,19 @@ def _amount(change: Change, value: float) -> float:
     return 100 * value if change.relative else value
 
 
-def _against_the_base(changes: Sequence[Change], unit: str) -> Figure:
-    spans = [
-        charts.Interval(c.name, *(_amount(c, x) for x in (c.change, *(c.interval or [c.change] * 2))))
-        for c in changes
-    ]
-    quantities = " or ".join(dict.fromkeys(change.quantity for change in changes))
-    direction = " A point to the right is forgetting." * changes[0].relative
-    return Figure(
-        f"Change in {unit}",
-        charts.intervals(spans, f"change in {quantities}"),
-        f"{changes[0].stage} against the base model, with 95% intervals.{direction}",
-    )
+def against_the_base(changes: Sequence[Change], subject: str) -> Page:
+    for unit, alike in map_reduce(changes, _unit).items():
+        spans = [
+            charts.Interval(c.name, *(_amount(c, x) for x in (c.change, *(c.interval or [c.change] * 2))))
+            for c in alike
+        ]
+        quantities = " or ".join(dict.fromkeys(change.quantity for change in alike))
+        direction = " A point to the right is forgetting." * alike[0].relative
+        yield Figure(
+            f"Change in {unit}",
+            charts.intervals(spans, f"change in {quantities}"),
+            f"{subject} against the base model, with 95% intervals.{direction}",
+        )
 
 
 def _over_checkpoints(result: MeasuredResult) -> Page:

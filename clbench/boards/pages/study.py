@@ -1,13 +1,17 @@
 """The page of a result that is on no board."""
 
+from clbench.boards.pages.advice import advice
 from clbench.boards.pages.blocks import Page
 from clbench.boards.pages.measurement import measurement
 from clbench.boards.sound import load_sound_result
 from clbench.boards.studies import Study
+from clbench.results.advice import ADVICE_FILE, load_advice
 from clbench.results.measured import MeasuredResult
 
 
 def study(found: Study) -> Page:
+    if found.path.name == ADVICE_FILE:
+        return advice(load_advice(found.path))
     result = load_sound_result(found.path)
     assert isinstance(result, MeasuredResult)
     return measurement(result)
