@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .workflows.export.classifier import load_classifier
     from .workflows.measure.api import measure
     from .workflows.measure.callback import ForgettingCallback
+    from .workflows.report import report
     from .workflows.run.api import run
     from .workflows.run.avalanche_benchmark import avalanche_benchmark
     from .workflows.submit.entering import submit
@@ -42,6 +43,7 @@ __all__ = [
     "load_classifier",
     "load_result",
     "measure",
+    "report",
     "reproduce",
     "run",
     "submit",
@@ -57,6 +59,7 @@ _MODULES = {
     "results.store": ("load_result",),
     "workflows.measure.api": ("measure",),
     "workflows.measure.callback": ("ForgettingCallback",),
+    "workflows.report": ("report",),
     "workflows.run.api": ("run",),
     "workflows.submit.entering": ("submit",),
     "workflows.submit.reproducing": ("reproduce",),

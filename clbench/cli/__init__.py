@@ -15,6 +15,7 @@ from clbench.cli.leaderboard import leaderboard
 from clbench.cli.listing import list_all
 from clbench.cli.mcqa import mcqa
 from clbench.cli.measure import measure
+from clbench.cli.report import report
 from clbench.cli.run import run
 from clbench.cli.submit import reproduce, submit
 from clbench.cli.sweep import sweep
@@ -35,6 +36,7 @@ app.command()(submit)
 app.command()(reproduce)
 app.command()(measure)
 app.command()(compare)
+app.command()(report)
 app.command()(leaderboard)
 app.command()(export)
 app.command()(mcqa)
