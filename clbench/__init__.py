@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .results.store import load_result
     from .strategy.base import Phase, Strategy, StrategySettings, Traits
     from .strategy.context import Context
+    from .workflows.advise.api import advise
     from .workflows.export.classifier import load_classifier
     from .workflows.measure.api import measure
     from .workflows.measure.callback import ForgettingCallback
@@ -39,6 +40,7 @@ __all__ = [
     "TaskInfo",
     "Traits",
     "UserError",
+    "advise",
     "avalanche_benchmark",
     "load_classifier",
     "load_result",
@@ -57,6 +59,7 @@ _MODULES = {
     "models.model": ("Batch", "Inputs", "Model", "Output"),
     "results.schema": ("Result",),
     "results.store": ("load_result",),
+    "workflows.advise.api": ("advise",),
     "workflows.measure.api": ("measure",),
     "workflows.measure.callback": ("ForgettingCallback",),
     "workflows.report": ("report",),

@@ -8,6 +8,7 @@ from typing import TextIO
 
 import typer
 
+from clbench.cli.advise import advise
 from clbench.cli.check import check
 from clbench.cli.compare import compare
 from clbench.cli.export import export
@@ -35,6 +36,7 @@ app.command()(sweep)
 app.command()(submit)
 app.command()(reproduce)
 app.command()(measure)
+app.command()(advise)
 app.command()(compare)
 app.command()(report)
 app.command()(leaderboard)

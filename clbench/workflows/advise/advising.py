@@ -5,14 +5,19 @@ import hashlib
 import re
 import shutil
 import time
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import torch
+from torch import Tensor
 
 from clbench.console.progress import Reporter
 from clbench.protocol.disk import reporting_full_disk
 from clbench.protocol.errors import UserError
+from clbench.protocol.kinds import GENERATION
 from clbench.results.advice import ADVICE_FILE, Advice, Choice, Trial, load_advice, save_advice
 from clbench.results.change import percent
 from clbench.results.store import locked
@@ -21,7 +26,7 @@ from clbench.training.processes import Processes
 from clbench.training.tensor_files import read_tensors, write_tensors
 from clbench.workflows.advise.clock import Clock
 from clbench.workflows.advise.question import Question
-from clbench.workflows.advise.scoring import TestRows, Validation, count_tokens, load_learner
+from clbench.workflows.advise.scoring import TestRows, Validation, load_learner
 from clbench.workflows.advise.search import next_trial
 from clbench.workflows.advise.space import Space
 from clbench.workflows.advise.trial import OutOfTime, Trials
@@ -68,10 +73,10 @@ class _Search:
             raise UserError(f"{plan.kind.record.name} cannot be scored: {error}.") from error
         clock.scoring = time.monotonic() - start - clock.loading
         clock.per_token = clock.scoring / self._validation.tokens
-        clock.keep_back(count_tokens(on_test.kind.scored_after(0)) + _answer_cost(on_test.kind))
+        clock.keep_back(on_test.kind)
         self._affordable = clock.affordable_size(plan.kind)
         self._advice = Advice(
-            kind=plan.kind.description.name,
+            kind="generation" if plan.kind.description is GENERATION else "language_modelling",
             stream=plan.stream.spec.name,
             model=plan.kind.record,
             tasks=[rows.name for rows in plan.data.tasks],
@@ -94,7 +99,7 @@ class _Search:
         advice, space = self._advice, self._space
         parts = sorted({part for name in space.candidates for part in name.split("+")})
         asked = [advice.model.fingerprint, advice.data_fingerprint, advice.budget, advice.strategies, shared]
-        asked += [sorted(map(str, space.settings("+".join(parts), {}, space.full_size).values()))]
+        asked += [sorted(map(str, space.settings("+".join(parts), {}, space.full_size).items()))]
         asked += [[find(part).code.key for part in parts]]
         stream = re.sub(r"\W+", "-", advice.stream).strip("-")[:32]
         return "-".join(
@@ -194,9 +199,14 @@ class _Search:
             if not plain:
                 strategy += "+budget"
                 settings |= {"train_size": space.full_size, "budget.rise": trial.limit}
-            command = self._question.run_command(strategy, settings)
-            chosen = {"strategy": strategy, "settings": settings, "command": command, "scale": trial.scale}
-            return Choice(trial=number, **chosen, **figures(number))
+            return Choice(
+                trial=number,
+                strategy=strategy,
+                settings=settings,
+                command=self._question.run_command(strategy, settings),
+                scale=trial.scale,
+                **figures(number),
+            )
 
         advice.recommended, advice.plain = choose(plain=False), choose(plain=True)
         self._save()

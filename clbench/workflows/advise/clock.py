@@ -5,15 +5,18 @@ import time
 from dataclasses import dataclass
 
 from clbench.kinds import Kind
+from clbench.protocol.kinds import GENERATION
+from clbench.workflows.advise.scoring import count_tokens
 from clbench.workflows.advise.trial import OutOfTime
 
 _WANTED_TRIALS = 12
 _TRAINING_COST = 6
 """Of a token in training, as a multiple of one in scoring: backward pass, optimiser and added rows."""
+_WRITING_COST = 3
 _SCALES = 3
 """At which a trial is usually scored."""
 _FEWEST_STEPS = 12
-_CAUTION = 1.5
+_CAUTION = 1.3
 
 
 @dataclass
@@ -41,9 +44,13 @@ class Clock:
         if self.left < self.scoring:  # That is about the longest stretch until the next check.
             raise OutOfTime
 
-    def keep_back(self, test_tokens: int) -> None:
+    def keep_back(self, on_test: Kind) -> None:
         """For three models: the base, the recommendation and plain training."""
-        self.reserve = 3 * _CAUTION * (self.loading + test_tokens * self.per_token)
+        tokens = count_tokens(on_test.scored_after(0))
+        if on_test.description is GENERATION:
+            answers = sum(len(task.eval) for task in on_test.tasks)
+            tokens += _WRITING_COST * answers * on_test.settings.max_new_tokens
+        self.reserve = 3 * _CAUTION * (self.loading + tokens * self.per_token)
 
     def affordable_size(self, kind: Kind) -> int:
         """The examples of each task that a trial may train on, so that enough trials fit."""

@@ -96,7 +96,7 @@ def _short(value: float) -> float:
 def _suggestions(advice: Advice, space: Space) -> Iterator[Proposal]:
     """By the tree-structured Parzen estimator, which prefers any trial within the budget to all beyond it."""
     sampler = optuna.samplers.TPESampler(n_startup_trials=0, multivariate=False, seed=len(advice.trials))
-    strategies = {"strategy": CategoricalDistribution(space.strategies)}
+    strategies: dict[str, BaseDistribution] = {"strategy": CategoricalDistribution(space.strategies)}
     with _quietly():
         study = optuna.create_study(direction="minimize", sampler=sampler)
         for trial in advice.trials:

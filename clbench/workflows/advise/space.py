@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pydantic import BaseModel
+
 from clbench.data.hub import data_folders
 from clbench.data.streams import find_stream
 from clbench.data.tasks import DEFAULT_PROBE_NOTE, open_tasks
@@ -11,6 +13,7 @@ from clbench.protocol.errors import UserError
 from clbench.protocol.identity import flat_settings
 from clbench.protocol.kinds import LANGUAGE_MODELLING
 from clbench.protocol.request import split_names
+from clbench.protocol.settings import Size, validated
 from clbench.workflows.advise.question import Question
 from clbench.workflows.measure.texts import EVAL_SIZE
 from clbench.workflows.plan.planner import Plan, make_plan
@@ -28,6 +31,13 @@ _VALIDATION_SIZE = 32
 """Of each task. Trials are compared on the same rows, so few are enough to rank them."""
 _GENTLER = 10
 """A budget often needs a rate below those at which a method learns best."""
+
+
+class _Sizes(BaseModel):
+    """Of the recommended run. A quick run's own would train on a few pages of the corpus."""
+
+    train_size: Size = None
+    eval_size: Size = EVAL_SIZE
 
 
 @dataclass(frozen=True)
@@ -55,11 +65,13 @@ class Space:
         self.plain = "cpt" if of_texts else "finetune"
         given = {key.strip().lower(): value for key, value in stream.spec.presets.get("quick", {}).items()}
         given |= request.settings
-        self.full_size, self.test_size = given.get("train_size", "all"), given.get("eval_size", EVAL_SIZE)
+        sizes = validated(_Sizes, {key: given[key] for key in given.keys() & _Sizes.model_fields.keys()})
+        self.full_size: int | str = sizes.train_size or "all"
+        self._test_size = sizes.eval_size or "all"
         # Replaying the embedded probe would hold the budget on Wikipedia and on nothing else.
         has_old_text = of_texts and (opened.replay is not None or DEFAULT_PROBE_NOTE not in self.notes)
         self._replay = {} if has_old_text else {"replay.general": False}
-        barred = {"cacpt"} - {"cacpt" * of_texts}
+        barred = set() if of_texts else {"cacpt"}
         if question.no_old_data or not (has_old_text or len(opened.tasks) > 1):
             barred.add("replay")
         elif has_old_text and opened.replay is None:
@@ -74,7 +86,7 @@ class Space:
             and (_ADAPTER in parts or not question.adapters_only)
         ]
         self._refuse_idle_settings(names)
-        self.size: Any = size
+        self.size: int | str = size
         first = self.plan(self.plain)
         if not first.kind.steering_probes():
             raise UserError("A budget limits general perplexity, but no general text can be scored here.")
@@ -110,12 +122,12 @@ class Space:
         defaults = flat_settings(plan.kind.settings.model_dump(), own)
         return Candidate(ranges, {key: defaults[key] for key in ranges}, _ADAPTER in own)
 
-    def settings(self, strategy: str, searched: Mapping[str, Any], size: Any) -> dict[str, Any]:
+    def settings(self, strategy: str, searched: Mapping[str, Any], size: int | str) -> dict[str, Any]:
         """All that a run needs to train as a trial did, on `size` examples, and to score the test rows."""
         owners = {"", *split_names(strategy)}
         fixed = {**self._replay, **self._request.settings}
         fixed = {key: value for key, value in fixed.items() if _owner(key) in owners}
-        return fixed | {"train_size": size, "eval_size": self.test_size, **searched}
+        return fixed | {"train_size": size, "eval_size": self._test_size, **searched}
 
     def plan(self, strategy: str, searched: Mapping[str, Any] | None = None, on_test: bool = False) -> Plan:
         settings = self.settings(strategy, searched or {}, self.size)
@@ -126,8 +138,7 @@ class Space:
 
     def limit_to(self, size: int | None) -> int | None:
         """Lets trials train on at most `size` examples of a task. Returns None if that leaves none out."""
-        whole = str(self.full_size).lower() in ("all", "none")
-        if size is not None and (whole or size < int(self.full_size)):
+        if size is not None and (isinstance(self.full_size, str) or size < self.full_size):
             self.size = size + 1
             if any(len(task.train) > size for task in self.plan(self.plain).kind.tasks):
                 self.size = size
