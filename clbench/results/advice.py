@@ -48,7 +48,7 @@ class Trial(Record):
     limit: float | None = None
     """Of a finished trial: the budget, less a margin for the noise of its validation rows."""
     scale: NonNegativeFloat = 0
-    """The scale at which `+budget` holds that limit; 0 if there is none."""
+    """The scale at which `+budget` holds that limit. 0 if there is none, or if it could not be the best."""
     stopped_rise: float | None = None
 
     @property
@@ -160,8 +160,13 @@ class Advice(Record):
         frontier = self.frontier()
         chosen = self.recommended and self.trials[self.recommended.trial].held
         rows = [
-            [trial.label, f"{point.scale:.2f}", number(point.domain_ppl, 2)]
-            + [percent(self.domain_change(point)), percent(point.general_rise)]
+            [
+                trial.label,
+                f"{point.scale:.2f}",
+                number(point.domain_ppl, 2),
+                percent(self.domain_change(point)),
+                percent(point.general_rise),
+            ]
             for trial, point in frontier
         ]
         return Table(

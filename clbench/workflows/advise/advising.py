@@ -2,6 +2,7 @@
 
 import gc
 import hashlib
+import math
 import re
 import shutil
 import time
@@ -138,13 +139,16 @@ class _Search:
         advice, trials = self._advice, Trials(self._validation, self._question.budget, self._clock.check)
         for _ in range(MOST_TRIALS):
             finished = [trial for trial in advice.trials if trial.state == "finished"]
-            usual = median([trial.seconds for trial in finished] or [0])
-            if self._clock.left <= usual or not (proposal := next_trial(advice, self._space)):
+            shortest = min((trial.seconds for trial in finished), default=0)
+            if self._clock.left <= shortest or not (proposal := next_trial(advice, self._space)):
                 return
             limit = median(limits) if (limits := [t.limit for t in finished if t.limit]) else None
+            best = advice.best_trial()
+            held = None if best is None else advice.trials[best].held
+            to_beat = held.domain_ppl if held else math.inf
             gc.collect()  # A model's hooks make reference cycles, which would keep it beside the next.
             try:
-                trial, weights = trials.run(self._space.plan(*proposal), *proposal, limit)
+                trial, weights = trials.run(self._space.plan(*proposal), *proposal, limit, to_beat)
             except OutOfTime:
                 return
             advice.trials.append(trial)
@@ -171,7 +175,13 @@ class _Search:
             return f"at scale {held.scale:.2f}, domain {learned} and general {percent(held.general_rise)}"
         if trial.stopped_rise is not None:
             return f"stopped at general {percent(trial.stopped_rise)}"
-        return "diverged" if trial.state == "diverged" else "over the budget at every scale"
+        if not trial.points:
+            return "diverged"
+        least = trial.points[0]
+        learned = percent(self._advice.domain_change(least))
+        return (
+            f"given up at scale {least.scale:.2f}, domain {learned} and general {percent(least.general_rise)}"
+        )
 
     def report(self) -> None:
         advice, space = self._advice, self._space

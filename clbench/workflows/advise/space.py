@@ -62,7 +62,7 @@ class Space:
                 "perplexity, which only language modelling and generation have."
             )
         of_texts = opened.kind is LANGUAGE_MODELLING
-        self.plain = "cpt" if of_texts else "finetune"
+        self.plain = _ADAPTER if question.adapters_only else "cpt" if of_texts else "finetune"
         given = {key.strip().lower(): value for key, value in stream.spec.presets.get("quick", {}).items()}
         given |= request.settings
         sizes = validated(_Sizes, {key: given[key] for key in given.keys() & _Sizes.model_fields.keys()})
@@ -91,9 +91,8 @@ class Space:
         if not first.kind.steering_probes():
             raise UserError("A budget limits general perplexity, but no general text can be scored here.")
         self.notes = list(dict.fromkeys([*self.notes, *first.notes]))
-        self.candidates = {self.plain: self._candidate(first)} | self._serving(names)
-        self.strategies = [name for name in names if name in self.candidates]
-        """Those that may be recommended."""
+        self.candidates = self._serving(names)
+        self.strategies = list(self.candidates)
 
     def _refuse_idle_settings(self, names: list[str]) -> None:
         parts = {part for name in names for part in split_names(name)}
@@ -109,7 +108,7 @@ class Space:
             try:
                 found[name] = self._candidate(self.plan(name))
             except UserError as error:
-                if owners.intersection(split_names(name)) or (name == names[-1] and not found):
+                if owners.intersection(split_names(name)):
                     raise
                 self.notes.append(f"{name} is left out: {error}")
         return found

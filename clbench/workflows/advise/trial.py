@@ -34,6 +34,10 @@ class _FarOver(Exception):
         self.rise = rise
 
 
+class _Beaten(Exception):
+    pass
+
+
 class _RememberingLearner(Learner):
     """Keeps each weight as it was before it first trained."""
 
@@ -59,15 +63,23 @@ class Trials:
         self._validation, self._budget, self._check_time = validation, budget, check_time
 
     def run(
-        self, plan: Plan, strategy: str, settings: dict[str, float], limit: float | None
+        self,
+        plan: Plan,
+        strategy: str,
+        settings: dict[str, float],
+        limit: float | None,
+        to_beat: float = math.inf,
     ) -> tuple[Trial, Mapping[str, Tensor]]:
-        """With the weights that hold the budget, if any do. `limit` is one that served an earlier trial."""
+        """With the weights that hold the budget, if any do.
+
+        `limit` is one that served earlier trials, and `to_beat` their best domain perplexity within budget.
+        """
         started, weights = time.monotonic(), {}
         learner = cast(_RememberingLearner, load_learner(plan, _RememberingLearner))
         outcome: dict[str, Any]
         try:
             self._train(learner, plan.request.seed)
-            outcome = self._scale(learner, limit or _less_margin(self._budget, self._budget / 6))
+            outcome = self._scale(learner, limit or _less_margin(self._budget, self._budget / 6), to_beat)
             weights = learner.scaled(outcome["scale"]) if outcome["scale"] else {}
         except _FarOver as over:
             outcome = {"state": "stopped", "stopped_rise": over.rise}
@@ -96,25 +108,29 @@ class Trials:
         if math.log1p(rise) > max(_FAR_OVER * math.log1p(self._budget), _NEVER_FAR):
             raise _FarOver(rise)
 
-    def _scale(self, learner: _RememberingLearner, limit: float) -> dict[str, Any]:
+    def _scale(self, learner: _RememberingLearner, limit: float, to_beat: float) -> dict[str, Any]:
         largest_scale = import_module("clbench.strategies.parts.scaling").largest_scale
-        validation, points, errors = self._validation, [], {}
+        validation, points, limits = self._validation, [], {}
 
         @cache
         def rise(scale: float) -> float:
             self._check_time()
             with standing_in(learner, learner.scaled(scale)):
-                scores = validation.general(learner)
-                found, errors[scale] = validation.rise(scores), validation.standard_error(scores)
-                points.append(
-                    Point(scale=scale, domain_ppl=validation.domain_ppl(learner), general_rise=found)
-                )
-            return found
+                scores, domain_ppl = validation.general(learner), validation.domain_ppl(learner)
+            points.append(Point(scale=scale, domain_ppl=domain_ppl, general_rise=validation.rise(scores)))
+            limits[scale] = _less_margin(self._budget, validation.standard_error(scores))
+            # Scoring costs more than a short training, and a smaller scale would learn less still.
+            if points[-1].general_rise > limit and min(point.domain_ppl for point in points) > to_beat:
+                raise _Beaten
+            return points[-1].general_rise
 
-        # The noise is known only once a model near the budget has been scored, so the limit may have to fall.
-        if (scale := largest_scale(rise, limit)) and rise(scale) > _less_margin(self._budget, errors[scale]):
-            limit = _less_margin(self._budget, errors[scale])
-            scale = largest_scale(rise, limit)
+        try:
+            # The noise is known only once a model near the budget has been scored, so the limit may yet fall.
+            if (scale := largest_scale(rise, limit)) and rise(scale) > limits[scale]:
+                limit = limits[scale]
+                scale = largest_scale(rise, limit)
+        except _Beaten:
+            scale = 0
         points.sort(key=lambda point: point.scale)
         return {"state": "finished", "points": points, "limit": limit, "scale": scale}
 
