@@ -4,6 +4,7 @@ import json
 import os
 import re
 import stat
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -31,6 +32,14 @@ MAX_DEPTH = 4
 @cache
 def result_class(kind: str) -> type[Result]:
     return getattr(import_module(f".{kind}", __package__), KINDS[kind].result_class)
+
+
+def check_writable(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out).close()
+    except OSError as error:
+        raise UserError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from error
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from clbench.protocol.errors import UserError
 from clbench.protocol.kinds import GENERATION
 from clbench.results.advice import ADVICE_FILE, Advice, Choice, Trial, load_advice, save_advice
 from clbench.results.change import percent
-from clbench.results.store import locked
+from clbench.results.store import check_writable, locked
 from clbench.results.table import MOST_LINES
 from clbench.training.processes import Processes
 from clbench.training.tensor_files import read_tensors, write_tensors
@@ -65,6 +65,7 @@ class _Search:
         self._question, self._clock, self._reporter = question, clock, reporter
         self._space = space = Space(question, _FIRST_SIZE)
         on_test = space.plan(space.plain, on_test=True)
+        check_writable(out)
         plan, start = space.plan(space.plain), time.monotonic()
         base = load_learner(plan)
         clock.loading = time.monotonic() - start

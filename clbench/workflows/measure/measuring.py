@@ -3,7 +3,6 @@
 import hashlib
 import re
 import shlex
-import tempfile
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,12 +11,11 @@ from typing import Any, cast
 from clbench.boards.changes import changes
 from clbench.console.progress import Reporter
 from clbench.protocol.disk import reporting_full_disk
-from clbench.protocol.errors import UserError
 from clbench.protocol.identity import Code
 from clbench.results.answers import read_answers
 from clbench.results.measured import MeasuredResult
 from clbench.results.stages import Stage
-from clbench.results.store import load_result, locked, save_lines, save_result
+from clbench.results.store import check_writable, load_result, locked, save_lines, save_result
 from clbench.results.table import MOST_LINES
 from clbench.results.worst import WORST_FILE, WorstText
 from clbench.workflows.measure.checkpoints import find_models
@@ -41,7 +39,7 @@ def execute(
     models = find_models(base, checkpoints, notes)
     comparison = Comparison(models, choose_texts(request), request)
     notes = list(dict.fromkeys([*notes, *comparison.texts.notes]))
-    _check_writable(out)
+    check_writable(out)
     _announce(comparison, len(models) - 1, notes, reporter)
 
     scored = comparison.score(reporter)
@@ -61,14 +59,6 @@ def execute(
         )
         save_result(result, folder)
         return cast(MeasuredResult, load_result(folder))
-
-
-def _check_writable(out: Path) -> None:
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out).close()
-    except OSError as error:
-        raise UserError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from error
 
 
 def _announce(comparison: Comparison, checkpoints: int, notes: list[str], reporter: Reporter) -> None:

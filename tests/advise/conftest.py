@@ -1,0 +1,23 @@
+import pytest
+
+import clbench
+from clbench.workflows.advise import advising
+
+SMALL_TRIALS = {"max_length": 16, "train_size": 16, "eval_size": 8, "micro_batch_size": 32}
+
+
+@pytest.fixture
+def trials_per_call(monkeypatch):
+    """So that a search ends by count, and the same way on any machine."""
+    return lambda count: monkeypatch.setattr(advising, "MOST_TRIALS", count)
+
+
+@pytest.fixture
+def advise(tiny, corpora, tmp_path, trials_per_call):
+    def call(trials, settings=None, **arguments):
+        trials_per_call(trials)
+        defaults = {"stream": corpora, "tasks": "farm", "model": tiny("gpt2"), "budget": "3%", "minutes": 60}
+        arguments = defaults | {"out": tmp_path / "advice", "quiet": True} | arguments
+        return clbench.advise(settings=SMALL_TRIALS | (settings or {}), **arguments)
+
+    return call

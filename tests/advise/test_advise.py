@@ -1,0 +1,129 @@
+import json
+import shlex
+import shutil
+from statistics import geometric_mean
+
+import numpy as np
+import pytest
+
+import clbench
+from clbench import UserError
+from clbench.models.pretrained import Pretrained
+from clbench.results.advice import load_advice
+from clbench.workflows.advise import advising, clock, scoring
+from helpers import call, set_flags
+
+
+@pytest.fixture
+def run_command(capsys, tmp_path):
+    def run(choice, *more):
+        words = shlex.split(choice.command)[1:]
+        status, out, error = call(capsys, *words, *more, "--out", tmp_path / "runs", "--json")
+        assert status == 0, error
+        return json.loads(out)
+
+    return run
+
+
+def test_the_commands_repeat_the_reported_figures(advise, run_command, monkeypatch):
+    report, reported = scoring.TestRows.report, []
+    monkeypatch.setattr(scoring.TestRows, "report", lambda *a: reported.append(a[-1]) or report(*a))
+    advice = advise(4, tasks="farm,sea", budget="1%", no_old_data=True)
+    best, plain = advice.recommended, advice.plain
+    assert (advice.trial_size, reported) == (None, [advice.trials[c.trial].label for c in (best, plain)])
+    assert 0 < best.scale < 1 == plain.scale
+    assert best.domain_ppl < plain.domain_ppl < plain.base_domain_ppl
+    assert advice.trials[best.trial].held.general_rise <= best.settings["budget.rise"] < 0.01
+    for choice in (best, plain):
+        metrics = run_command(choice)["metrics"]
+        for key in ("domain_ppl", "general_ppl", "base_domain_ppl", "base_general_ppl"):
+            assert getattr(choice, key) == pytest.approx(metrics[key], rel=1e-5)
+    assert not any("replay" in name for name in advice.strategies)
+    assert [path.name for path in advice.path.parent.iterdir() if path.name != ".lock"] == ["advice.json"]
+
+
+def test_in_generation_adapters_are_ranked_by_the_answers_perplexity(advise, run_command, chats, tiny):
+    settings = {"max_new_tokens": 2, "eval_size": 4, "lr": 0.03}
+    advice = advise(2, settings, stream=chats, model=tiny("llama"), adapters_only=True, budget="0.5%")
+    assert [trial.label for trial in advice.trials] == ["lora", "anchor+lora anchor.strength=4"]
+    best, run = advice.recommended, run_command(advice.recommended)
+    assert best.domain_ppl == pytest.approx(geometric_mean(np.exp(run["matrices"]["loss"][-1])), rel=1e-5)
+    assert best.general_ppl == pytest.approx(run["metrics"]["general_ppl"], rel=1e-5)
+
+
+def test_after_trials_on_a_part_the_command_holds_the_budget_on_all(advise, run_command, monkeypatch):
+    monkeypatch.setattr(clock.Clock, "affordable_size", lambda *_: 8)
+    advice = advise(1, {"train_size": "all", "lr": 0.003})
+    assert "a part of the corpus, 8 examples" in " ".join(advice.sentences())
+    run = run_command(advice.recommended)
+    assert run["data"]["farm"]["train_examples"] > 80
+    (scale,), (rise,) = (run["curves"]["farm"][name].values() for name in ("scale", "validation rise"))
+    assert scale < advice.recommended.scale
+    assert 0.02 < rise < 0.03
+
+
+def test_an_interrupted_search_continues_as_an_unbroken_one(advise, monkeypatch, tmp_path):
+    def comparable(advice):
+        return [trial.model_dump(exclude={"seconds"}) for trial in advice.trials], advice.recommended
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(advising._Search, "report", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
+        advise(1)
+    (weights,) = (tmp_path / "advice").glob("*/.weights")
+    shutil.rmtree(weights)
+    first = advise(0)
+    assert (len(first.trials), first.recommended.trial) == (1, 0)
+    continued = advise(1, minutes=90)
+    assert (continued.path, continued.seconds > first.seconds) == (first.path, True)
+    assert comparable(continued) == comparable(advise(2, out=tmp_path / "unbroken"))
+
+
+def test_a_trial_far_over_the_budget_is_stopped_and_nothing_fits(
+    tiny, corpora, capsys, tmp_path, trials_per_call
+):
+    trials_per_call(1)
+    flags = set_flags({"max_length": 16, "train_size": 48, "lr": 0.05})
+    words = ["advise", "--stream", corpora, "--tasks", "farm", "--model", tiny("gpt2"), *flags]
+    status, out, _ = call(capsys, *words, "--budget", "0%", "--out", tmp_path, "--json")
+    (trial,), (stored,) = json.loads(out)["trials"], tmp_path.glob("*/advice.json")
+    assert (status, json.loads(out)["recommended"], out) == (0, None, stored.read_text())
+    assert (trial["state"], trial["points"]) == ("stopped", []) and trial["stopped_rise"] > 0.25
+    assert load_advice(stored).sentences()[0].startswith("Nothing that was tried learns within")
+
+
+def test_a_diverged_trial_is_only_a_bad_trial(advise):
+    assert [trial.state for trial in advise(1, {"lr": 1e20}).trials] == ["diverged"]
+
+
+def test_it_gives_up_a_trial_that_would_overrun_its_minutes(advise, monkeypatch):
+    """On a clock by which every look at it takes a second."""
+    looks = iter(range(10**6))
+    monkeypatch.setattr(clock.Clock, "elapsed", property(lambda _: next(looks)))
+    monkeypatch.setattr(clock.Clock, "keep_back", lambda self, _: setattr(self, "reserve", 5))
+    advice = advise(100, minutes=0.4)
+    assert advice.recommended and len(advice.trials) < 4
+    assert 24 - 5 - 2 <= advice.seconds <= 24
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"budget": "3"}, "such as 3%"),
+        ({"minutes": 0}, "how long to search"),
+        ({"settings": {"budget.rise": 0.1}}, "follows from --budget"),
+        ({"settings": {"eval_split": "test"}}, "cannot be set"),
+        ({"settings": {"train_size": "lots"}}, "Bad setting train_size"),
+        ({"settings": {"lora.rank": 0}}, "Bad setting lora.rank"),
+        ({"settings": {"replay.share": 0.5}, "no_old_data": True}, "no strategy that is searched"),
+        ({"out": __file__}, "Choose another --out"),
+    ],
+)
+def test_bad_input_is_refused_before_any_weights_load(advise, monkeypatch, arguments, cause):
+    monkeypatch.delattr(Pretrained, "load")
+    with pytest.raises(UserError, match=cause):
+        advise(1, **arguments)
+
+
+def test_classification_has_no_budget(labelled):
+    with pytest.raises(UserError, match="is a classification stream"):
+        clbench.advise(labelled, budget=0.03)

@@ -1,0 +1,47 @@
+"""The choice of trials, on made-up outcomes."""
+
+import math
+from types import SimpleNamespace
+
+import pytest
+
+from clbench.protocol.request import make_request
+from clbench.results.advice import Advice, Point, Trial
+from clbench.workflows.advise.question import Question
+from clbench.workflows.advise.search import next_trial
+from clbench.workflows.advise.space import Candidate, Space
+
+BUDGET = 0.03
+RATES = {"lr": (1e-6, 1e-2)}
+CANDIDATES = {name: Candidate(RATES, {"lr": 2e-4}, False) for name in ("anchor", "replay", "mofo", "cpt")}
+SPACE = SimpleNamespace(plain="cpt", candidates=CANDIDATES, strategies=list(CANDIDATES))
+
+
+def searched(count, rise, perplexity):
+    advice = Advice.model_construct(budget=BUDGET, base_domain_ppl=100, trials=[])
+    for _ in range(count):
+        name, settings = next_trial(advice, SPACE)
+        point = Point(scale=1, domain_ppl=perplexity(settings["lr"]), general_rise=rise(name, settings["lr"]))
+        outcome = {"points": [point], "limit": BUDGET, "scale": int(point.general_rise <= BUDGET)}
+        advice.trials.append(Trial(strategy=name, settings=settings, state="finished", seconds=1, **outcome))
+    return advice.trials
+
+
+@pytest.mark.parametrize(("bearable", "power"), [(3e-7, 1), (1e-5, 2), (6e-4, 1.3)])
+def test_plain_training_gets_a_rate_near_the_highest_that_fits(bearable, power):
+    trials = searched(9, lambda _, rate: BUDGET * (rate / bearable) ** power, lambda _: 50)
+    assert 0.7 < max(t.settings["lr"] for t in trials if t.strategy == "cpt" and t.scale) / bearable <= 1
+
+
+def test_the_search_gathers_where_the_budget_holds_though_beyond_it_more_is_learned():
+    bearable = {"cpt": 1e-6, "anchor": 1e-6, "mofo": 1e-6, "replay": 1e-4}
+    trials = searched(30, lambda name, rate: BUDGET * rate / bearable[name], lambda rate: -math.log(rate))
+    assert len({trial.label for trial in trials}) == 30
+    assert sum(trial.strategy == "replay" for trial in trials[10:]) > 10
+    assert max(trial.settings["lr"] for trial in trials if trial.scale) > 6e-5
+
+
+def test_the_embedded_probe_is_never_replayed(corpora, tiny):
+    request = make_request((), corpora / "farm.jsonl", tiny("gpt2"), settings={"max_length": 16})
+    space = Space(Question(request, BUDGET, 1, False, True), size=4)
+    assert space.strategies == ["anchor+lora", "lora"]
