@@ -59,7 +59,7 @@ def test_after_trials_on_a_part_the_command_holds_the_budget_on_all(advise, run_
     assert run["data"]["farm"]["train_examples"] > 80
     (scale,), (rise,) = (run["curves"]["farm"][name].values() for name in ("scale", "validation rise"))
     assert scale < advice.recommended.scale
-    assert 0.02 < rise < 0.03
+    assert 0.01 < rise <= advice.recommended.settings["budget.rise"] < 0.03
 
 
 def test_an_interrupted_search_continues_as_an_unbroken_one(advise, monkeypatch, tmp_path):

@@ -27,7 +27,11 @@ def test_from_markdown_files_to_a_model_and_its_report(tiny, tmp_path, monkeypat
         )
         assert status == 0, error
     assert list(printed) == ["advise", "run", "export", "measure", "report"]
-    for part in ("Frontier", "The best plain training", "clbench run --strategy cpt+budget --stream my-texts"):
+    for part in (
+        "Frontier",
+        "The best plain training",
+        "clbench run --strategy cpt+budget --stream my-texts",
+    ):
         assert part in printed["advise"]
     run, measured = (clbench.load_result(*Path(out).iterdir()) for out in ("runs", "measurements"))
     assert measured.metrics.domain_ppl == pytest.approx(run.metrics.domain_ppl, rel=1e-5)

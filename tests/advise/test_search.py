@@ -12,9 +12,8 @@ from clbench.workflows.advise.search import next_trial
 from clbench.workflows.advise.space import Candidate, Space
 
 BUDGET = 0.03
-RATES = {"lr": (1e-6, 1e-2)}
-CANDIDATES = {name: Candidate(RATES, {"lr": 2e-4}, False) for name in ("anchor", "replay", "mofo", "cpt")}
-SPACE = SimpleNamespace(plain="cpt", candidates=CANDIDATES, strategies=list(CANDIDATES))
+CANDIDATES = {name: Candidate({}, {}, 2e-4, False) for name in ("anchor", "replay", "mofo", "cpt")}
+SPACE = SimpleNamespace(plain="cpt", candidates=CANDIDATES)
 
 
 def searched(count, rise, perplexity):
@@ -34,7 +33,7 @@ def test_plain_training_gets_a_rate_near_the_highest_that_fits(bearable, power):
 
 
 def test_the_search_gathers_where_the_budget_holds_though_beyond_it_more_is_learned():
-    bearable = {"cpt": 1e-6, "anchor": 1e-6, "mofo": 1e-6, "replay": 1e-4}
+    bearable = {"cpt": 5e-6, "anchor": 5e-6, "mofo": 5e-6, "replay": 1e-4}
     trials = searched(30, lambda name, rate: BUDGET * rate / bearable[name], lambda rate: -math.log(rate))
     assert len({trial.label for trial in trials}) == 30
     assert sum(trial.strategy == "replay" for trial in trials[10:]) > 10

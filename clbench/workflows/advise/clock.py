@@ -9,8 +9,8 @@ from clbench.protocol.kinds import GENERATION
 from clbench.workflows.advise.scoring import count_tokens
 from clbench.workflows.advise.trial import OutOfTime
 
-_WANTED_TRIALS = 12
-_TRAINING_COST = 6
+_WANTED_TRIALS = 10
+_TRAINING_COST = 4
 """Of a token in training, as a multiple of one in scoring: backward pass, optimiser and added rows."""
 _WRITING_COST = 3
 _SCALES = 3

@@ -4,7 +4,8 @@ import math
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 import optuna
@@ -18,8 +19,8 @@ Proposal = tuple[str, dict[str, float]]
 
 _OPENING_TRIALS = 3
 """So many strategies are tried with their own defaults before Optuna takes over."""
-_PROTECTED_RATE = 8
-"""A protected training bears about this many times the rate at which plain training uses up the budget."""
+_LOWEST, _LIKELIEST, _HIGHEST = 2, 12, 40
+"""Rates worth trying, in multiples of the one that plain training bears. Protection and scaling allow more."""
 _DRAWS = 20
 
 
@@ -30,36 +31,41 @@ def next_trial(advice: Advice, space: Space) -> Proposal | None:
     until its rate is found, so that the comparison with it is fair.
     """
     tried = [(trial.strategy, trial.settings) for trial in advice.trials]
-    rate, plain = _next_plain(advice, space)
-    protected = chain(_openings(advice, space, rate), _suggestions(advice, space))
+    candidates, plain = space.candidates, [(space.plain, dict[str, float]())]
+    if (default := candidates[space.plain].rate) is not None:
+        rate, is_found = default / 4, False
+        if trials := [trial for trial in advice.trials if trial.strategy == space.plain]:
+            rate, is_found = plain_rate(trials, advice.budget)
+        rate = _short(min(rate, 10 * default))
+        plain = [] if is_found else [(space.plain, {"lr": rate})]
+        candidates = {name: _with_rates(of, candidates[space.plain], rate) for name, of in candidates.items()}
+    protected = chain(_openings(advice, candidates), _suggestions(advice, candidates))
     plains_turn = not tried or tried[-1][0] != space.plain
     proposals = chain(plain, protected) if plains_turn else chain(protected, plain)
     return next((proposal for proposal in proposals if proposal not in tried), None)
 
 
-def _next_plain(advice: Advice, space: Space) -> tuple[float, list[Proposal]]:
-    """The rate that plain training is thought to bear, and a trial of it if one is still wanted."""
-    candidate = space.candidates[space.plain]
-    if "lr" not in candidate.ranges:  # The user has fixed it.
-        return math.nan, [(space.plain, {})]
-    rate, is_found = candidate.defaults["lr"] / 4, False
-    if trials := [trial for trial in advice.trials if trial.strategy == space.plain]:
-        rate, is_found = plain_rate(trials, advice.budget)
-    rate = _short(min(rate, candidate.ranges["lr"][1]))
-    return rate, [] if is_found else [(space.plain, {"lr": rate})]
+def _with_rates(candidate: Candidate, plain: Candidate, borne: float) -> Candidate:
+    """Models differ a hundredfold in the rates that they bear, so a fixed range would waste most trials."""
+    assert candidate.rate and plain.rate
+    factor = 1 if candidate.is_adapter == plain.is_adapter else candidate.rate / plain.rate
+    # A very loose or very tight budget says little about where a protected training learns best.
+    low = min(_LOWEST * borne, plain.rate / 4)
+    high = min(max(_HIGHEST * borne, plain.rate / 2), 10 * plain.rate)
+    ranges = {"lr": (factor * low, factor * high), **candidate.ranges}
+    return replace(
+        candidate, ranges=ranges, defaults=candidate.defaults | {"lr": factor * _LIKELIEST * borne}
+    )
 
 
-def _openings(advice: Advice, space: Space, rate: float) -> Iterator[Proposal]:
-    for name in space.strategies[:_OPENING_TRIALS]:
-        candidate = space.candidates[name]
+def _openings(advice: Advice, candidates: Mapping[str, Candidate]) -> Iterator[Proposal]:
+    for name, candidate in islice(candidates.items(), _OPENING_TRIALS):
         if all(trial.strategy != name for trial in advice.trials):
-            alike = candidate.is_adapter == space.candidates[space.plain].is_adapter
-            yield name, _within(candidate, {"lr": _PROTECTED_RATE * rate} if alike else {})
+            yield name, _within(candidate, candidate.defaults)
 
 
-def _within(candidate: Candidate, wanted: dict[str, float]) -> dict[str, float]:
+def _within(candidate: Candidate, values: Mapping[str, float]) -> dict[str, float]:
     """A value for each searched setting: in its range, and short enough to type."""
-    values = candidate.defaults | wanted
     return {key: _short(min(max(values[key], low), high)) for key, (low, high) in candidate.ranges.items()}
 
 
@@ -67,18 +73,18 @@ def _short(value: float) -> float:
     return float(f"{value:.2g}")
 
 
-def _suggestions(advice: Advice, space: Space) -> Iterator[Proposal]:
+def _suggestions(advice: Advice, candidates: Mapping[str, Candidate]) -> Iterator[Proposal]:
     """By the tree-structured Parzen estimator, which prefers any trial within the budget to all beyond it."""
-    sampler = optuna.samplers.TPESampler(n_startup_trials=0, multivariate=False, seed=len(advice.trials))
-    strategies: dict[str, BaseDistribution] = {"strategy": CategoricalDistribution(space.strategies)}
+    strategies: dict[str, BaseDistribution] = {"strategy": CategoricalDistribution(list(candidates))}
     with _quietly():
+        sampler = optuna.samplers.TPESampler(n_startup_trials=0, multivariate=False, seed=len(advice.trials))
         study = optuna.create_study(direction="minimize", sampler=sampler)
         for trial in advice.trials:
-            study.add_trial(_as_optunas(trial, advice, space.candidates[trial.strategy], strategies))
+            study.add_trial(_as_optunas(trial, advice, candidates[trial.strategy], strategies))
     for _ in range(_DRAWS):
         with _quietly():
             asked = study.ask(strategies)
-            candidate = space.candidates[name := asked.params["strategy"]]
+            candidate = candidates[name := asked.params["strategy"]]
             values = {
                 key: asked.suggest_float(_shared_name(key, candidate), *bounds, log=True)
                 for key, bounds in candidate.ranges.items()

@@ -29,8 +29,6 @@ _STRATEGIES = (
 )
 _VALIDATION_SIZE = 32
 """Of each task. Trials are compared on the same rows, so few are enough to rank them."""
-_GENTLER = 10
-"""A budget often needs a rate below those at which a method learns best."""
 
 
 class _Sizes(BaseModel):
@@ -43,8 +41,11 @@ class _Sizes(BaseModel):
 @dataclass(frozen=True)
 class Candidate:
     ranges: Ranges
+    """Of its own settings, as it declares them."""
     defaults: dict[str, float]
     """Of the settings in `ranges`."""
+    rate: float | None
+    """Its default; None if the user has fixed one."""
     is_adapter: bool
 
 
@@ -114,12 +115,12 @@ class Space:
         return found
 
     def _candidate(self, plan: Plan) -> Candidate:
-        ranges = dict(search_ranges(plan))
-        ranges["lr"] = min(ranges["lr"][0], plan.kind.settings.lr / 10 / _GENTLER), ranges["lr"][1]
-        ranges = {key: bounds for key, bounds in ranges.items() if key not in self._request.settings}
+        fixed = self._request.settings
+        ranges = {key: bounds for key, bounds in search_ranges(plan).items() if key not in {"lr", *fixed}}
         own = {name: part.settings.model_dump() for name, part in plan.strategy.by_name.items()}
         defaults = flat_settings(plan.kind.settings.model_dump(), own)
-        return Candidate(ranges, {key: defaults[key] for key in ranges}, _ADAPTER in own)
+        rate = None if "lr" in fixed else plan.kind.settings.lr
+        return Candidate(ranges, {key: defaults[key] for key in ranges}, rate, _ADAPTER in own)
 
     def settings(self, strategy: str, searched: Mapping[str, Any], size: int | str) -> dict[str, Any]:
         """All that a run needs to train as a trial did, on `size` examples, and to score the test rows."""
