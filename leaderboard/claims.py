@@ -19,16 +19,16 @@ from .method import from_markdown
 _LOOKS = {"Holds": "for", "Holds in part": "mixed", "Mixed": "mixed", "Does not hold": "against"}
 _INTRODUCTION = (
     "What two papers claim, beside the shipped results. Our models and budgets are far smaller, so a verdict "
-    "says whether a claim carries over to them. Reported numbers never enter a ranking. Ranked boards decide a "
-    "verdict where they have the rows; otherwise it is provisional. A ± is half the 95% interval of a paired "
-    "difference, taken as a single comparison."
+    "says whether a claim carries over to them. Reported numbers never enter a ranking. Ranked boards decide "
+    "a verdict where they have the rows; otherwise it is provisional. A ± is half the 95% interval of a "
+    "paired difference, taken as a single comparison."
 )
 
 
 class Claim(Part):
     claim: str
     reported: str
-    evidence: list[Comparison | Level | Positions | Recorded] = []
+    evidence: tuple[Comparison | Level | Positions | Recorded, ...] = ()
     differs: str = ""
 
     def findings(self, shipped: Contents, links: Links) -> list[Finding]:

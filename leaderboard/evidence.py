@@ -5,7 +5,7 @@ from statistics import fmean, geometric_mean
 from typing import Literal, NamedTuple
 
 from markupsafe import Markup
-from more_itertools import map_reduce
+from more_itertools import flatten, map_reduce
 from pydantic import BaseModel, ConfigDict
 
 from clbench.boards.board import Board
@@ -62,7 +62,7 @@ class Comparison(Part):
             yield Finding(side, ranked, text + _runs(board, [row, rival], links))
 
     def _contests(self, board: Board) -> list[tuple[BoardRow, list[BoardRow]]]:
-        """For the score, which weighs learning against forgetting, each side enters with its best settings."""
+        """For the score, which weighs learning against forgetting, each side has its best settings."""
         rows = {row.name: row for row in board.rows if row.samples(board.views[0])}
         endings = [name.removeprefix(self.row) for name in rows if f"{name} ".startswith(f"{self.row} ")]
         contests = [
@@ -76,17 +76,12 @@ class Comparison(Part):
         def best(among: Sequence[BoardRow]) -> BoardRow:
             return max(among, key=lambda row: _merit(board, row))
 
-        return [
-            (
-                best([row for row, _ in alike]),
-                list(
-                    map_reduce(
-                        (r for _, rs in alike for r in rs), lambda r: r.name.split()[0], reducefunc=best
-                    ).values()
-                ),
-            )
-            for alike in map_reduce(contests, lambda contest: _is_ranked(board, contest[0])).values()
-        ]
+        finals = []
+        for alike in map_reduce(contests, lambda contest: _is_ranked(board, contest[0])).values():
+            ours, theirs = zip(*alike, strict=True)
+            by_strategy = map_reduce(flatten(theirs), lambda rival: rival.name.split()[0])
+            finals.append((best(ours), list(map(best, by_strategy.values()))))
+        return finals
 
     def _gap(self, board: Board, row: BoardRow, rival: BoardRow) -> _Gap:
         view = board.views[0]
@@ -156,10 +151,10 @@ class Positions(Part):
         ]
         if curves:
             first, later = fmean(c[0] for c in curves), fmean(fmean(c[len(c) // 2 :]) for c in curves)
-            words = f"the base model's loss on general text is {first:.1f} at the first token, and {later:.1f} in the "
-            text = Markup.escape(f"{words}second half of a window. ") + link(
-                "A run", links.run(board, board.views[0], row)
-            )
+            text = Markup(
+                "the base model's loss on general text is {:.1f} at the first token, and {:.1f} in the "
+                "second half of a window. {}"
+            ).format(first, later, link("A run", links.run(board, board.views[0], row)))
             yield Finding(
                 "for" if first - later > self.first_token_higher_by else "against",
                 _is_ranked(board, row),

@@ -23,8 +23,8 @@ from .index import Contents
 _OLD_DATA = {"stores data", "general text", "steers by probes"}
 _HOW_TO_READ = (
     "Each cell has a row's rank and its score. Rows that cannot be told apart share a rank, and a dash means "
-    "that the strategy has no ranked row there. Compute is the tokens that went through the model for each token "
-    "of new data, so plain training has 1; it is the median over the strategy's runs."
+    "that the strategy has no ranked row there. Compute is the tokens that went through the model for each "
+    "token of new data, so plain training has 1; it is the median over the strategy's runs."
 )
 
 
@@ -45,8 +45,8 @@ def overview(contents: Contents, links: Links) -> Page:
         yield blocks.caution("No ranked board has a row here, so these results cannot say.")
     else:
         yield blocks.text(
-            "Find the board that is most like your task. On each, every strategy had the same data and the same "
-            "number of tuning trials. The models are small, so try the leaders on your own."
+            "Find the board that is most like your task. On each, every strategy had the same data and the "
+            "same number of tuning trials. The models are small, so try the leaders on your own."
         )
     for kind, of_kind in map_reduce(boards, lambda board: board.run.description.title).items():
         yield blocks.heading(kind.capitalize())

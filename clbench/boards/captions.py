@@ -68,8 +68,8 @@ def purpose(board: Board) -> str:
         return ranked.description
     general = " and of general text" * bool(run.general)
     count = f"{len(run.tasks):,} tasks" if len(run.tasks) > 1 else "one task"
-    aim = f"How well a strategy learns {count} of {run.description.title}, and how much of that{general} it keeps."
-    return " ".join([aim, *[_TRIAL] * board.is_trial])
+    learning = f"How well a strategy learns {count} of {run.description.title},"
+    return " ".join([learning, f"and how much of that{general} it keeps.", *[_TRIAL] * board.is_trial])
 
 
 def ranking(view: View) -> str:

@@ -223,6 +223,7 @@ def _listed(field: str, names: Iterable[str]) -> alt.Y:
         labelExpr=_LINES,
         labelLineHeight=LINE_PIXELS,
         labelOffset=raised,
+        labelFlush=False,
         labelOverlap=len(domain) > _MOST_NAMES,
         maxExtent=400,
     )
@@ -236,6 +237,7 @@ def _side_by_side(names: Sequence[str], orient: str) -> alt.Axis:
     return alt.Axis(
         orient="top" if orient == "top" else "bottom",
         labelAngle=alt.ExprRef(f"{level} ? 0 : -90"),
+        labelAlign=alt.ExprRef(f"{level} ? 'center' : '{'left' if orient == 'top' else 'right'}'"),
         labelLimit=0,
         labelExpr=_LINES,
         labelOverlap="greedy" if len(names) > 12 else False,

@@ -117,7 +117,7 @@ def trade_off(
 
 
 def stacked(wanted: Sequence[float], sizes: Sequence[float], length: float) -> list[float]:
-    """The centres of things in a line from 0 to `length`, in their order and as near as can be to `wanted`."""
+    """The centres of things in a line from 0 to `length`, in their order and nearest to `wanted`."""
     from scipy.optimize import isotonic_regression  # Slow to import.
 
     packed = np.array([*accumulate(sizes)]) - np.array(sizes) / 2

@@ -1,6 +1,5 @@
 """Results that are about one user's model, and so are on no board: those of `measure` and `advise`."""
 
-import glob
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -24,9 +23,8 @@ def files_in(place: Path) -> list[Path]:
     """The file that `place` is, or the results and the advice inside it."""
     if not place.is_dir():
         return [place] * place.exists()
-    patterns = ("*/" * depth + ADVICE_FILE for depth in range(_ADVICE_DEPTH + 1))
-    advice = sorted(place / name for pattern in patterns for name in glob.glob(pattern, root_dir=place))
-    return [*advice, *results_in(place)]
+    near = (file for depth in range(_ADVICE_DEPTH + 1) for file in place.glob("*/" * depth + ADVICE_FILE))
+    return [*sorted(near), *results_in(place)]
 
 
 def read_entry_or_study(file: Path, shipped: bool = False) -> Entry | Study:

@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import clbench
+
 # The server dies if anything in it imports torch.
 WITHOUT_TORCH = """
 import os, sys
@@ -20,7 +22,9 @@ QUIET_CHROMIUM = [
     "--disable-quic",
     "--disable-background-networking",
     "--disable-component-update",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+OWN_ADDRESSES = ("http://127.0.0.1:", "file:", "data:", "blob:")
 
 expect.set_options(timeout=30_000)
 
@@ -40,7 +44,7 @@ def _serving(folder, *arguments):
             server.url = f"http://127.0.0.1:{port}"
             yield server
         finally:
-            server.terminate()
+            server.kill()  # A server that is asked to stop waits for its pages, and so may never end.
 
 
 @pytest.fixture(scope="module")
@@ -61,14 +65,27 @@ def browser():
 @pytest.fixture
 def page(browser):
     """Fails its test if the page runs a name as script, shows an exception or calls another host."""
-    page, faults = browser.new_page(viewport={"width": 1600, "height": 1400}), []
+    clipboard = ["clipboard-read", "clipboard-write"]
+    page, faults = browser.new_page(viewport={"width": 1600, "height": 1400}, permissions=clipboard), []
     page.set_default_timeout(30_000)
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.route(
-        lambda url: "://127.0.0.1:" not in url,
-        lambda route: (faults.append(route.request.url), route.abort()),
-    )
+    page.on("request", lambda request: request.url.startswith(OWN_ADDRESSES) or faults.append(request.url))
     yield page
     faults += page.get_by_test_id("stException").all_inner_texts()
     page.close()
     assert faults == []
+
+
+@pytest.fixture(scope="session")
+def measurement(tiny, corpora, tmp_path_factory):
+    """Of a tiny model against another with the same tokenizer."""
+    return clbench.measure(
+        tiny("gpt2"),
+        tiny("gpt2", initializer_range=0.5),
+        tiny("gpt2", initializer_range=0.3),
+        stream=corpora,
+        settings={"max_length": 24, "eval_size": 8},
+        budget="3%",
+        out=tmp_path_factory.mktemp("measurements"),
+        quiet=True,
+    )

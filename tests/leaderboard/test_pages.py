@@ -1,13 +1,13 @@
 """Every page in Chromium, served by the real command."""
 
-import csv
-import io
 import json
+import re
 import shutil
 
 import psutil
 import pytest
 from playwright.sync_api import expect
+from visitor import PHONE, choose, column, copied, download, drawn, overlapping, records, verdict
 
 from clbench.results.store import shipped_results
 from made_up import HOSTILE, classified, modelled, submitted
@@ -15,7 +15,9 @@ from made_up import HOSTILE, classified, modelled, submitted
 pytestmark = pytest.mark.xdist_group("browser")
 
 FORMULA = "=1+1"
+LONG = "a-strategy-with-a-very-long-name-that-must-be-shown-to-its-end"
 PROBE = {"rows": 2, "metrics": {"acc": {"value": 0.5, "stderr": 0.5, "per_row": [0, 1]}}}
+ROWS = [HOSTILE, FORMULA, "all-data"]
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +31,7 @@ def with_shipped(serve, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def own_only(serve, tmp_path_factory):
-    """Awkward names, a broken file, and scores that the tests know."""
+    """Awkward names, a broken file, and scores that the tests know. It opens on the board of `ROWS`."""
     runs, late = (
         tmp_path_factory.mktemp("own"),
         {"finished_at": "2030-01-01T00:00:00+00:00", "stream": HOSTILE},
@@ -40,178 +42,202 @@ def own_only(serve, tmp_path_factory):
     poor, good = {HOSTILE: "0" * 40 + "1" * 10, "b": "1" * 50}, {HOSTILE: "1" * 50, "b": "1" * 50}
     classified(runs, FORMULA, poor, aware=good, cost={"tokens_processed": 100}, **late)
     classified(runs, "all-data", good, traits={"rereads_tasks": True}, **late)
+
     probes = {
         "probes": {stage: {"piqa": PROBE} for stage in ("base model", f"after {HOSTILE}")},
         "probe_fingerprints": {"piqa": "0"},
         "data_origins": dict.fromkeys([HOSTILE, "general", "piqa"], "files"),
+        "curves": {HOSTILE: {"loss": {1: 0.9, 2: 0.3}, "penalty": {1: 0.1, 2: 0.2}, "drift": {2: 7}}},
     }
-    modelled(runs, "plain", {HOSTILE: [1.0, 1.0], "general": [6.0, 6.0]}, **probes)
-    (runs / "**cut**").mkdir()
-    (runs / "**cut**" / "result.json").write_text('{"schema": 1')
-    return serve(runs, ".", "--no-shipped")
+    modelled(runs, LONG, {HOSTILE: [1.0, 1.0], "general": [6.0, 6.0]}, **probes)
 
-
-def column(page, number, table=0):
-    """A data frame is a canvas, with a table inside for screen readers."""
-    return page.get_by_test_id("stDataFrame").nth(table).locator(f"tbody td:nth-child({number})")
-
-
-def download(page, label):
-    with page.expect_download() as started:
-        page.get_by_role("button", name=label).click()
-    return started.value.path().read_text("utf-8-sig")
-
-
-def choose(page, label, option):
-    page.get_by_role("combobox", name=label, exact=True).click()
-    page.get_by_role("option", name=option).first.click()
-
-
-def drawn(page, count):
-    """The charts, once so many have marks."""
-    charts = page.get_by_test_id("stVegaLiteChart").filter(has=page.locator("svg .role-mark"))
-    expect(charts).to_have_count(count)
-    return charts
-
-
-def test_an_own_run_stands_among_the_shipped_ones(page, with_shipped):
-    page.goto(with_shipped.url)
-    expect(page.get_by_text("learns government → code → news")).to_be_visible()
-    expect(column(page, 2).filter(has_text="(yours)")).to_have_text(["cpt (yours)"])
-    assert {"cpt", "anchor"} <= set(column(page, 2).all_text_contents())
-    expect(column(page, 1, table=1).filter(has_text="base model")).to_have_count(1)
-
-    choose(page, "Board", "mixed · all-MiniLM")
-    expect(page.get_by_text("Measured on local samples")).to_be_visible()
-    expect(page.get_by_text("The shipped rows are not repeatable")).to_be_visible()
-    page.get_by_role("link", name="Trade-offs").click()
-    expect(drawn(page, 3).first).to_contain_text("experts")  # The board is kept from page to page.
-    listening = [
-        c.laddr.ip for c in psutil.Process(with_shipped.pid).net_connections() if c.status == "LISTEN"
-    ]
-    assert listening == ["127.0.0.1"]
-
-
-def test_papers_on_a_phone_in_the_dark(page, with_shipped):
-    page.set_viewport_size({"width": 390, "height": 800})
-    page.emulate_media(color_scheme="dark")
-    page.goto(f"{with_shipped.url}/papers")
-    expect(page.get_by_text("AvgAcc / FA / FM of 89.2 / 84.6 / 5.4")).to_be_attached()
-    expect(page.get_by_role("listitem").filter(has_text="dlepm literal=true:")).to_contain_text(
-        "on mixed (local samples)"
-    )
-    expect(page.get_by_text("The paper's GPU is an A100")).to_be_attached()
-    assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
-
-
-def test_a_board_keeps_names_as_text_and_names_a_broken_file(page, own_only):
-    page.goto(own_only.url)
-    expect(column(page, 2)).to_have_text([HOSTILE, FORMULA])
-    assert [list(map(float, column(page, n).all_text_contents())) for n in (1, 3, 5)] == [
-        [1, 2],
-        [96, 60],
-        [3, 1],
-    ]
-    expect(column(page, 1, table=1)).to_have_text(["all-data"])
-    expect(page.get_by_text(f"learns {HOSTILE} → b")).to_be_visible()
-    expect(page.get_by_text("**cut**/result.json is not whole")).to_be_visible()
-    rows = list(csv.DictReader(io.StringIO(download(page, "CSV"))))
-    assert [row["Strategy"] for row in rows] == [HOSTILE, f"'{FORMULA}", "all-data"]
-    latex = download(page, "LaTeX")
-    assert "\\input" not in latex and "96.0 $\\pm$ 5.0" in latex
-
-
-def test_a_link_restores_the_view_and_the_filters(page, own_only):
-    page.goto(own_only.url)
-    page.get_by_text("task-aware", exact=True).click()
-    expect(column(page, 2)).to_have_text([FORMULA, HOSTILE])
-    page.get_by_text("Filters", exact=True).click()
-    page.get_by_text("stores data", exact=True).filter(visible=True).first.click()
-    expect(column(page, 2)).to_have_text([FORMULA])
-    page.get_by_role("button", name="Link").click()
-    link = page.get_by_test_id("stCode").filter(has_text="without=")
-    page.goto(link.inner_text().strip())
-    expect(column(page, 2)).to_have_text([FORMULA])
-    assert float(column(page, 3).text_content()) == 100
-
-    page.goto(column(page, 14).text_content())
-    expect(page.get_by_test_id("stCode")).to_contain_text(f"--strategy {FORMULA}")
-    expect(page.get_by_test_id("stMetricValue").first).to_have_text("100.0")
-
-
-def test_back_restores_the_view_and_a_stale_link_says_so(page, own_only):
-    page.goto(own_only.url)
-    page.wait_for_url(lambda url: "view=task-agnostic" in url)
-    page.get_by_text("task-aware", exact=True).click()
-    page.wait_for_url(lambda url: "view=task-aware" in url)
-    expect(column(page, 2)).to_have_text([FORMULA, HOSTILE])
-    page.go_back()
-    expect(column(page, 2)).to_have_text([HOSTILE, FORMULA])
-    page.goto(f"{own_only.url}/compare?a=gone")
-    expect(page.get_by_text("choice of “A” is not among these results")).to_be_visible()
-
-
-def test_trade_offs_name_the_front(page, own_only):
-    page.goto(f"{own_only.url}/tradeoffs")
-    expect(drawn(page, 3).first).to_contain_text(FORMULA)
-    fronts = [HOSTILE, f"{FORMULA}, {HOSTILE}", HOSTILE]
-    expect(page.get_by_text("On the front:")).to_have_text([f"On the front: {front}" for front in fronts])
-
-
-def test_a_run_of_each_kind(page, own_only):
-    page.goto(f"{own_only.url}/run?seed=2")
-    matrix, _, routing, features, _ = drawn(page, 5).all()
-    expect(matrix).to_contain_text("88.0")
-    expect(routing).to_contain_text("100%")
-    expect(features.locator(".role-mark path")).to_have_count(100)
-    expect(page.get_by_test_id("stCode")).to_contain_text("--seed 2")
-
-    choose(page, "Board", "tiny-gpt2")
-    expect(page.get_by_role("heading", name="Loss by token position")).to_be_visible()
-    expect(drawn(page, 4).first).to_contain_text("403.4")
-    page.get_by_role("heading", name="Probes").scroll_into_view_if_needed()
-    expect(column(page, 2)).to_have_text(["base model", f"after {HOSTILE}"])
-
-
-def test_compare_goes_task_by_task(page, own_only):
-    page.goto(f"{own_only.url}/compare")
-    expect(
-        page.get_by_text(f"{HOSTILE} is better than {FORMULA}: their FA differs by 36.0 ±")
-    ).to_be_visible()
-    expect(column(page, 6)).to_have_text([HOSTILE, "cannot tell", HOSTILE])
-    drawn(page, 1)
-    assert "1 row has one seed" in download(page, "Markdown")
-    choose(page, "B", "all-data")
-    expect(page.get_by_text("all-data cannot be told apart")).to_be_visible()
-
-
-def test_a_ranked_board_and_two_runs_with_one_seed(page, serve, tmp_path):
-    runs = [(1, {"a": "1100", "b": "1111"}), (1, {"b": "1100", "a": "1100"})]
-    for file in submitted(tmp_path, "entered", runs):
+    orders = [(1, {"z": "1100", "a": "1111"}), (1, {"a": "1100", "z": "1100"})]
+    traits = {"steers_by_probes": True, "plain_model": False}
+    for file in submitted(runs, "ewc", orders, traits=traits) + submitted(runs, "twin", orders):
         content = json.loads(file.read_text())
         del content["matrices"]["routing"]
         for predictions in content["scores"][-1].values():
             predictions["routing"] = None
         file.write_text(json.dumps(content))
-    classified(tmp_path, "stray", runs[0][1], rows="same", origin="pinned")
-    url = serve(tmp_path, ".", "--no-shipped").url
-    page.goto(url)
-    expect(page.get_by_text("Each submitted row had 3 tuning trials")).to_be_visible()
-    expect(column(page, 2)).to_have_text(["entered"])
-    expect(column(page, 1, table=1)).to_have_text(["stray"])
-    assert next(csv.DictReader(io.StringIO(download(page, "CSV"))))["Order SD"] == "17.67767"
+    classified(runs, "stray", orders[0][1], rows="same", origin="pinned")
 
-    page.goto(f"{url}/run")
-    expect(page.get_by_test_id("stMetricValue").first).to_have_text("75.0")
-    choose(page, "Seed and order", "1 · b → a")
-    expect(page.get_by_test_id("stMetricValue").first).to_have_text("50.0")
+    (runs / "**cut**").mkdir()
+    (runs / "**cut**" / "result.json").write_text('{"schema": 1')
+    return serve(runs, ".", "--no-shipped")
+
+
+def test_an_own_run_is_pointed_to_and_stands_among_the_shipped_ones(page, with_shipped):
+    page.goto(with_shipped.url)
+    page.get_by_text("Your latest run is cpt (yours), seed 42").get_by_role("link", name="domains").click()
+    expect(page.get_by_text("learns government → code → news")).to_be_visible()
+    expect(page.locator("tr.yours td:nth-child(2)")).to_have_text(["cpt (yours)"])
+    assert {"cpt", "anchor", "base model"} <= set(column(page, 2).all_text_contents())
+
+    choose(page, "Board", "mixed · all-MiniLM-L6-v2 · local")
+    expect(page.get_by_text("The shipped rows are not repeatable")).to_be_visible()
+    page.get_by_role("link", name="Trade-offs").click()
+    expect(drawn(page, 3).first).to_contain_text("experts")  # The board is kept from page to page.
+    connections = psutil.Process(with_shipped.pid).net_connections()
+    assert {each.laddr.ip for each in connections if each.status == "LISTEN"} == {"127.0.0.1"}
+
+    page.set_viewport_size(PHONE)
+    page.wait_for_function("[...document.querySelectorAll('svg.marks')].every(svg => svg.clientWidth < 400)")
+    assert [overlapping(chart) for chart in drawn(page, 3).all()] == [[]] * 3
+
+
+def test_papers_on_a_phone_lead_to_their_runs(page, with_shipped):
+    page.set_viewport_size(PHONE)
+    page.goto(f"{with_shipped.url}/papers")
+    claim = page.get_by_role("article").filter(has_text="It learns the new domain")
+    finding = claim.get_by_role("listitem").filter(has_text="trial run")
+    expect(finding).to_contain_text("perplexity just after training: cacpt 34.0, cpt 32.6")
+    assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
+    finding.get_by_role("link", name="123").first.click()
+    expect(page.locator("pre")).to_contain_text("--strategy cacpt --stream domains --preset quick --seed 123")
+    expect(drawn(page, 5).first).to_contain_text(re.compile("while trained.*afterwards"))
+    assert [overlapping(chart) for chart in drawn(page, 5).all()] == [[]] * 5
+
+
+def test_the_first_page_leads_to_a_method_a_board_and_its_runs(page, own_only):
+    page.goto(own_only.url)
+    expect(verdict(page)).to_contain_text("contest: The ranks tell none of the 2 rows apart")
+    expect(column(page, 2)).to_have_text(["1 of 2 62.5"] * 2)
+    expect(column(page, 3)).to_have_text(["steers by probes, own inference", "nothing"])
+    page.get_by_role("link", name="ewc", exact=True).click()
+    expect(page.get_by_text("Fisher").first).to_be_visible()
+    expect(page.get_by_text("Tuning trials", exact=True)).to_be_attached()
+
+    page.get_by_role("link", name="contest").click()
+    expect(page.get_by_text("FA ranks, and higher is better.")).to_be_visible()
+    expect(page.get_by_text("Each submitted row had 3 tuning trials")).to_be_visible()
+    expect(column(page, 2)).to_have_text(["ewc", "twin", "stray"])
+    assert copied(page, "Copy") == "clbench submit --board FILE --strategy mine.py:Mine"
+    assert records(download(page, "CSV")[1])[0]["Order SD"] == "17.67767"
+
+    page.get_by_role("link", name="ewc", exact=True).click()
+    expect(page.locator(".metrics dd").first).to_have_text("50.0")
+    choose(page, "Seed and order", "1 · z → a")
+    expect(page.locator(".metrics dd").first).to_have_text("75.0")
     expect(page.get_by_text("no experts or prompts to choose among")).to_be_visible()
 
+    page.get_by_role("link", name="Trade-offs").click()
+    chart = drawn(page, 3).first
+    expect(page.get_by_text("On the front: ewc, twin").first).to_be_visible()
+    marks = chart.locator(".role-mark.mark-symbol path").all()
+    assert len({json.dumps(mark.bounding_box()) for mark in marks}) == 3  # The twins have one place.
+    for name in ("ewc", "twin"):
+        chart.get_by_text(name, exact=True).hover()
+        expect(page.locator("#vg-tooltip-element")).to_contain_text(name)
 
-def test_with_no_runs_it_says_how_to_make_one_and_then_shows_it(page, serve, tmp_path):
-    (tmp_path / "my runs").mkdir()
-    page.goto(serve(tmp_path, "my runs", "--no-shipped").url)
-    expect(page.get_by_test_id("stCode")).to_contain_text("--stream domains --out 'my runs'")
-    classified(tmp_path / "my runs", "first", {"a": "10"})
+
+def test_a_board_keeps_names_as_text_and_a_download_follows_the_filter_at_once(page, own_only):
+    page.goto(f"{own_only.url}/boards")
+    expect(column(page, 2)).to_have_text(ROWS)
+    expect(column(page, 1)).to_have_text(["1", "2", "ref."])
+    expect(column(page, 3)).to_have_text(["96.0 ± 5.0", "60.0", "100.0"])
+    expect(page.get_by_text(f"learns {HOSTILE} → b")).to_be_visible()
+    expect(page.get_by_text("**cut**/result.json is not whole")).to_be_visible()
+    pasted = [line.split("\t")[1] for line in copied(page, "Copy table").splitlines()]
+    assert pasted == ["Strategy", HOSTILE, f"'{FORMULA}", "all-data"]
+
+    for typed, found in {"1+1": f"'{FORMULA}", "all-d": "all-data"}.items():
+        page.get_by_role("textbox", name="Strategy").fill(typed)
+        name, text = download(page, "CSV")
+        assert [row["Strategy"] for row in records(text)] == [found]
+        assert name.endswith(f"-task-agnostic-named-{typed}.csv")
+    expect(page.get_by_text("Showing 1 of 3 rows: named all-d.")).to_be_visible()
+
+    choose(page, "Board", "tiny-gpt2")
+    expect(column(page, 2)).to_have_text([LONG, "base model"])
+    expect(page.get_by_role("textbox", name="Strategy")).to_have_value("")
+
+
+def test_a_link_and_a_download_keep_view_filter_and_order(page, own_only):
+    page.goto(f"{own_only.url}/boards")
+    page.get_by_text("task-aware", exact=True).click()
+    expect(column(page, 2)).to_have_text([FORMULA, HOSTILE, "all-data"])
+    page.get_by_role("button", name="stores data").click()
+    expect(column(page, 2)).to_have_text([FORMULA, "all-data"])
+    page.get_by_role("link", name="Strategy", exact=True).click()
+    page.get_by_text("Sorted by Strategy, ascending").wait_for()
+    page.get_by_role("link", name="Strategy", exact=True).click()
+    expect(column(page, 2)).to_have_text(["all-data", FORMULA])
+    name, text = download(page, "Markdown")
+    assert name.endswith("-task-aware-without-stores-data-by-strategy-descending.md")
+    assert text.index("| all-data") < text.index(f"| {FORMULA}") and "onerror=alert(1)\\> \\*" in text
+    page.goto(copied(page, "Copy link"))
+    expect(column(page, 2)).to_have_text(["all-data", FORMULA])
+    expect(column(page, 3)).to_have_text(["100.0", "100.0"])
+
+
+def test_one_press_of_back_undoes_one_step(page, own_only):
+    page.goto(f"{own_only.url}/boards")
+    page.get_by_text("task-aware", exact=True).click()
+    page.wait_for_url(lambda url: "view=task-aware" in url)
+    expect(column(page, 2)).to_have_text([FORMULA, HOSTILE, "all-data"])
+    page.get_by_role("link", name=FORMULA, exact=True).click()
+    expect(page.locator("pre")).to_contain_text(f"--strategy {FORMULA}")
+    expect(page.locator(".metrics dd").first).to_have_text("100.0")
+    assert len(page.context.pages) == 1
+    page.go_back()
+    expect(column(page, 2)).to_have_text([FORMULA, HOSTILE, "all-data"])
+    page.go_back()
+    expect(column(page, 2)).to_have_text(ROWS)
+
+
+def test_a_run_of_each_kind_and_a_board_of_one_row(page, own_only):
+    page.goto(f"{own_only.url}/run?seed=2")
+    matrix, _, _, routing, features = drawn(page, 5).all()
+    expect(matrix).to_contain_text("88.0")
+    expect(routing).to_contain_text("100%")
+    expect(features.locator(".role-mark path")).to_have_count(100)
+    assert "--seed 2" in copied(page, "Copy")
+
+    choose(page, "Board", "tiny-gpt2")
+    expect(verdict(page)).to_contain_text(
+        "domains fell by 98.2%, and perplexity on general text rose by 171.8%"
+    )
+    titles = ["Learned, then forgotten", "Training loss", "Penalty", "Logged: drift", "Loss by", "Probes"]
+    expect(page.locator("h3")).to_contain_text(titles)
+    expect(drawn(page, 7).nth(1)).to_contain_text("403.4")
+
+    page.get_by_role("link", name="Trade-offs").click()
+    chart = drawn(page, 3).nth(2)
+    expect(chart).to_contain_text(LONG)
+    for axis in chart.locator(".role-axis-label").all():
+        ticks = axis.locator("text").all_text_contents()
+        assert len(set(ticks)) == len(ticks) > 1
+
+    label = chart.locator(".role-mark text")
+    for scheme, is_bright in {"dark": True, "light": False}.items():
+        page.emulate_media(color_scheme=scheme)
+        expect(label).to_have_css("fill", re.compile(r"rgb\(2\d\d," if is_bright else r"rgb\(\d\d?,"))
+
+
+def test_compare_goes_task_by_task_and_a_stale_link_says_so(page, own_only):
+    page.goto(f"{own_only.url}/compare?a=gone")
+    expect(page.get_by_text("choice of “A” is not among these results")).to_be_visible()
+    expect(verdict(page)).to_contain_text(f"{HOSTILE} is better than {FORMULA}: their FA differs by 36.0 ±")
+    expect(column(page, 1)).to_have_text([HOSTILE, "b", "all (FA)"])
+    expect(column(page, 5)).to_have_text([HOSTILE, "cannot tell", HOSTILE])
+    drawn(page, 1)
+    assert "1 row has one seed" in download(page, "Markdown")[1]
+    choose(page, "B", "all-data")
+    expect(verdict(page)).to_contain_text("all-data cannot be told apart")
+
+
+def test_real_results_that_finish_while_the_app_is_open(page, serve, tmp_path, run_chats, measurement):
+    page.goto(serve(tmp_path, "--no-shipped").url)
+    expect(page.get_by_text("No ranked board has a row here")).to_be_visible()
+    expect(page.locator("pre")).to_have_text("clbench run --strategy cacpt --stream domains")
+    run_chats("finetune", tasks="sea,farm")
+    shutil.copytree(measurement.path.parent, tmp_path / "measurements" / "first")
     page.reload()
-    expect(column(page, 2)).to_have_text(["first"])
+    page.get_by_role("link", name="finetune, seed 42").click()
+    expect(verdict(page)).to_contain_text("With finetune on")
+    expect(page.locator("table").first.locator("th")).to_have_text(
+        ["Prompt", "Reference", "base model", "after sea", "after farm"]
+    )
+    expect(column(page, 2)).to_have_text(["ship"] * 4)
+    page.get_by_text("The latest on your model").get_by_role("link").click()
+    expect(verdict(page)).to_have_text(measurement.sentences()[0])

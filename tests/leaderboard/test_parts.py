@@ -1,14 +1,13 @@
 import socket
 
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from clbench.boards.intervals import Estimate
+from clbench.boards.pareto import Point, front
+from clbench.boards.scatter import stacked
 from clbench.leaderboard.index import ResultIndex
-from clbench.leaderboard.labels import label_places
-from clbench.leaderboard.pareto import Point, front
 from helpers import call
 from made_up import classified
 
@@ -24,28 +23,27 @@ def test_the_front_is_the_points_that_none_dominates(places, x_sign, y_sign):
         if not any(u >= x and v >= y and (u, v) != (x, y) for u, v in merits)
     ]
     points = [Point(index, Estimate(x), Estimate(y)) for index, (x, y) in enumerate(places)]
-    assert sorted(point.row for point in front(points, x_sign, y_sign)) == unbeaten
+    assert sorted(point.name for point in front(points, x_sign, y_sign)) == unbeaten
 
 
-def test_a_name_does_not_cover_a_neighbouring_point():
-    points = pd.DataFrame({"name": ["first", "next", "a", "last"], "x": [0.5, 0.55, 0, 1], "y": [1, 1, 0, 0]})
-    assert label_places(points) == {("right", 0): [0, 3], ("left", 0): [1, 2]}
+def test_names_move_apart_no_further_than_they_must():
+    assert stacked([20, 50, 50, 99], [10, 10, 10, 10], length=100) == [20, 45, 55, 95]
 
 
-def test_the_shelf_follows_its_folders_and_reads_a_file_once(tmp_path):
+def test_the_index_follows_its_folders_and_reads_a_file_once(tmp_path):
     def names():
-        return [row.name for board in shelf.contents().boards.values() for row in board.rows]
+        return [row.name for board in index.contents().boards.values() for row in board.rows]
 
     first = classified(tmp_path / "inner", "first", {"a": "10"})
-    shelf = ResultIndex([tmp_path, tmp_path / "inner", first], shipped=False)
-    assert [len(board.entries) for board in shelf.contents().boards.values()] == [1]
-    assert shelf.contents() is shelf.contents()
+    index = ResultIndex([tmp_path, tmp_path / "inner", first], shipped=False)
+    assert [len(board.entries) for board in index.contents().boards.values()] == [1]
+    assert index.contents() is index.contents()
     second = classified(tmp_path, "second", {"a": "11"})
     assert sorted(names()) == ["first", "second"]
     second.write_text("cut")
-    assert names() == ["first"] and str(second) in shelf.contents().problems[0]
+    assert names() == ["first"] and str(second) in index.contents().problems[0]
     second.unlink()
-    assert shelf.contents().problems == []
+    assert index.contents().problems == []
 
 
 @pytest.mark.parametrize("cause", ["does not exist", "Cannot listen"])

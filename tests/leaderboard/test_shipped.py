@@ -9,7 +9,10 @@ from clbench import UserError, load_result
 from clbench.boards.board import boards_of
 from clbench.boards.captions import description
 from clbench.boards.entry import read_entries, read_entry
-from clbench.leaderboard.claims import Comparison, papers
+from clbench.leaderboard.address import LINKS
+from clbench.leaderboard.claims import read_papers
+from clbench.leaderboard.evidence import Recorded
+from clbench.leaderboard.index import ResultIndex
 from clbench.results.store import shipped_results
 from clbench.results.verify import contradictions
 from clbench.workflows.sweep.grid import expand
@@ -47,21 +50,22 @@ def test_they_are_small_and_name_no_machines_paths(results):
         assert result.seed == 42 or not any(getattr(s, "tsne", None) for s in result.scores[-1].values())
 
 
-def test_they_are_the_runs_of_the_sweep_files(results):
+def test_those_not_submitted_are_the_runs_of_the_sweep_files(results):
     planned = Counter(
         (run.strategy, Path(run.stream).name, run.seed)
         for file in (ROOT / "leaderboard" / "sweeps").glob("*.yaml")
         for run in expand(read_sweep(file), lambda name: name.split("+"))
     )
-    assert Counter((result.strategy, result.stream, result.seed) for result in results) == planned
+    swept = (result for result in results if not result.submission)
+    assert Counter((result.strategy, result.stream, result.seed) for result in swept) == planned
 
 
-def test_the_verdicts_rest_on_what_the_results_show():
-    all_papers, boards = papers()
-    evidence = [each for paper in all_papers for claim in paper.claims for each in claim.evidence]
-    comparisons = [each for each in evidence if isinstance(each, Comparison)]
-    assert [(c, c.finding(boards)) for c in comparisons] == [(c, c.expect) for c in comparisons] != []
-    assert all("**" in each.describe(boards) for each in evidence)
+def test_all_evidence_that_names_rows_finds_some_and_links_to_their_runs():
+    boards = ResultIndex([], shipped=True).contents().boards.values()
+    evidence = [each for paper in read_papers() for claim in paper.claims for each in claim.evidence]
+    for each in (each for each in evidence if not isinstance(each, Recorded)):
+        findings = [finding for board in boards for finding in each.findings(board, LINKS)]
+        assert findings and all('href="run?board=' in finding.text for finding in findings), each
 
 
 def test_the_readmes_table_is_the_generated_one(script):

@@ -15,10 +15,10 @@ from clbench.boards.tables import Column, in_order, standings
 from clbench.protocol.views import COSTS, View
 
 _RANKS = (
-    "± is half the 95% interval of the mean over a row's runs; one run has none. A row shares the rank of the "
-    "best row of its group unless both Games and Howell's test and Tukey's tell them apart at 5%. They allow "
-    "for orders and seeds, the choice of test rows, and the number of rows. Neighbours in two groups may still "
-    "be too close to call. Filters and sorting do not change ranks."
+    "± is half the 95% interval of the mean over a row's runs; one run has none. A row shares the rank of "
+    "the best row of its group unless both Games and Howell's test and Tukey's tell them apart at 5%. They "
+    "allow for orders and seeds, the choice of test rows, and the number of rows. Neighbours in two groups "
+    "may still be too close to call. Filters and sorting do not change ranks."
 )
 _REFERENCES = "Rows marked ref. are for reference: no training at all, or training on all data so far."
 

@@ -1,0 +1,90 @@
+"""What is concluded from whichever rows there are."""
+
+import pytest
+from markupsafe import Markup
+
+from clbench.boards import verdicts
+from clbench.boards.pages.links import Links
+from clbench.leaderboard.claims import read_papers, verdict
+from clbench.leaderboard.index import ResultIndex
+from clbench.leaderboard.overview import overview
+from made_up import classified, modelled, submitted
+
+RIGHT, HALF = "1" * 40, "10" * 20
+CLAIMS = [claim for paper in read_papers() for claim in paper.claims]
+
+
+def contents(folder):
+    found = ResultIndex([folder], shipped=False).contents()
+    assert found.problems == []
+    return found
+
+
+def judged(folder, words):
+    (claim,) = (claim for claim in CLAIMS if words in claim.claim)
+    return verdict(claim.findings(contents(folder), Links()))
+
+
+def enter(folder, row, hits, seeds=(1, 2), **fields):
+    submitted(folder, row, [(seed, {"a": hits, "b": RIGHT}) for seed in seeds], **fields)
+
+
+def enter_language(folder, row, general, ranked):
+    submission = {"board": "contest", "row": row, "trials": [{"settings": {}, "score": 1}]}
+    fields = {"rows": "same", "origin": "pinned", "submission": submission} if ranked else {}
+    for seed in (1, 2):
+        modelled(folder, row, {"a": [1.0, 1.0], "general": [general] * (2 + ranked)}, seed, **fields)
+
+
+def first_page(folder):
+    return Markup(" ").join(overview(contents(folder), Links())).striptags()
+
+
+def test_ranked_rows_overrule_unranked_ones_once_both_sides_have_one(tmp_path):
+    claim = "Routing among the experts"
+    assert judged(tmp_path, claim) == ("Not measured", False)
+    for seed in (1, 2):
+        classified(tmp_path, "dlepm", {"c": RIGHT}, seed)
+        classified(tmp_path, "dlepm", {"c": HALF}, seed, {"dlepm.routing": False})
+    assert judged(tmp_path, claim) == ("Holds", True)
+    enter(tmp_path, "dlepm", HALF)
+    assert judged(tmp_path, claim) == ("Holds", True)
+    enter(tmp_path, "dlepm routing=false", RIGHT)
+    assert judged(tmp_path, claim) == ("Does not hold", False)
+
+
+def test_beating_five_rivals_takes_all_five(tmp_path):
+    enter(tmp_path, "dlepm", RIGHT)
+    for rival in ("ewc", "replay", "adapter_fusion", "l2p"):
+        enter(tmp_path, rival, HALF)
+    assert judged(tmp_path, "it beats those five") == ("Cannot tell", False)
+    enter(tmp_path, "ella", HALF)
+    assert judged(tmp_path, "it beats those five") == ("Holds", False)
+
+
+def test_learning_and_forgetting_are_judged_apart(tmp_path):
+    enter_language(tmp_path, "cpt", general=5.0, ranked=True)
+    enter_language(tmp_path, "cacpt", general=6.0, ranked=True)
+    assert judged(tmp_path, "forgets less") == ("Does not hold", False)
+    assert judged(tmp_path, "learns the new domain") == ("Holds", False)
+
+
+def test_the_first_page_says_only_what_its_rows_show(tmp_path):
+    classified(tmp_path, "stray", {"a": RIGHT, "b": RIGHT}, rows="same", origin="pinned")
+    assert "these results cannot say" in first_page(tmp_path)
+    enter(tmp_path, "plain", HALF)
+    enter(tmp_path, "unfinished", RIGHT, seeds=[1])
+    assert "plain (FA 75.0 ± 0.0) is the only ranked row" in first_page(tmp_path)
+    enter(tmp_path, "keeper", RIGHT, traits={"stores_examples": True})
+    page = first_page(tmp_path)
+    assert "ranks first of 2. With no old data, the best mean is that of plain, at rank 2." in page
+    assert "unfinished" not in page and "stray" not in page
+
+
+@pytest.mark.parametrize(("loss", "words"), [(5.0004, "0.0001 ± 0.0000"), (5.4, "0.144 ± 0.000")])
+def test_a_difference_has_the_digits_that_bear_out_its_verdict(tmp_path, loss, words):
+    enter_language(tmp_path, "first", general=5.0, ranked=False)
+    enter_language(tmp_path, "second", general=loss, ranked=False)
+    (board,) = contents(tmp_path).boards.values()
+    said = verdicts.of_pair(board, board.row("second"), board.row("first"), board.views[0])
+    assert said == f"first is better than second: their Bits/byte differs by {words}."
