@@ -15,8 +15,8 @@ _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", 
 
 
 @contextmanager
-def serving(runs: Path) -> Iterator[str]:
-    """The app's address, as soon as it answers."""
+def serving(runs: Path) -> Iterator[tuple[str, int]]:
+    """The app's address and its process id, as soon as it answers."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [sys.executable, "-m", "clbench", "leaderboard", str(runs), f"--port={port}", "--no-browser"]
@@ -26,9 +26,9 @@ def serving(runs: Path) -> Iterator[str]:
                 with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
                     break
                 time.sleep(0.02)
-            yield f"http://127.0.0.1:{port}"
+            yield f"http://127.0.0.1:{port}", server.pid
         finally:
-            server.terminate()
+            server.kill()
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""How long the leaderboard takes to show its first board with many runs, in Chromium.
+"""The CPU time that the leaderboard's server takes to show a board in Chromium, with many runs.
 
 python benchmarks/many_runs.py [RUNS]
 
@@ -8,10 +8,10 @@ The runs are copies of shipped results under other seeds and rates, three seeds 
 import json
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
+import psutil
 from browsing import chromium, serving
 from playwright.sync_api import Browser
 
@@ -31,17 +31,16 @@ def write_runs(folder: Path, originals: list[Path], count: int) -> None:
         (folder / str(number) / RESULT_FILE).write_text(text)
 
 
-def first_board(browser: Browser, folder: Path) -> tuple[float, float, float]:
-    """Seconds until the server answers, from then until the table shows, and for a second visitor."""
-    pages, times = [browser.new_page(), browser.new_page()], [time.perf_counter()]
-    with serving(folder) as url:
-        times.append(time.perf_counter())
-        for page in pages:
-            page.goto(f"{url}/boards", wait_until="commit")
-            page.wait_for_function("document.querySelector('.clbench table')")
-            times.append(time.perf_counter())
-            page.close()
-    return times[1] - times[0], times[2] - times[1], times[3] - times[2]
+def first_board(browser: Browser, folder: Path) -> tuple[float, float]:
+    """CPU seconds from the server's start until the table shows, and then for a second visitor."""
+    used = []
+    with serving(folder) as (url, pid):
+        for _ in range(2):
+            with browser.new_page() as page:
+                page.goto(f"{url}/boards", wait_until="commit")
+                page.wait_for_function("document.querySelector('.clbench table')", timeout=300_000)
+                used.append(sum(psutil.Process(pid).cpu_times()[:2]))
+    return used[0], used[1] - used[0]
 
 
 def main(count: int) -> None:
@@ -51,7 +50,7 @@ def main(count: int) -> None:
         f"{count:,} over all boards": (shipped_results(), count),
         f"{count:,} on one board": (one_board, count),
     }
-    print(f"Own runs | server starts | first board | second visitor (seconds, medians of {ROUNDS})")
+    print(f"Own runs | start and first board | second visitor (CPU seconds, medians of {ROUNDS})")
     with chromium() as browser:
         for name, (originals, runs) in layouts.items():
             with tempfile.TemporaryDirectory() as folder:

@@ -36,7 +36,8 @@ def headline_table() -> str:
     ]
     for board in headline_boards():
         view = board.views[0]
-        ranked = [place for place in board.standings(view) if place.rank]
+        if not (ranked := [place for place in board.standings(view) if place.rank]):
+            continue
         score = f"{view.name} FA ↑" if view.score.higher_is_better else "bits per byte ↓"
         runs = sorted({len(place.row.entries) for place in ranked})
         first = [place for place in ranked if place.rank == 1]
@@ -51,11 +52,12 @@ def headline_table() -> str:
 
 
 def screenshot(file: Path) -> None:
-    with tempfile.TemporaryDirectory() as empty, serving(Path(empty)) as url, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1366, "height": 1000})
-        page.goto(f"{url}/boards?board={headline_boards()[0].key}")
-        page.get_by_text("How to read this board").wait_for()
-        page.get_by_role("button", name="CSV").wait_for()
+    """Of the first page."""
+    with tempfile.TemporaryDirectory() as empty, serving(Path(empty)) as (url, _), chromium() as browser:
+        page = browser.new_page(viewport={"width": 1100, "height": 900})
+        page.goto(url)
+        page.get_by_text("You have no runs").wait_for()
+        page.wait_for_selector("[data-test-script-state=notRunning]")
         page.screenshot(path=file)
 
 
