@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from .results.store import load_result
     from .strategy.base import Phase, Strategy, StrategySettings, Traits
     from .strategy.context import Context
+    from .workflows.advise.api import advise
     from .workflows.export.classifier import load_classifier
+    from .workflows.measure.api import measure
+    from .workflows.measure.callback import ForgettingCallback
+    from .workflows.report import report
     from .workflows.run.api import run
     from .workflows.run.avalanche_benchmark import avalanche_benchmark
     from .workflows.submit.entering import submit
@@ -25,6 +29,7 @@ __all__ = [
     "Context",
     "Example",
     "Examples",
+    "ForgettingCallback",
     "Inputs",
     "Model",
     "Output",
@@ -35,9 +40,12 @@ __all__ = [
     "TaskInfo",
     "Traits",
     "UserError",
+    "advise",
     "avalanche_benchmark",
     "load_classifier",
     "load_result",
+    "measure",
+    "report",
     "reproduce",
     "run",
     "submit",
@@ -51,6 +59,10 @@ _MODULES = {
     "models.model": ("Batch", "Inputs", "Model", "Output"),
     "results.schema": ("Result",),
     "results.store": ("load_result",),
+    "workflows.advise.api": ("advise",),
+    "workflows.measure.api": ("measure",),
+    "workflows.measure.callback": ("ForgettingCallback",),
+    "workflows.report": ("report",),
     "workflows.run.api": ("run",),
     "workflows.submit.entering": ("submit",),
     "workflows.submit.reproducing": ("reproduce",),

@@ -8,12 +8,15 @@ from typing import TextIO
 
 import typer
 
+from clbench.cli.advise import advise
 from clbench.cli.check import check
 from clbench.cli.compare import compare
 from clbench.cli.export import export
 from clbench.cli.leaderboard import leaderboard
 from clbench.cli.listing import list_all
 from clbench.cli.mcqa import mcqa
+from clbench.cli.measure import measure
+from clbench.cli.report import report
 from clbench.cli.run import run
 from clbench.cli.submit import reproduce, submit
 from clbench.cli.sweep import sweep
@@ -32,7 +35,10 @@ app.command()(run)
 app.command()(sweep)
 app.command()(submit)
 app.command()(reproduce)
+app.command()(measure)
+app.command()(advise)
 app.command()(compare)
+app.command()(report)
 app.command()(leaderboard)
 app.command()(export)
 app.command()(mcqa)

@@ -123,6 +123,8 @@ class Result(Record):
         "probes",
     )
     max_length_bounds_examples: ClassVar[bool] = True
+    is_run: ClassVar[bool] = True
+    """False for a measurement of checkpoints, which is on no board."""
 
     @model_validator(mode="after")
     def _stages_fit(self) -> Self:

@@ -4,20 +4,23 @@ import json
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 from pydantic_core import from_json
 
 from clbench.protocol.disk import writing
-from clbench.protocol.errors import UserError, explain
+from clbench.protocol.errors import NotARun, UserError, explain
 from clbench.protocol.kinds import KINDS
+from clbench.results.measured import MeasuredResult
 from clbench.results.migrations import MIGRATIONS
 from clbench.results.schema import RESULT_SCHEMA, Result
 
@@ -29,6 +32,14 @@ MAX_DEPTH = 4
 @cache
 def result_class(kind: str) -> type[Result]:
     return getattr(import_module(f".{kind}", __package__), KINDS[kind].result_class)
+
+
+def check_writable(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out).close()
+    except OSError as error:
+        raise UserError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from error
 
 
 @contextmanager
@@ -83,6 +94,11 @@ def save_result(result: Result, folder: Path) -> None:
         draft.write_text(to_json(result), encoding="utf-8")
 
 
+def save_lines(lines: Iterable[str], path: Path) -> None:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.writelines(f"{line}\n" for line in lines)
+
+
 def _read_bytes(file: Path, most_megabytes: int) -> bytes:
     try:
         if (found := file.stat()).st_size > most_megabytes * 10**6:
@@ -99,12 +115,23 @@ def load_result(path: str | Path) -> Result:
     return read_result(Path(path) / RESULT_FILE if Path(path).is_dir() else Path(path))
 
 
-def read_result(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> Result:
+def only_run(result: Result) -> Result:
+    """For whatever ranks, repeats or continues a training."""
+    if not result.is_run:
+        raise NotARun(f"{result.path} is a result of `clbench measure`, not a run.")
+    return result
+
+
+def read_json(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> Any:
     try:
         raw = _read_bytes(file, most_megabytes)
-        content = from_json(raw.decode(json.detect_encoding(raw)))  # Twice as fast as `json.loads`.
+        return from_json(raw.decode(json.detect_encoding(raw)))  # Twice as fast as `json.loads`.
     except ValueError as error:
         raise UserError(f"{file} is not whole, valid JSON: {error}.") from error
+
+
+def read_result(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> Result:
+    content = read_json(file, most_megabytes)
     if not isinstance(content, dict) or "schema" not in content:
         raise UserError(f"{file} is not a clbench result.")
     if content["schema"] not in [*MIGRATIONS, RESULT_SCHEMA]:
@@ -116,7 +143,8 @@ def read_result(file: Path, most_megabytes: int = MAX_RESULT_MEGABYTES) -> Resul
     try:
         while content["schema"] != RESULT_SCHEMA:
             content = MIGRATIONS[content["schema"]](content)
-        return result_class(kind).model_validate(content | {"path": file})
+        model = MeasuredResult if "checkpoints" in content else result_class(kind)
+        return model.model_validate(content | {"path": file})
     except ValidationError as error:
         raise UserError(f"{file} is not a valid result: {explain(error)}.") from error
     except KeyError as error:
