@@ -72,6 +72,8 @@ class Model(nn.Module):
     kind: ClassVar[str]
     """The name of the kind of task that it serves."""
     head: nn.Module
+    width: int = 0
+    """The size of a feature vector."""
     pack: Callable[[Any, dict[str, Tensor]], dict[str, Any] | None] | None = None
     """Not public: a shortcut may set it, to turn a padded batch into one row with its `text_lengths`."""
     defer_logits: Callable[[Any, Inputs, bool], Output | None] | None = None
@@ -83,10 +85,7 @@ class Model(nn.Module):
         self.tokenizer = tokenizer
         self.cached: Callable[[object, Callable[[], Tensor]], Tensor] | None = None
         """Not public: set by the harness where frozen features may be shared between runs."""
-        self.width: int = (
-            self.text_config.hidden_size if backbone.device.type == "meta" else self._find_width()
-        )
-        """The size of a feature vector."""
+        self.width = self.text_config.hidden_size if backbone.device.type == "meta" else self._find_width()
 
     @torch.no_grad()
     def _find_width(self) -> int:

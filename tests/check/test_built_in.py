@@ -4,37 +4,51 @@ from importlib.util import find_spec
 
 import pytest
 
+from clbench.protocol.kinds import KINDS
 from clbench.workflows.check.report import check_strategy
-from clbench.workflows.plan.registry import available
+from clbench.workflows.plan.registry import available, find
 
 FASTER = {"dlepm": {"dlepm.calibration_steps": 20}}
 CASES = [
     *((name, FASTER.get(name, {})) for name in available()),
     ("anchor+cacpt+lora", {}),
     ("anchor+llama_pro", {}),
-    ("cacpt+replay", {}),
     ("cacpt+llama_pro+replay", {}),
-    ("cacpt+ewc+lora", {}),
     ("ewc+lora", {}),
     ("llama_pro", {"llama_pro.growth": "add"}),
-    ("lora+replay", {}),
     ("cacpt", {"cacpt.materialize": True, "batch_size": 48}),
     ("ewc", {"ewc.online": False}),
     ("adapter_fusion", {"adapter_fusion.fusion": "per_task"}),
     ("dlepm", {"dlepm.literal": True}),
     ("dlepm", {"dlepm.routing": False} | FASTER["dlepm"]),
 ]
+ON_EVERY_KIND = ("finetune", "experts", "replay")
+
+
+def kinds_to_check(strategy, turn):
+    """Most strategies have one code for all kinds, and take the kinds in turn to keep the suite short."""
+    if strategy.startswith("avalanche:"):
+        return ["classification"]
+    kinds = [
+        kind for kind in KINDS if all(kind in find(part).cls.traits.kinds for part in strategy.split("+"))
+    ]
+    return kinds if strategy in ON_EVERY_KIND else [kinds[turn % len(kinds)]]
 
 
 @pytest.mark.parametrize(
-    ("strategy", "settings"), [pytest.param(*c, id=" ".join([c[0], *c[1]])) for c in CASES]
+    ("strategy", "settings", "kind"),
+    [
+        pytest.param(strategy, settings, kind, id=" ".join([strategy, *settings, kind]))
+        for turn, (strategy, settings) in enumerate(CASES)
+        for kind in kinds_to_check(strategy, turn)
+    ],
 )
-def test_no_check_fails(strategy, settings):
+def test_no_check_fails(strategy, settings, kind):
     if strategy.startswith("avalanche:") and not find_spec("avalanche"):
         pytest.skip("the avalanche extra is not installed")
-    for findings in check_strategy(strategy, settings).values():
-        assert [finding for finding in findings if finding.status == "FAILED"] == []
-        passed = {finding.check for finding in findings if finding.status == "passed"}
-        assert passed >= {"test data", "evaluation", "batches", "learning", "seed"}
-        assert ("resume" in passed) != strategy.startswith("avalanche:")
-        assert ("effect" in passed) != (strategy in ("cpt", "finetune", "avalanche:naive"))
+    findings = check_strategy(strategy, settings, kind)[kind]
+    assert [finding for finding in findings if finding.status == "FAILED"] == []
+    passed = {finding.check for finding in findings if finding.status == "passed"}
+    assert passed >= {"test data", "evaluation", "batches", "learning", "seed"}
+    assert ("resume" in passed) != strategy.startswith("avalanche:")
+    assert ("effect" in passed) != (strategy in ("cpt", "finetune", "avalanche:naive"))

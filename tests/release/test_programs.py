@@ -5,6 +5,7 @@ import functools
 import inspect
 import json
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -26,7 +27,9 @@ def assert_accepts(function, released):
             assert places[place : place + 1] == [name]
         else:
             assert now[name].kind.name in (kind, "POSITIONAL_OR_KEYWORD"), name
-        assert default in (None, repr(now[name].default)), name
+        # A strategy that names no kinds of task also gets those that were added since.
+        kept = now[name].default[:2] if name == "kinds" else now[name].default
+        assert default in (None, repr(kept)), name
     for new in map(now.get, now.keys() - {name for name, _, _ in released}):
         assert new.default is not new.empty or new.kind in (new.VAR_POSITIONAL, new.VAR_KEYWORD), new
 
@@ -73,6 +76,19 @@ def test_every_strategy_setting_and_stream_is_still_listed(capsys, monkeypatch):
 def test_the_guides_strategy_passes_its_checks(copy, capsys):
     status, out, _ = call(capsys, "check", "--strategy", "mas.py:Mas")
     assert status == 0 and re.search(r"penalty +passed", out), out
+
+
+def test_a_strategy_that_knows_only_the_first_kinds_passes_its_checks(copy, capsys):
+    Path("old.py").write_text(
+        "from clbench import Strategy\n"
+        "class Old(Strategy):\n"
+        "    def defaults(self, kind, preset):\n"
+        "        return {'language_modelling': {}, 'classification': {}}[kind]\n"
+        "    def penalty(self, model, output, ctx):\n"
+        "        return output.features.square().mean() / 100\n"
+    )
+    status, out, _ = call(capsys, "check", "--strategy", "old.py:Old")
+    assert status == 0 and re.search(r"run +skipped +it names no", out), out
 
 
 def test_the_guides_strategy_trains_to_the_stored_numbers(copy, capsys):

@@ -65,7 +65,7 @@ def test_a_new_setting_counts_only_away_from_its_default(run_language, monkeypat
 
 
 def test_a_new_column_counts_only_where_it_is_filled():
-    wider = NamedTuple("Wider", [(part, str) for part in ("answer", *Row._fields)])
+    wider = NamedTuple("Wider", [(part, str) for part in ("novel", *Row._fields)])
     row = Row("a text", label="x")
     assert Row.digest(wider("", *row)) == row.digest()
     assert Row.digest(wider("42", *row)) != row.digest()

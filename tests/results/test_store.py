@@ -77,6 +77,8 @@ def test_a_stored_result_of_schema_1_opens_whole(kind):
     file = ROOT / f"tests/results/schema1/{kind}.json"
     result = load_result(file)
     stored = json.loads(file.read_text()) | {"schema": 2}
-    dumped = result.model_dump(mode="json", exclude={"data": {"__all__": {"fingerprint"}}})
+    dumped = result.model_dump(
+        mode="json", exclude_unset=True, exclude={"data": {"__all__": {"fingerprint"}}}
+    )
     assert {key: dumped[key] for key in stored} == stored
     assert all(table.rows for table in result.tables())

@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from clbench.kinds import kind_class
 from clbench.protocol.errors import UserError
-from clbench.protocol.kinds import KINDS
+from clbench.protocol.kinds import FIRST_KINDS, KINDS
 from clbench.protocol.request import split_names
-from clbench.strategy.base import Strategy
+from clbench.strategy.base import Strategy, Traits
 from clbench.workflows.check.checks import CHECKS, Failed, Skipped
 from clbench.workflows.check.subject import Subject
 from clbench.workflows.check.toys import FIXED_SETTINGS, Toy
@@ -39,19 +39,27 @@ def check_strategy(
         served = "; ".join(f"'{part.name}' serves {part.cls.traits.kinds}" for part in found)
         raise UserError(f"There is no kind of task to check on, among {tuple(KINDS)}: {served}.")
     kind_settings = {key for kind in KINDS.values() for key in kind.own_settings}
+    unnamed = any(part.cls.traits.kinds is Traits.kinds for part in found)
     findings = {}
     for kind in [only_kind] if only_kind else kinds:
         of_other_kinds = kind_settings.difference(KINDS[kind].own_settings)
         own = {key: value for key, value in given.items() if key not in of_other_kinds}
         with tempfile.TemporaryDirectory(prefix="clbench-check-") as folder:
-            findings[kind] = list(_findings(Subject(found, Toy(kind_class(kind), Path(folder)), own)))
+            subject = Subject(found, Toy(kind_class(kind), Path(folder)), own)
+            optional = unnamed and not only_kind and kind not in FIRST_KINDS
+            findings[kind] = list(_findings(subject, optional))
     return findings
 
 
-def _findings(subject: Subject) -> Iterator[Finding]:
+def _findings(subject: Subject, optional: bool) -> Iterator[Finding]:
     try:
         tasks = subject.first.result.tasks
-    except Crash as crash:
+    except (Crash, UserError) as crash:
+        if optional:
+            yield Finding("run", "skipped", f"it names no `kinds`, and does not run on this one: {crash}")
+            return
+        if isinstance(crash, UserError):
+            raise
         yield Finding("run", "FAILED", str(crash), _AFTER_A_CRASH)
         yield from (Finding(check.name, "skipped", "it does not run") for check in CHECKS)
         return

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from clbench.protocol.kinds import FIRST_KINDS
 from clbench.strategy.base import Strategy, Traits
 
 USER_MODULE = "clbench_user_"
@@ -74,7 +75,7 @@ def _notebook_code(cls: type) -> Iterator[str]:
 
     def walk(value: Any) -> Iterator[str]:
         if isinstance(value, Traits) and value.kinds == Traits().kinds:
-            value = replace(value, kinds=value.kinds[:2])  # So that a new kind of task orphans no stored run.
+            value = replace(value, kinds=FIRST_KINDS)  # So that a new kind of task orphans no stored run.
         if isinstance(value, _CONSTANTS):
             yield repr(value) + (getattr(value, "stage", None) or "")
         elif isinstance(value, tuple):
