@@ -23,7 +23,7 @@ BATCH_SIZE = 4
 
 
 def prepare(model: str, folders: list[Path], windows: int) -> dict[str, list[list[int]]]:
-    """Saves the checkpoints, and returns the windows that `measure` scores, so the plain loop reads no text."""
+    """Saves the checkpoints, and returns `measure`'s windows, so that the plain loop reads no text."""
     import transformers
 
     from clbench.kinds.language_modelling.kind import LanguageModelling

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 import altair as alt
 import numpy as np
@@ -68,7 +69,7 @@ def trade_off(
     frame["area"] = (2 * _radii(spread, np.interp(frame["y"], y_range, y_pixels))) ** 2
     named = named.assign(place=stacked(np.interp(named["y"], y_range, y_pixels), named["room"], height))
 
-    place = {
+    place: dict[str, Any] = {
         "x": alt.X("x:Q", title=_axis_title(across), scale=x_scale, axis=x_axis),
         "y": alt.Y(
             "y:Q",

@@ -58,7 +58,7 @@ class Combination(Strategy):
 
     def hooks(self, name: str) -> list[Callable[[Model, Context], Any]]:
         """The parts' `gradients`, `after_step` or `consolidate`, in the order in which they run."""
-        return [getattr(part, name) for part in self.parts if has_hook(type(part), name)]
+        return [getattr(part, name) for part in self.parts if has_hook(part, name)]
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         # The right learning rate depends on which weights train, so their owner has the last word.

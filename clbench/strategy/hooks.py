@@ -30,9 +30,13 @@ def optional_hook(function: Hook) -> Hook:
     return cast(Hook, _Yielding(function))
 
 
-@cache
-def has_hook(cls: type, name: str, arguments: int = 2) -> bool:
+def has_hook(strategy: object, name: str, arguments: int = 2) -> bool:
     """Whether it defines a method that takes the hook's arguments, and that it does not call itself."""
+    return _defines(cast(type, type(strategy)), name, arguments)
+
+
+@cache
+def _defines(cls: type, name: str, arguments: int) -> bool:
     method = inspect.getattr_static(cls, name)
     if not inspect.isfunction(method) or ("self", name) in _attributes_read(cls):
         return False
@@ -49,9 +53,10 @@ def asks_for(cls: type, name: str) -> bool:
 
 
 @cache
-def _attributes_read(cls: type) -> set[tuple[object, str]]:
+def _attributes_read(cls: type) -> set[tuple[str | None, str]]:
     """Each `owner.attribute` in its methods, and in the helpers that they name."""
-    found, seen = set(), set()
+    found: set[tuple[str | None, str]] = set()
+    seen = set()
     waiting: list[Any] = list(cls.__mro__)
     modules = {base.__module__ for base in waiting}
     while waiting:

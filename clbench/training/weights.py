@@ -12,7 +12,8 @@ from clbench.protocol.errors import UserError
 @torch.no_grad()
 def replace_weights(learner: nn.Module, weights: Mapping[str, Tensor], keep: bool) -> dict[str, Tensor]:
     """Names are those of `ctx.trainable()`, or of the model. With `keep`, returns what was replaced."""
-    own, replaced, seen = learner.state_dict(keep_vars=True), {}, set()
+    own, seen = learner.state_dict(keep_vars=True), set()
+    replaced: dict[str, Tensor] = {}
     for given, value in weights.items():
         name = given if given in own else f"model.{given}"
         if not isinstance(weight := own.get(name), Tensor) or weight.shape != value.shape:

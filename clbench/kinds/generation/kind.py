@@ -105,7 +105,8 @@ class Generation(LanguageModelling):
         return {name: answers.samples(name).score for name in ("exact_match", "rouge_l")}
 
     def _answer(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> ScoredAnswers:
-        settings, found, routed = self.settings, {}, []
+        settings, routed = self.settings, []
+        found: dict[int, tuple[Tensor, str]] = {}
 
         def measure(item: tuple[list[int], Batch]) -> tuple[list[int], list[Tensor], list[list[int]], Any]:
             positions, batch = item
@@ -128,7 +129,7 @@ class Generation(LanguageModelling):
         by_row, texts = zip(*(found[position] for position in sorted(found)), strict=True)
         references = list(map(answers_of, self._rows_of(task)))
         return ScoredAnswers(
-            exact_match=list(map(exact_match, texts, references)),
+            exact_match=[1 if exact_match(*pair) else 0 for pair in zip(texts, references, strict=True)],
             rouge_l=list(map(rouge_l, texts, references)),
             loss=[round(loss.sum().item(), 6) for loss in by_row],
             tokens=list(map(len, by_row)),

@@ -20,7 +20,7 @@ Proposal = tuple[str, dict[str, float]]
 _OPENING_TRIALS = 3
 """So many strategies are tried with their own defaults before Optuna takes over."""
 _LOWEST, _LIKELIEST, _HIGHEST = 2, 12, 40
-"""Rates worth trying, in multiples of the one that plain training bears. Protection and scaling allow more."""
+"""Rates to try, in multiples of the one that plain training bears. Protection and scaling allow more."""
 _DRAWS = 20
 
 

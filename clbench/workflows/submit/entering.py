@@ -77,7 +77,7 @@ def search_ranges(plan: Plan) -> Ranges:
     names = {part: name for name, part in plan.strategy.by_name.items()}
     # As with defaults, the part that chooses the weights has the last word on their rate.
     for part in (*plan.strategy.parts, plan.strategy.owner_of("phases")):
-        declared = part.search(plan.kind.description.name) if has_hook(type(part), "search", 1) else {}
+        declared = part.search(plan.kind.description.name) if has_hook(part, "search", 1) else {}
         for key, bounds in declared.items():
             own = key in part.Settings.model_fields
             if not (own or key in shared.keys() - {*PROTOCOL_SETTINGS}) or (
