@@ -1,7 +1,6 @@
 """General against domain perplexity for each model, with a line for each strategy through its learning rates.
 
-It also compares each strategy with `cpt` at equal learning. For each seed, `cpt`'s general loss is
-interpolated between its rates, at the domain loss that the strategy reached.
+It also prints each strategy's forgetting against that of `cpt` at equal learning.
 
     python benchmarks/plot_rates.py RUNS_FOLDER PICTURE
 """
@@ -9,62 +8,37 @@ interpolated between its rates, at the domain loss that the strategy reached.
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import typer
 from matplotlib.figure import Figure
-from matplotlib.ticker import ScalarFormatter
-from scipy import stats
+from matplotlib.ticker import FormatStrFormatter
 
-import clbench
-
-
-def losses(folder: Path) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "model": run.model.name,
-            "strategy": run.strategy,
-            "lr": run.settings["lr"],
-            "seed": run.seed,
-            "domain": np.log(run.metrics.domain_ppl),
-            "general": np.log(run.metrics.general_ppl_ratio),
-        }
-        for run in map(clbench.load_result, folder.glob("*/result.json"))
-    )
-
-
-def gaps(own: pd.DataFrame, plain: pd.DataFrame) -> np.ndarray:
-    """General loss above `cpt`'s, by seed; NaN where `cpt`'s rates do not span what was learned."""
-    found = []
-    for run in own.itertuples():
-        line = plain[plain.seed == run.seed].sort_values("lr")
-        # A rate past the best learns less and forgets more, and so is no fair rival.
-        line = line[line.domain == line.domain.cummin()].sort_values("domain")
-        found.append(run.general - np.interp(run.domain, line.domain, line.general, np.nan, np.nan))
-    return np.array(found)
-
-
-def in_percent(gap: np.ndarray) -> str:
-    if len(gap) < 2 or np.isnan(gap).any():
-        return "not comparable"
-    low, high = np.expm1(stats.ttest_1samp(gap, 0).confidence_interval())
-    return f"{np.expm1(gap.mean()):+.1%} ({low:+.1%} to {high:+.1%})"
+from clbench.boards.board import boards_of
+from clbench.boards.entry import read_entries
+from clbench.leaderboard.equal_learning import extra_forgetting, in_percent, losses, rates_of
+from clbench.results.store import find_results
 
 
 def main(folder: Path, picture: Path) -> None:
-    models = losses(folder).groupby("model")
-    figure = Figure(figsize=(5 * len(models), 4), layout="constrained")
-    for (model, runs), axes in zip(models, figure.subplots(1, len(models), squeeze=False)[0], strict=True):
-        print(f"{model}\nstrategy\tlr\tdomain\tgeneral against base\tagainst cpt at equal learning (95%)")
-        for strategy, own in runs.groupby("strategy"):
-            means = np.exp(own.groupby("lr")[["domain", "general"]].mean())
-            axes.plot(means.domain, means.general, marker="o", label=strategy)
-            for rate, domain, general in means.itertuples():
+    boards = boards_of(read_entries(find_results(folder))[0])
+    boards = [board for board in boards if board.run.stream == "shift" and not board.name]
+    boards.sort(key=lambda board: board.run.model.parameters)
+    figure = Figure(figsize=(5 * len(boards), 4), layout="constrained")
+    for board, axes in zip(boards, figure.subplots(1, len(boards), squeeze=False)[0], strict=True):
+        base = board.entries[0].base.figures
+        print(f"{board.run.model.name}, from a domain perplexity of {base['domain_ppl']:.1f}")
+        for strategy in sorted({entry.run.strategy for entry in board.entries}):
+            rows = rates_of(board, strategy)
+            means = np.exp([np.mean([*losses(row).values()], 0) for row in rows]) / [1, base["general_ppl"]]
+            axes.plot(*means.T, marker="o", label=strategy)
+            for row, (domain, general) in zip(rows, means, strict=True):
+                rate = row.entries[0].run.settings["lr"]
                 axes.annotate(f"{rate:.0e}", (domain, general), (5, 4), textcoords="offset points", size=8)
-                gap = gaps(own[own.lr == rate], runs[runs.strategy == "cpt"])
-                against = "" if strategy == "cpt" else in_percent(gap)
-                print(f"{strategy}\t{rate:g}\t{domain:.1f}\t{general - 1:+.1%}\t{against}")
-        axes.set(title=model, xlabel="Domain perplexity", ylabel="General perplexity / base's", yscale="log")
-        axes.yaxis.set(major_formatter=ScalarFormatter(), minor_formatter=ScalarFormatter())
+                gap = strategy != "cpt" and extra_forgetting(row, rates_of(board, "cpt"))
+                cells = [strategy, f"{rate:g}", f"{domain:.1f}", f"{general - 1:+.1%}"]
+                print(*cells, in_percent(gap) if gap else "", sep="\t")
+        axes.set(xlabel="Domain perplexity", ylabel="General perplexity / base's", yscale="log")
+        axes.set_title(board.run.model.name)
+        axes.yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=FormatStrFormatter("%g"))
         axes.margins(x=0.1)
         axes.legend()
     figure.savefig(picture, dpi=120)

@@ -12,6 +12,7 @@ from clbench.boards.pages import blocks
 from clbench.boards.pages.blocks import Page, joined, link, tag
 from clbench.boards.pages.links import Links
 
+from .equal_learning import EqualLearning
 from .evidence import Comparison, Finding, Level, Part, Positions, Recorded
 from .index import Contents
 from .method import from_markdown
@@ -19,20 +20,20 @@ from .method import from_markdown
 _LOOKS = {"Holds": "for", "Holds in part": "mixed", "Mixed": "mixed", "Does not hold": "against"}
 _INTRODUCTION = (
     "What two papers claim, beside the shipped results. Our models and budgets are far smaller, so a verdict "
-    "says whether a claim carries over to them. Reported numbers never enter a ranking. Ranked boards decide "
-    "a verdict where they have the rows; otherwise it is provisional. A ± is half the 95% interval of a "
-    "paired difference, taken as a single comparison."
+    "says whether a claim carries over to them. Reported numbers never enter a ranking. Ranked boards and "
+    "repeatable studies decide a verdict where they have the rows; otherwise it is provisional. A ± is half "
+    "the 95% interval of a paired difference, taken as a single comparison."
 )
 
 
 class Claim(Part):
     claim: str
     reported: str
-    evidence: tuple[Comparison | Level | Positions | Recorded, ...] = ()
+    evidence: tuple[Comparison | EqualLearning | Level | Positions | Recorded, ...] = ()
     differs: str = ""
 
     def findings(self, shipped: Contents, links: Links) -> list[Finding]:
-        """Those from ranked boards first."""
+        """Those that decide come first."""
         found = []
         for evidence in self.evidence:
             if isinstance(evidence, Recorded):
@@ -43,7 +44,7 @@ class Claim(Part):
                 found += [
                     each._replace(text=title + ", " + each.text) for each in evidence.findings(board, links)
                 ]
-        return sorted(found, key=lambda finding: not finding.ranked)
+        return sorted(found, key=lambda finding: not finding.decides)
 
 
 class Paper(Part):
@@ -60,7 +61,7 @@ def read_papers() -> list[Paper]:
 
 def verdict(findings: Sequence[Finding]) -> tuple[str, bool]:
     """The verdict, and whether it is provisional."""
-    ranked = [finding for finding in findings if finding.ranked]
+    ranked = [finding for finding in findings if finding.decides]
     sides = {finding.side for finding in ranked or findings}
     if "for" in sides:
         word = "Mixed" if "against" in sides else "Holds in part" if "undecided" in sides else "Holds"
@@ -86,11 +87,11 @@ def _card(claim: Claim, findings: Sequence[Finding]) -> Markup:
         blocks.text(_badge(*verdict(findings)), " ", tag("strong", from_markdown(claim.claim, inline=True))),
         blocks.text("The paper reports: ", from_markdown(claim.reported, inline=True)),
     ]
-    ranked, others = ([each for each in findings if each.ranked == wanted] for wanted in (True, False))
+    ranked, others = ([each for each in findings if each.decides == wanted] for wanted in (True, False))
     unranked = "Unranked evidence, which does not count towards the verdict:"
     if not ranked:
         unranked = "No ranked board has rows that test this. All the evidence is unranked:"
-    for title, group in (("From ranked boards:", ranked), (unranked, others)):
+    for title, group in (("Evidence that decides:", ranked), (unranked, others)):
         if group:
             lines = (tag("span", each.side, class_=f"badge {each.side}") + " " + each.text for each in group)
             parts += [blocks.small(title), blocks.bullets(lines)]

@@ -26,8 +26,8 @@ _SIDES: tuple[Side, ...] = ("against", "undecided", "for")
 
 class Finding(NamedTuple):
     side: Side
-    ranked: bool
-    """Whether its rows have ranks on a ranked board."""
+    decides: bool
+    """Whether its rows have ranks on a ranked board, or are those of a study that anyone can repeat."""
     text: Markup
 
 
@@ -59,7 +59,7 @@ class Comparison(Part):
                 side = "undecided" if side == "for" else side
                 text += f" This board has no row for {', '.join(missing)}."
             ranked = all(_is_ranked(board, each) for each in (row, rival))
-            yield Finding(side, ranked, text + _runs(board, [row, rival], links))
+            yield Finding(side, ranked, text + linked_runs(board, [row, rival], links))
 
     def _contests(self, board: Board) -> list[tuple[BoardRow, list[BoardRow]]]:
         """For the score, which weighs learning against forgetting, each side has its best settings."""
@@ -108,15 +108,15 @@ class Comparison(Part):
         unit = "points" if view.score.higher_is_better else "bits/byte"
         text = Markup("{}: {} {}, {} {}. They differ by {} {}{}.").format(
             title + f" ({view.name})" * view.tells_task,
-            _named(row),
+            named(row),
             figures[0],
-            _named(rival),
+            named(rival),
             figures[1],
             gap.formatted(decimals),
             unit,
             f", where up to {number(slack, decimals)} is allowed" * bool(slack),
         )
-        return _Gap(_side(lead), rival, text)
+        return _Gap(side_of(lead), rival, text)
 
 
 class Level(Part):
@@ -130,9 +130,9 @@ class Level(Part):
         view, row = board.views[0], board.row(self.row)
         if board.run.stream in self.streams and row and (final := row.estimate(view.score, view)):
             fa, fm, avg_acc = (formatted(m, row.estimate(m, view), m == view.score) for m in view.measures)
-            text = _named(row) + f": {avg_acc} / {fa} / {fm}." + _runs(board, [row], links)
+            text = named(row) + f": {avg_acc} / {fa} / {fm}." + linked_runs(board, [row], links)
             yield Finding(
-                _side(Estimate(final.mean - self.reaches, final.margin)), _is_ranked(board, row), text
+                side_of(Estimate(final.mean - self.reaches, final.margin)), _is_ranked(board, row), text
             )
 
 
@@ -176,7 +176,7 @@ class Recorded(Part):
         )
 
 
-def _side(lead: Estimate) -> Side:
+def side_of(lead: Estimate) -> Side:
     return "undecided" if not lead.excludes_zero else "for" if lead.mean > 0 else "against"
 
 
@@ -202,11 +202,11 @@ def _just_trained(row: BoardRow) -> tuple[list[RunSamples], float]:
     return list(runs), fmean(perplexities)
 
 
-def _named(row: BoardRow) -> Markup:
+def named(row: BoardRow) -> Markup:
     return tag("code", row.name) + f" (tuned to {row.tuned_settings()})" * bool(row.tuned_settings())
 
 
-def _runs(board: Board, rows: Sequence[BoardRow], links: Links) -> Markup:
+def linked_runs(board: Board, rows: Sequence[BoardRow], links: Links) -> Markup:
     def seeds(row: BoardRow) -> Markup:
         each = (
             link(str(pair.seed), links.run(board, board.views[0], row, n)) for n, pair in enumerate(row.pairs)

@@ -2,10 +2,14 @@
 schema: 1
 streams: [shift]
 orders: [basque]
-strategies: [cpt, cacpt]
 seeds: [42, 123, 2023]
 grids:
   - model: EleutherAI/pythia-14m
+    strategies: [cpt, cacpt]
     settings: {lr: [3e-6, 1e-5, 3e-5, 1e-4], train_size: 160, eval_size: 20}
   - model: HuggingFaceTB/SmolLM2-135M-Instruct
+    strategies: [cpt, cacpt]
     settings: {lr: [3e-5, 1e-4, 3e-4, 1e-3], train_size: 48, eval_size: 8}
+  - model: HuggingFaceTB/SmolLM2-135M-Instruct
+    strategies: [llama_pro, cacpt+llama_pro]
+    settings: {lr: 3e-3, train_size: 48, eval_size: 8}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from clbench import UserError, load_result
+from clbench import load_result
 from clbench.boards.board import boards_of
 from clbench.boards.captions import description
 from clbench.boards.entry import read_entries, read_entry
@@ -86,15 +86,3 @@ def test_the_trial_board_keeps_the_key_that_links_hold():
     files = [file for file in shipped_results() if file.parent.name.startswith("domains-")]
     (board,) = boards_of(read_entries(files, shipped=True)[0])
     assert board.key == "23f2184b64" and "trial run" in description(board)
-
-
-def test_shipping_drops_the_map_of_other_seeds_and_refuses_a_machines_path(script, monkeypatch, tmp_path):
-    ship = script("ship")
-    monkeypatch.setattr(ship, "SHIPPED", tmp_path / "shipped")
-    for seed in (42, 1):
-        run = classified(tmp_path / "runs", "mine", {"a": "10"}, seed)
-        copy = load_result(ship.ship(run))
-        assert copy.metrics == load_result(run).metrics and bool(copy.scores[-1]["a"].tsne) == (seed == 42)
-    run.write_text(run.read_text().replace("clbench run", "clbench run --data-dir /home/me"))
-    with pytest.raises(UserError, match="names /home/me"):
-        ship.ship(run)

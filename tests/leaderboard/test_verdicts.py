@@ -6,6 +6,7 @@ from markupsafe import Markup
 from clbench.boards import verdicts
 from clbench.boards.pages.links import Links
 from clbench.leaderboard.claims import read_papers, verdict
+from clbench.leaderboard.equal_learning import EqualLearning
 from clbench.leaderboard.index import ResultIndex
 from clbench.leaderboard.overview import overview
 from made_up import classified, modelled, submitted
@@ -67,6 +68,23 @@ def test_learning_and_forgetting_are_judged_apart(tmp_path):
     enter_language(tmp_path, "cacpt", general=6.0, ranked=True)
     assert judged(tmp_path, "forgets less") == ("Does not hold", False)
     assert judged(tmp_path, "learns the new domain") == ("Holds", False)
+
+
+def test_forgetting_is_compared_at_equal_learning(tmp_path):
+    def run(strategy, lr, domain, general):
+        for seed in (1, 2, 3):
+            scores = {"a": [domain] * 2, "general": [general + seed / 10] * 2}
+            modelled(tmp_path, strategy, scores, seed, {"lr": lr})
+
+    run("cpt", 1e-5, domain=8.0, general=4.0)
+    run("cpt", 1e-4, domain=4.0, general=8.0)
+    run("cpt", 1e-3, domain=7.0, general=30.0)  # Past the best rate.
+    run("cacpt", 1e-4, domain=7.0, general=6.0)  # Less than cpt forgets at this rate, but cpt's line is at 5.
+    run("cacpt", 1e-3, domain=3.0, general=9.0)  # More than cpt ever learned.
+    (board,) = contents(tmp_path).boards.values()
+    (finding,) = EqualLearning(strategy="cacpt", at_equal_learning_with="cpt").findings(board, Links())
+    assert (finding.side, finding.decides) == ("against", True)
+    assert "is +171.8% (" in finding.text  # One nat more is e times the perplexity.
 
 
 def test_the_first_page_says_only_what_its_rows_show(tmp_path):
