@@ -107,7 +107,7 @@ def test_a_shipped_boards_file_says_which_runs_a_row_needs(tmp_path):
     assert places(*boards(files[:2])) == [("one", "lacks 1 of the board's 3 runs")]
     (board,) = boards([], files)
     assert places(board) == [("one", 1)]
-    assert "clbench reproduce --board topics --strategy ROW" in captions.description(board)
+    assert "clbench reproduce --board topics --strategy one" in captions.description(board)
 
 
 @pytest.mark.parametrize("origin", ["files", "data-dir"])

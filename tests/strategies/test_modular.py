@@ -113,7 +113,8 @@ def test_lda_embeds_each_row_once(run_labelled, monkeypatch):
         Model, "embed", lambda model, inputs: rows.extend(inputs.input_ids) or embed(model, inputs)
     )
     result = run_labelled("lda", {"shortcuts": False})  # Trying them takes passes too.
-    assert len(rows) == sum(size.train_examples + size.eval_examples for size in result.data.values())
+    # One more pass finds the model's width.
+    assert len(rows) == 1 + sum(size.train_examples + size.eval_examples for size in result.data.values())
     assert result.metrics.fa > 90
 
 

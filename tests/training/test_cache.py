@@ -43,7 +43,7 @@ def test_frozen_features_are_reused_at_the_same_cost(run_labelled, monkeypatch):
     cold = run_labelled("lda", plain)
     embedded = calls_of(Model, "embed", monkeypatch)
     assert outcome(run_labelled("lda", plain, overwrite=True)) == outcome(cold)
-    assert not embedded
+    assert len(embedded) == 1  # The pass that finds the model's width.
 
 
 def test_a_strategy_of_ones_own_cannot_spoil_the_features_of_others(run_labelled, monkeypatch):

@@ -151,7 +151,8 @@ def test_the_command_prints_once(corpora, tiny, tmp_path):
 
 
 def test_a_mac_trains_on_its_cpu(monkeypatch):
-    monkeypatch.setattr(accelerate.state, "is_mps_available", lambda *_: True)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch.backends.mps, "is_built", lambda: True)
     monkeypatch.setattr(accelerate.PartialState, "_shared_state", {})
     monkeypatch.setattr(accelerate.state.AcceleratorState, "_shared_state", {})
     assert Processes().device.type == "cpu"

@@ -77,7 +77,7 @@ def test_result_and_weights_change_together_whichever_step_is_the_last(run_langu
             for name in ("rename", "replace", "unlink", "rmdir"):
                 patch.setattr(os, name, dying(getattr(os, name)))
             try:
-                folder.store(new, keep_checkpoint=True)
+                folder.store(new, {}, keep_checkpoint=True)
                 break
             except KeyboardInterrupt:
                 pass
