@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # Before any import that reads it: no test may depend on the live hub.
@@ -16,6 +17,10 @@ hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=50, database=None
 )
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each full collection would otherwise walk all of torch and transformers.
 
 
 @pytest.fixture(autouse=True)

@@ -1,12 +1,12 @@
 """Random streams keyed by what they are for, so that one part's draws never shift another's."""
 
 import hashlib
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
-from accelerate.utils import set_seed
 
 
 def generator(*key: object) -> np.random.Generator:
@@ -15,7 +15,13 @@ def generator(*key: object) -> np.random.Generator:
 
 def reseed(*key: object) -> None:
     """Seeds the global generators, for initialisation and dropout. Resuming then needs no saved state."""
-    set_seed(_number(key) % 2**32)
+    seed = _number(key) % 2**32
+    random.seed(seed)
+    np.random.seed(seed)
+    # `torch.manual_seed` stores a traceback for each kind of device that is absent, which takes milliseconds.
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_available():
+        torch.cuda.manual_seed_all(seed)
 
 
 @contextmanager

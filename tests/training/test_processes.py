@@ -151,6 +151,7 @@ def test_the_command_prints_once(corpora, tiny, tmp_path):
 
 
 def test_a_mac_trains_on_its_cpu(monkeypatch):
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda *_, **__: torch.device("mps"))
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(torch.backends.mps, "is_built", lambda: True)
     monkeypatch.setattr(accelerate.PartialState, "_shared_state", {})

@@ -32,25 +32,24 @@ def source_hash(cls: type) -> str:
 def _own_files(module_name: str) -> list[Path]:
     """The module's file, with the loaded modules of its package or, for a user's file, beside it."""
     files = {
-        name: Path(file)
+        name: file
         for name, module in list(sys.modules.items())
         if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
     }
     if module_name not in files:
         return []
     package = module_name.partition(".")[0]
-    own = {file for name, file in files.items() if name.partition(".")[0] == package}
+    own = {Path(file) for name, file in files.items() if name.partition(".")[0] == package}
     if module_name.startswith(USER_MODULE):
-        folder = files[module_name].parent
-        neighbours = {
-            name: folder / name.partition(".")[0] for name in files if not name.startswith("clbench")
+        start = Path(files[module_name])
+        folder = str(start.parent)
+        own |= _imported_neighbours(start) | {
+            Path(file)
+            for name, file in files.items()
+            if file.startswith(folder)
+            and not name.startswith("clbench")
+            and Path(file).with_suffix("").is_relative_to(start.parent / name.partition(".")[0])
         }
-        own |= {
-            files[name]
-            for name, place in neighbours.items()
-            if files[name].with_suffix("").is_relative_to(place)
-        }
-        own |= _imported_neighbours(files[module_name])
     return sorted(file for file in own if file.is_file())
 
 
