@@ -1,5 +1,6 @@
 """Checks a strategy, tunes it, runs it on a ranked board, and leaves its results ready to be shipped."""
 
+import gc
 import math
 import re
 import shlex
@@ -141,6 +142,7 @@ class _Row:
         self._reporter.say(f"[{self._started}/{total}] {label} {tried}")
         start = time.monotonic()
         result = execute(self.request(run, settings), self._options)
+        gc.collect()  # A model's hooks make reference cycles, which would keep it beside the next.
         view, value = result.headline_score()
         left = max(time.monotonic() - start, _seconds(result)) * (total - self._started)
         self._reporter.say(
