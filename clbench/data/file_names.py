@@ -9,13 +9,15 @@ from pathlib import Path
 from clbench.data.compression import unpacked_name
 from clbench.protocol.errors import UserError
 
-_SHARD = re.compile(r"[-_. ]?(?<!\d)(\d+)[-_]of[-_](\d+)(-[0-9a-f]+)?$", re.IGNORECASE)
 _COPY = re.compile(r" ?\(\d+\)$|[-_ ]+copy( \d+)?$", re.IGNORECASE)
+_SHARD = re.compile(rf"[-_. ]?(?<!\d)(\d+)[-_]of[-_](\d+)(-[0-9a-f]+)?({_COPY.pattern})?$", re.IGNORECASE)
 _USUAL = re.compile(r"(?:(.+)[-_. ])?(train|test|validation|valid|val|dev)([-_.]?\d.*)?")
 _SPLIT_WORD = re.compile(
     r"(?<![^\W\d_])(train(?:ing)?|test(?:ing|s)?|h[eo]ld[-_ ]?out|eval(?:uation)?|val(?:id(?:ation)?)?"
     r"|dev(?:elopment)?)(?:[-_. ]?(?:data|set|split))*(?![^\W\d_])([-_.]?\d.*)?"
 )
+_HELD_OUT = "te?st|eval|valid|h[eo]ldout|unseen"
+_GLUED = re.compile(rf"(?<![^\W\d_])(?:{_HELD_OUT})|(?:{_HELD_OUT})(?![^\W\d_])")
 _FILLERS = ("data", "dataset", "set", "split")
 _ALSO_SUBJECTS = ("testing", "tests", "evaluation", "development")
 
@@ -40,7 +42,7 @@ class FileName:
             return None
         if self.word.startswith("train"):
             return "train"
-        return "test" if self.word.startswith(("test", "h")) else "validation"
+        return "test" if self.word.startswith(("t", "h")) else "validation"
 
     @property
     def is_held_out(self) -> bool:
@@ -56,6 +58,33 @@ class FileName:
         """Whether it cannot be meant as a task's name, as `driving_test` and `testing` can."""
         return bool(self.word) and not self.subject and self.word not in _ALSO_SUBJECTS
 
+    @property
+    def hints_at_a_test(self) -> bool:
+        """As `mytest` and `testfile` do, and `contest` too."""
+        return not self.word and _GLUED.search(self.before) is not None
+
+    def as_subject(self) -> "FileName":
+        """The same file, with no word of its name taken for a split."""
+        return FileName(self.path, self.stem, self.stem)
+
+
+def parse_names(paths: Iterable[Path]) -> list[FileName]:
+    """Of files side by side. Only `law` or `lawtrain` beside it shows that `lawtest` is two words."""
+    names = [parse_name(path) for path in paths]
+    unsplit = {name.before for name in names if not name.word}
+    glued = {}
+    for name in names:
+        if not name.word and (found := _GLUED.search(name.before)):
+            before, after = name.before[: found.start()], name.before[found.end() :]
+            if {before + after, f"{before}train{after}"} & unsplit:
+                glued |= {before + word + after: (before, word, "", after) for word in (found[0], "train")}
+    return [
+        FileName(name.path, name.stem, *glued[name.before])
+        if not name.word and name.before in glued
+        else name
+        for name in names
+    ]
+
 
 def parse_name(path: Path) -> FileName:
     stem = _SHARD.sub("", stem_of(path))
@@ -64,7 +93,7 @@ def parse_name(path: Path) -> FileName:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", _COPY.sub("", stem)).lower()
     if not (found := _SPLIT_WORD.search(spaced)):
         return FileName(path, stem, spaced)
-    before, after = (part.strip("-_. ()") for part in (spaced[: found.start()], spaced[found.end() :]))
+    before, after = (part.strip("-_. ()=") for part in (spaced[: found.start()], spaced[found.end() :]))
     return FileName(path, stem, before, found[1], (found[2] or "").lstrip("-_."), after)
 
 
@@ -73,7 +102,7 @@ def stem_of(path: Path) -> str:
 
 
 def words(name: str) -> tuple[str, ...]:
-    return tuple(word for word in re.findall(r"\d+|[^-_.\s\d()]+", name.casefold()) if word not in _FILLERS)
+    return tuple(word for word in re.findall(r"\d+|[^-_.\s\d()=]+", name.casefold()) if word not in _FILLERS)
 
 
 def name_order(name: str) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from clbench.data.compression import format_of
-from clbench.data.file_names import FileName, check_shards, is_shard, parse_name, stem_of, words
+from clbench.data.file_names import FileName, check_shards, is_shard, parse_name, parse_names, stem_of, words
 from clbench.data.folders import (
     FEWEST_DOCUMENTS,
     could_be_documents,
@@ -54,7 +54,7 @@ def _described(task: _Task, root: Path, notes: list[str]) -> dict[str, Any]:
             f"Task '{task.name}': each of its {len(task.train + task.test):,} files is one document. "
             "For a document per line, or a task per file, list the files in a stream file."
         )
-    if doubtful := [path for path in task.train if _looks_held_out(path, root)]:
+    if doubtful := [path for path in task.train if _looks_held_out(path, root, task.whole_files)]:
         notes.append(
             f"{listed(doubtful)}: named like a test split, but used as training data of '{task.name}'. "
             "If it is a test split, name it as `test` in a stream file."
@@ -118,7 +118,7 @@ def _has_splits(names: list[FileName]) -> bool:
 
 def _side_by_side(entries: list[Path], root: Path, notes: list[str]) -> list[_Task]:
     """Each file or subfolder is a task, apart from the splits and shards that belong together."""
-    names = [_outer_name(entry) for entry in entries]
+    names = [_outer_name(name) for name in parse_names(entries)]
     questions = None
     training = [name for name in names if name.split == "train"]
     if {
@@ -150,11 +150,10 @@ def _side_by_side(entries: list[Path], root: Path, notes: list[str]) -> list[_Ta
     return tasks
 
 
-def _outer_name(entry: Path) -> FileName:
+def _outer_name(name: FileName) -> FileName:
     """`dev/train.csv` is a task called dev."""
-    name = parse_name(entry)
-    if name.is_held_out and name.word != "test" and _holds_training_file(entry):
-        return FileName(entry, name.stem, name.stem)
+    if name.is_held_out and name.word != "test" and _holds_training_file(name.path):
+        return name.as_subject()
     return name
 
 
@@ -218,28 +217,31 @@ def _refuse_stray_test(name: FileName, groups: list[list[FileName]]) -> None:
     lacks_test = any(
         other.split == "train" and other.usual and not _held_out(group) for other, group in trained
     )
-    starts_alike = any(other.subject == words(name.before) for other, _ in trained)
-    if name.is_only_a_split or lacks_test or starts_alike:
+    inside = entries_of(name.path, []) if name.path.is_dir() else []
+    mentioned = {_gist(words(part)) for part in (name.before, name.after, *map(stem_of, inside))} - {()}
+    names_a_task = any(
+        other.subject == words(name.before) or _gist(other.subject) in mentioned for other, _ in trained
+    )
+    if name.is_only_a_split or lacks_test or names_a_task:
         raise UserError(
             f"{name.path} looks like a test split, but no training file has the same name. Name the two as "
             "law_train.csv and law_test.csv are. If it is a task, rename it or list it in a stream file."
         )
 
 
+def _gist(subject: tuple[str, ...]) -> tuple[str, ...]:
+    """`1-law` and `law_v2` are both about law."""
+    return tuple(word for word in subject if len(word) > 1 and not word.isdigit())
+
+
 def _one_task(title: str, entries: list[Path], folder: Path, notes: list[str]) -> _Task:
     """The task that a whole folder holds."""
     questions = next(filter(_is_questions, entries), None)
-    names = [parse_name(entry) for entry in entries if entry != questions]
-    texts = [name for name in names if is_text(name.path)]
-    plain = [name for name in texts if format_of(name.path) not in MARKDOWN]
-    if len(texts) >= FEWEST_DOCUMENTS and not _has_splits(plain) and not _is_lone_training_file(plain):
-        plain = []
-    # The names of documents are their subjects, whatever words they hold.
-    subjects = {name.path for name in texts} - {name.path for name in plain}
-    names = [
-        replace(name, word="") if name.path in subjects or (texts and _is_chapter(name)) else name
-        for name in names
-    ]
+    names = parse_names(entry for entry in entries if entry != questions)
+    subjects = _documents_and_chapters(names)
+    names = [name.as_subject() if name.path in subjects else name for name in names]
+    if not any(name.split == "train" for name in names):
+        names = [inner for name in names for inner in _splits_inside(name, notes)]
     if any(name.split == "train" for name in names):
         notes += [
             f"{name.path} was not used: it is no train or test file." for name in names if not name.split
@@ -250,15 +252,47 @@ def _one_task(title: str, entries: list[Path], folder: Path, notes: list[str]) -
     return replace(_joined(title, names, notes), questions=questions)
 
 
+def _documents_and_chapters(names: list[FileName]) -> set[Path]:
+    """Their names are their subjects, whatever words they hold."""
+    texts = [name for name in names if is_text(name.path)]
+    splits = [name for name in texts if format_of(name.path) not in MARKDOWN]
+    if len(texts) >= FEWEST_DOCUMENTS and not _has_splits(splits) and not _is_lone_training_file(splits):
+        tested = {name.subject for name in splits if not name.split}
+        splits = [name for name in _held_out(splits) if name.is_only_a_split or name.subject in tested]
+    subjects = {name.path for name in texts} - {name.path for name in splits}
+    folders = [name for name in names if name.split and not name.usual and name.path.is_dir()]
+    if folders and _is_manual([name for name in names if not name.split]):
+        subjects |= {name.path for name in folders if name.word == "training" or not name.is_only_a_split}
+    elif texts and not any(name.split == "train" for name in folders):
+        subjects |= {name.path for name in folders if not name.is_only_a_split}
+    return subjects
+
+
+def _is_manual(names: list[FileName]) -> bool:
+    """Whether these are pages, beside which `training` and `testing` are chapters."""
+    files = _files(names, [])
+    return sum(format_of(file) in MARKDOWN for file in files) >= FEWEST_DOCUMENTS
+
+
+def _splits_inside(name: FileName, notes: list[str]) -> list[FileName]:
+    """`data/train.csv` and `data/test.csv` in place of `data`, as a data set from the hub has them."""
+    if name.split or not name.path.is_dir():
+        return [name]
+    files = list(files_under(name.path, notes))
+    if any(format_of(file) in MARKDOWN for file in data_among(files, [])):
+        return [name]
+    inside = list(dict.fromkeys(_split_of(file, name.path) or parse_name(file) for file in files))
+    is_split = any(inner.is_only_a_split for inner in _held_out(inside)) or (
+        _held_out(inside) and _has_splits(inside)
+    )
+    # Among documents, only a training file or folder shows that the names mean splits.
+    return inside if is_split and (_has_splits(inside) or not could_be_documents(files)) else [name]
+
+
 def _is_lone_training_file(names: list[FileName]) -> bool:
     """Whether there is a file such as `law_train.txt` that holds rows, even if those beside it are notes."""
     usual = [name.path for name in names if name.usual and name.split == "train"]
     return bool(usual) and not look_like_documents(usual * FEWEST_DOCUMENTS)
-
-
-def _is_chapter(name: FileName) -> bool:
-    """A subfolder among documents, such as `testing` or `dev-guide`."""
-    return name.path.is_dir() and name.split != "train" and name.stem.lower() != "test" and not name.usual
 
 
 def _joined(title: str, names: list[FileName], notes: list[str]) -> _Task:
@@ -266,8 +300,10 @@ def _joined(title: str, names: list[FileName], notes: list[str]) -> _Task:
     train = _best([name for name in names if not name.is_held_out])
     tests = [name for name in names if name.split == "test"]
     test = _best(tests or _held_out(names))
-    if test and not (tests and test[0].usual):
+    if test and not tests:
         notes.append(f"Task '{title}' has no test file, so {test[0].path.name} is its test split.")
+    elif test and not test[0].usual:
+        notes.append(f"Task '{title}': {test[0].path.name} is its test split.")
     used = {*train, *test}
     notes += [f"{name.path} was not used: it is no train or test file." for name in names if name not in used]
     task = _Task(title, _files(train, notes), _files(test, notes))
@@ -319,10 +355,20 @@ def _held_out(names: list[FileName]) -> list[FileName]:
     return [name for name in names if name.is_held_out]
 
 
-def _looks_held_out(path: Path, root: Path) -> bool:
-    """By the innermost name that mentions a split."""
-    places = [path, *(root / parent for parent in path.relative_to(root).parents[:-1])]
-    return next((name.is_held_out for name in map(parse_name, places) if name.split), False)
+def _looks_held_out(path: Path, root: Path, is_document: bool) -> bool:
+    if name := _split_of(path, root):
+        return name.is_held_out
+    places = _places(path, root)[is_document:]  # A document's name may be any word.
+    return any(parse_name(place).hints_at_a_test for place in places)
+
+
+def _split_of(path: Path, root: Path) -> FileName | None:
+    """The innermost name that mentions a split."""
+    return next((name for name in map(parse_name, _places(path, root)) if name.split), None)
+
+
+def _places(path: Path, root: Path) -> list[Path]:
+    return [path, *(root / parent for parent in path.relative_to(root).parents[:-1])]
 
 
 def _is_probe(name: str) -> bool:
