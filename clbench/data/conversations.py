@@ -1,6 +1,8 @@
 """Conversations, in whichever of the usual forms they are stored, as rows."""
 
+import ast
 import json
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -19,7 +21,10 @@ _REQUESTS = ("instruction", "prompt", "question")
 _MATERIAL = ("context", "input")
 _TOOLS = ("tools", "functions", "tool_calls", "function_call")
 _MEDIA = ("image", "images", "audio", "audios", "video", "videos")
-COLUMNS = frozenset((*_WHOLE, *_ANSWERS, *_REQUESTS, *_MATERIAL, *_TOOLS, *_MEDIA, "system", "history"))
+_SYSTEM = ("system", "system_prompt")
+_MAYBE_ASKED = (*_REQUESTS, "passage", "choices", "options")
+COLUMNS = frozenset((*_WHOLE, *_ANSWERS, *_MAYBE_ASKED, *_MATERIAL, *_TOOLS, *_MEDIA, *_SYSTEM, "history"))
+_OPENS_LIKE_RECORDS = re.compile(r"\s*\[\s*\{")
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -58,8 +63,17 @@ def form_of(columns: Collection[str], mapped: Columns) -> Form | None:
     if mapped.messages or (answer in _WHOLE and not mapped.answer):
         return Form((), answer)
     request, material = ([name for name in names if name in columns] for names in (_REQUESTS, _MATERIAL))
-    prompt = mapped.prompt or [*request[:1], *material]
+    # A `prompt` beside either of the others is usually made from it, and may hold the answer too.
+    asked = [name for name in request if name != "prompt"] if "instruction" in request else request[:1]
+    prompt = mapped.prompt or [*asked, *material]
     return Form(tuple(prompt), answer) if prompt else None
+
+
+def left_out_of_prompt(columns: Collection[str], form: Form, mapped: Columns) -> list[str]:
+    """Columns without which a question may have no answer, such as its `choices`."""
+    if mapped.prompt or not form.prompt:
+        return []
+    return [name for name in _MAYBE_ASKED if name in columns and name not in (*form.prompt, form.answer)]
 
 
 def conversation_rows(
@@ -101,7 +115,7 @@ def _json(value: Any) -> str:
 
 def _conversation(record: Record, form: Form) -> tuple[list[Turn], list[str]]:
     _refuse_tools_and_media(record)
-    last = record.get(form.answer)
+    last = _unpacked(record.get(form.answer))
     if not form.prompt or _holds_turns(last):
         turns, answers = [*_prompt(record, form), *_turns(last)], []
     else:
@@ -110,7 +124,8 @@ def _conversation(record: Record, form: Form) -> tuple[list[Turn], list[str]]:
             text for cell in (listed if isinstance(listed, list) else [listed]) if (text := _text(cell))
         ]
         turns = [*_prompt(record, form), Turn("assistant", answers[0] if answers else "")]
-    turns = [Turn("system", _text(record.get("system"))), *turns]
+    system = Turn("system", _text(next(filter(None, map(record.get, _SYSTEM)), None)))
+    turns = turns if system in turns[:1] else [system, *turns]
     turns = [turn for turn in turns if turn != ("system", "")]
     dialogue = turns[1:] if turns and turns[0].role == "system" else turns
     if any(turn.role != role for turn, role in zip(dialogue, cycle(("user", "assistant")), strict=False)):
@@ -124,7 +139,7 @@ def _conversation(record: Record, form: Form) -> tuple[list[Turn], list[str]]:
 
 
 def _prompt(record: Record, form: Form) -> list[Turn]:
-    cells = [record.get(name) for name in form.prompt]
+    cells = [_unpacked(record.get(name)) for name in form.prompt]
     if not cells or _holds_turns(cells[0]):
         return _turns(cells[0]) if cells else []
     pairs = _listed(record.get("history") or [])
@@ -143,10 +158,25 @@ def _holds_turns(cell: Any) -> bool:
     return isinstance(first, dict) and not {"role", "from"}.isdisjoint(map(str.casefold, first))
 
 
+def _unpacked(cell: Any) -> Any:
+    """The turns that a text spells out. Any other text stays as it is, since an answer may be JSON."""
+    is_candidate = isinstance(cell, str) and _OPENS_LIKE_RECORDS.match(cell)
+    parsed: Any = _parsed(cell) if is_candidate else None
+    is_turns = _holds_turns(parsed) and not {"content", "value"}.isdisjoint(map(str.casefold, parsed[0]))
+    return parsed if is_turns and _role(parsed[0]) in _ROLES else cell
+
+
+def _parsed(cell: str) -> Any:
+    """A table's cell can hold a list only as text: JSON, or Python's spelling if pandas wrote it."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell, strict=False)
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return json.loads(json.dumps(ast.literal_eval(cell.strip())))
+    return cell
+
+
 def _listed(cell: Any) -> list[Any]:
-    if isinstance(cell, str):  # A table's cell can hold a list only as JSON.
-        with suppress(ValueError, RecursionError):
-            cell = json.loads(cell)
+    cell = _parsed(cell) if isinstance(cell, str) else cell
     if not isinstance(cell, list):
         raise _Unusable("turns that are not a JSON list")
     if len(cell) > MAX_TURNS:
@@ -161,8 +191,7 @@ def _turns(cell: Any) -> list[Turn]:
 def _turn(message: Any) -> Turn:
     if not _holds_turns([message]):
         raise _Unusable("a turn that names no role")
-    fields = {key.casefold(): value for key, value in message.items() if value is not None}
-    role = _text(fields.get("role", fields.get("from"))).casefold()
+    fields, role = _fields(message), _role(message)
     _refuse_tools_and_media(fields | {"tools": role in _TOOL_ROLES})
     if role not in _ROLES:
         raise _Unusable(f"the unknown role {role[:20]!r}")
@@ -173,6 +202,15 @@ def _turn(message: Any) -> Turn:
             raise _Unusable("tool calls" if "tool" in other else "images or other media")
         content = "\n".join(_text(part.get("text")) for part in parts)
     return Turn(_ROLES[role], _text(content))
+
+
+def _fields(message: dict[str, Any]) -> dict[str, Any]:
+    return {key.casefold(): value for key, value in message.items() if value is not None}
+
+
+def _role(message: dict[str, Any]) -> str:
+    fields = _fields(message)
+    return str(fields.get("role", fields.get("from", ""))).strip().casefold()
 
 
 def _refuse_tools_and_media(fields: Record) -> None:

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from clbench.data.compression import format_of
-from clbench.data.conversations import conversation_rows
+from clbench.data.conversations import conversation_rows, left_out_of_prompt
 from clbench.data.documents import without_title
 from clbench.data.file_names import check_shards, parse_name
 from clbench.data.folders import could_be_documents, data_among, files_under, listed
@@ -127,6 +127,11 @@ def _conversations(tables: Sequence[Table], task: TaskSpec, notes: list[str]) ->
                 "It needs `messages`, or a prompt and an answer; `columns` in a stream file maps other names."
             )
         forms.append(form)
+        notes += [
+            f"{table.name}: the column '{column}' was not used. If it belongs in the prompt, "
+            "list it under `columns: {prompt: [...]}` in a stream file."
+            for column in left_out_of_prompt(table.columns, form, task.columns)
+        ]
 
     def rows(at_most: int | None) -> Iterator[Row]:
         for table, form in zip(tables, forms, strict=True):

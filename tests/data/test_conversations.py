@@ -38,6 +38,14 @@ FORMS = {
     "completion": {"system": SYSTEM, "prompt": ASKED, "completion": ANSWER},
     "turns as completion": {"prompt": WHOLE[:2], "completion": WHOLE[2:]},
     "question": {"system": SYSTEM, "question": ASKED, "answer": 3},
+    "instructed question": {
+        "system_prompt": SYSTEM,
+        "instruction": REQUEST,
+        "question": MATERIAL,
+        "response": ANSWER,
+    },
+    "system twice": {"system": SYSTEM, "messages": WHOLE},
+    "as pandas prints it": {"messages": str(WHOLE)},
     "squad": {
         "system": SYSTEM,
         "question": REQUEST,
@@ -68,7 +76,7 @@ def test_every_form_of_a_conversation_is_the_same_row(form, suffix, tmp_path):
     )
 
 
-@pytest.mark.parametrize("form", ["messages", "alpaca", "question"])
+@pytest.mark.parametrize("form", ["messages", "alpaca", "question", "turns as completion"])
 def test_a_table_as_a_spreadsheet_saves_it(form, tmp_path):
     cells = {key.upper(): json.dumps(v) if isinstance(v, list) else v for key, v in FORMS[form].items()}
     with (tmp_path / "task.csv").open("w", encoding="utf-8-sig", newline="") as file:
@@ -118,6 +126,19 @@ def test_any_record_is_a_row_or_a_message(prompt, answer, history, columns):
     rows = list(conversation_rows("file", [record, good], Form(columns, "answer"), "", notes := []))
     assert len(rows) + len(notes) == 2
     assert all(turns_of(row)[-1].role == "user" and all(answers_of(row)) for row in rows)
+
+
+def test_an_answer_in_json_stays_text(tmp_path):
+    answer = json.dumps([{"role": "editor", "content": "news"}])
+    (row,) = read(write_jsonl(tmp_path / "task.jsonl", [{"prompt": "Who?", "completion": answer}]))[1]
+    assert answers_of(row) == [answer]
+
+
+def test_choices_that_the_prompt_lacks_are_pointed_out(tmp_path):
+    frame = pd.DataFrame([{"question": "Which?", "choices": ["a", "b"], "answer": 1}])
+    frame.to_parquet(tmp_path / "task.parquet")
+    read(tmp_path / "task.parquet", notes := [])
+    assert "the column 'choices' was not used" in notes[0]
 
 
 def test_a_text_column_is_read_as_ever_unless_the_stream_says_otherwise(tmp_path):
