@@ -2,21 +2,25 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import transformers
 from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+from huggingface_hub.errors import EntryNotFoundError, RepositoryNotFoundError, RevisionNotFoundError
 from huggingface_hub.utils.tqdm import enable_progress_bars
 from safetensors import safe_open
+from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
 
 from clbench.data.hub import hub_refusal
 from clbench.protocol.errors import UserError, first_line
 
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+_EIGHT_BITS = re.compile("[IUF]8")
 _KERNELS_VARIABLE = "USE_HUB_KERNELS"
 
 
@@ -34,12 +38,31 @@ class Repository:
 
     def saved_dtype(self) -> str:
         """That of the first matrix in its files, whatever its configuration says."""
-        for file in sorted(self.folder.glob("*.safetensors")):
-            with safe_open(file, "pt") as tensors:
-                for part in map(tensors.get_slice, tensors.keys()):
-                    if len(part.get_shape()) == 2 and part[:1].is_floating_point():
-                        return str(part[:1].dtype).removeprefix("torch.")
+        for _, part in self._tensors():
+            if len(part.get_shape()) == 2 and part[:1].is_floating_point():
+                return str(part[:1].dtype).removeprefix("torch.")
         return "unknown"
+
+    def unscaled(self, dequantised: bool) -> list[str]:
+        """Its 8-bit matrices that get no scale. transformers would take their codes for weights."""
+        narrow, scaled = [], set()
+        for name, part in self._tensors():
+            if dequantised and "scale" in name.rpartition(".")[2]:
+                scaled.add(name.rpartition(".")[0])
+            elif _EIGHT_BITS.match(part.get_dtype()) and len(part.get_shape()) in (2, 3):  # Masks have four.
+                narrow.append(name)
+        return [name for name in narrow if name.rpartition(".")[0] not in scaled]
+
+    def _tensors(self) -> Iterator[tuple[str, Any]]:
+        """Of the files that transformers loads. Others may lie beside them, and hold anything."""
+        files, index = [self.folder / SAFE_WEIGHTS_NAME], self.folder / SAFE_WEIGHTS_INDEX_NAME
+        if not files[0].exists() and index.exists():
+            files = sorted(
+                {self.folder / name for name in json.loads(index.read_bytes())["weight_map"].values()}
+            )
+        for file in filter(Path.exists, files):
+            with safe_open(file, "pt") as tensors:
+                yield from ((name, tensors.get_slice(name)) for name in tensors.keys())  # noqa: SIM118
 
     def stamp(self) -> object:
         """Changes whenever the weights may have, and takes no reading of them."""
@@ -95,7 +118,7 @@ def _whole_model(name: str) -> Repository:
         raise UserError(f"{name} is not a model folder: it has no config.json.")
     raise UserError(
         f"Cannot get the model {name} from the Hugging Face hub, and it is not in the local cache. "
-        "Check the name and the connection, or give a model folder."
+        "Check the name and the connection, or give a model folder, as with --model."
     )
 
 
@@ -103,12 +126,16 @@ def find_file(name: str, file: str) -> Path | None:
     folder = Path(name)
     if folder.is_dir():
         return folder / file if (folder / file).is_file() else None
+    if folder.is_file() and folder.suffix:
+        raise UserError(
+            f"{name} is a file. Give the model's folder, with its config.json and safetensors weights."
+        )
     repository, revision = hub_address(name)
     if folder.is_absolute() or name.startswith(".") or repository.count("/") > 1:
         raise UserError(f"The model folder {name} does not exist.")
     try:
         return Path(hf_hub_download(repository, file, revision=revision))
-    except (EntryNotFoundError, LocalEntryNotFoundError) as error:
+    except (EntryNotFoundError, RepositoryNotFoundError, RevisionNotFoundError) as error:
         if hub_refusal(error):
             raise
         return None

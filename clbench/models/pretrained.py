@@ -4,6 +4,7 @@ import copy
 import hashlib
 import inspect
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ class Pretrained:
         self, name: str, auto_class: Any, tokenizer: str = "", default_base: Repository | None = None
     ) -> None:
         """`tokenizer` names another model whose tokenizer to use. For `default_base`, see `locate`."""
-        self.name = name
+        self.name = name = os.path.expanduser(name)  # noqa: PTH111  A Path would drop the `./` of a folder.
         self.auto_class = auto_class
         self._base, self._adapter = locate(name, default_base)
         with loading(name):
@@ -106,14 +107,22 @@ class Pretrained:
                 **_NO_CODE,
             )
             _check_tensors(self._base.name, _without_pooler(backbone), report)
+            for key in self._base.unscaled(dequantised=bool(self._quantization)):
+                raise UserError(
+                    f"The model {self._base.name} is quantised: {key} has 8 bits, and no scale that "
+                    "transformers applies. Give the model that it was made from."
+                )
             if self._adapter:
                 backbone = merge_adapter(backbone, self._adapter)
         if not as_saved:
             backbone.float()  # Dequantised weights come in 16 bits.
         self._record_true_tying(backbone)
         content = self._hash.copy()
-        for weight in backbone.parameters():
-            content.update(weight.detach().float().contiguous().numpy().data)
+        for key, weight in backbone.named_parameters():
+            values = weight.detach().float().contiguous()
+            if values.numel() and values.max().isnan():
+                raise UserError(f"The weights of {self.name} are damaged: {key} holds NaN.")
+            content.update(values.numpy().data)
         cache.store(self._files_key(), [content.hexdigest().encode()])
         return backbone, ModelRecord(
             name=self.name,

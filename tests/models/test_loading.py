@@ -100,6 +100,14 @@ def scales(_):
     return {"model.layers.0.mlp.up_proj.weight_scale": torch.ones(())}
 
 
+def changed(how):
+    key = "model.layers.0.mlp.up_proj.weight"
+    return lambda weights: {key: how(weights[key])}
+
+
+FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+
+
 @pytest.mark.parametrize(
     ("name", "changes", "cause"),
     [
@@ -109,6 +117,13 @@ def scales(_):
             "method 'modelopt'",
         ),
         ("llama", {"tensors": scales}, "holds model.layers.0.mlp.up_proj.weight_scale"),
+        ("llama", {"tensors": changed(lambda w: w.to(torch.int8))}, "up_proj.weight has 8 bits"),
+        (
+            "llama",
+            {"tensors": changed(lambda w: w.to(torch.float8_e4m3fn)), "quantization_config": FP8},
+            "up_proj.weight has 8 bits, and no scale",
+        ),
+        ("llama", {"tensors": changed(torch.log)}, "up_proj.weight holds NaN"),
         ("llama", {"num_hidden_layers": 1}, "holds model.layers.1"),
         ("llama", {"num_hidden_layers": 3}, "it has no model.layers.2"),
         ("gpt2", {"n_positions": 128}, r"wpe.weight has the shape \[64, 32\], where it expects \[128, 32\]"),
@@ -128,8 +143,7 @@ def test_fp8_weights_are_dequantised(edited, family, base_scores, tmp_path):
     plain = load_file(family("llama") / "model.safetensors")
     rounded = {k: (w * 64).to(torch.float8_e4m3fn) for k, w in plain.items() if k.endswith("proj.weight")}
     factors = {f"{key}_scale_inv": torch.full((1, 1), 1 / 64) for key in rounded}
-    method = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
-    quantised = edited("llama", lambda _: rounded | factors, quantization_config=method)
+    quantised = edited("llama", lambda _: rounded | factors, quantization_config=FP8)
     widened = shutil.copytree(family("llama"), tmp_path / "widened")
     save_file(plain | {k: w.float() / 64 for k, w in rounded.items()}, widened / "model.safetensors")
     assert base_scores(quantised) == pytest.approx(base_scores(widened))
@@ -151,6 +165,16 @@ def test_the_saved_precision_is_that_of_the_tensors(edited, corpora):
     assert (
         Bench("cpt", corpora, edited("llama", dtype="bfloat16"), **SMALL).kind.record.saved_dtype == "float32"
     )
+
+
+def test_a_folder_as_people_keep_it(family, corpora, tmp_path, monkeypatch):
+    folder = shutil.copytree(family("llama"), tmp_path / "mine", ignore=shutil.ignore_patterns("model.*"))
+    CAUSAL.from_pretrained(family("llama")).bfloat16().save_pretrained(folder, max_shard_size="40KB")
+    (folder / "._model.safetensors").write_text("What macOS leaves on a shared disk.")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert Bench("cpt", corpora, "~/mine", **SMALL).kind.record.saved_dtype == "bfloat16"
+    with pytest.raises(UserError, match="Give the model's folder"):
+        Bench("cpt", corpora, folder / "config.json", **SMALL)
 
 
 def test_a_head_of_its_own_stays_untied_through_an_export(edited, family, run_language, tmp_path):
