@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import shlex
 import shutil
 import signal
@@ -7,16 +8,16 @@ import sys
 import pytest
 
 from clbench import cli
-from helpers import SMALL, command, set_flags
+from helpers import SMALL, set_flags
 
 KILLER = """
-import os, pathlib, signal
+import multiprocessing, os, signal
 from clbench import Strategy
 
 class Killer(Strategy):
     def batch(self, rows, ctx):
         print("chatter")
-        if (ctx.task.index, ctx.step) == (1, 2) and os.environ.get("KILL"):
+        if (ctx.task.index, ctx.step) == (1, 2) and multiprocessing.parent_process():
             os.kill(os.getpid(), signal.SIGKILL)
         return rows
 """
@@ -36,16 +37,20 @@ def clbench(monkeypatch, capsys, tmp_path):
     return call
 
 
-def test_a_run_killed_in_task_2_continues_to_the_same_numbers(corpora, tiny, tmp_path, run_language):
+def test_a_run_killed_in_task_2_continues_to_the_same_numbers(clbench, corpora, tiny, tmp_path, run_language):
     (tmp_path / "killer.py").write_text(KILLER)
     arguments = ["run", "--strategy", "killer.py:Killer+cacpt+replay", "--stream", corpora, "--json"]
     arguments += ["--model", tiny("gpt2"), *set_flags(SMALL)]
-    assert command(*arguments, env={"KILL": "1"}, cwd=tmp_path).returncode == -signal.SIGKILL
-    done = command(*arguments, cwd=tmp_path)
+    # A fork has torch imported already, which takes a new process longer than all the rest.
+    doomed = multiprocessing.get_context("fork").Process(target=clbench, args=arguments)
+    doomed.start()
+    doomed.join()
+    assert doomed.exitcode == -signal.SIGKILL
+    _, out, _ = clbench(*arguments)
     (folder,) = (tmp_path / "runs").iterdir()
-    assert done.stdout == (folder / "result.json").read_text()
+    assert out == (folder / "result.json").read_text()
     assert not (folder / "checkpoint").exists()
-    result = json.loads(done.stdout)
+    result = json.loads(out)
     assert result["resumed_from_task"] == 1
     assert result["matrices"] == run_language("cacpt+replay").matrices
 

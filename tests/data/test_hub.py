@@ -1,7 +1,4 @@
-import json
-
 import datasets
-import huggingface_hub
 import pytest
 import transformers
 
@@ -9,8 +6,8 @@ from clbench import UserError
 from clbench.data import selection
 from clbench.data.hub import HubSplit, hub_refusal
 from clbench.data.spec import TaskSpec
-from helpers import SMALL_LABELLED, command, sentences, set_flags
-from stand_in_hub import online, serving
+from helpers import call, sentences
+from stand_in_hub import serving
 
 STREAM = """
 tasks:
@@ -53,7 +50,7 @@ def copy(tmp_path):
     return {"stream": tmp_path / "stream.yaml", "data_dir": [tmp_path / "one", tmp_path / "two"]}
 
 
-def test_the_hub_and_a_local_copy_give_the_same_run(copy, run_labelled, tiny, tmp_path):
+def test_the_hub_and_a_local_copy_give_the_same_run(copy, reach, run_labelled, tmp_path):
     plain = {f"default/{file.name}": file.read_bytes() for file in tmp_path.glob("one/*/*/*.parquet")}
     suite = {f"second/{file.name}": file.read_bytes() for file in tmp_path.glob("two/*/*/*/*.parquet")}
     repositories = {
@@ -62,50 +59,25 @@ def test_the_hub_and_a_local_copy_give_the_same_run(copy, run_labelled, tiny, tm
         ("lab/suite", "main"): suite
         | {"README.md": CARD, "first/train.parquet": plain["default/test.parquet"]},
     }
-    arguments = ["--stream", copy["stream"], "--model", tiny("bert"), *set_flags(SMALL_LABELLED), "--json"]
     with serving(repositories) as address:
-        done = command("run", "--strategy", "lda", *arguments, env=online(address, tmp_path), cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    from_hub, local = json.loads(done.stdout), run_labelled("lda", **copy, out=tmp_path / "local")
-    assert from_hub["classes"] == local.classes == ["farm", "sea", "night", "town"]
-    assert from_hub["data_fingerprint"] == local.data_fingerprint
-    assert from_hub["matrices"] == local.matrices
-    assert (from_hub["data_origins"]["a"], local.data_origins["a"]) == ("hub", "data-dir")
+        reach(address)
+        from_hub = run_labelled("lda", stream=copy["stream"])
+    local = run_labelled("lda", **copy, out=tmp_path / "local")
+    assert from_hub.classes == local.classes == ["farm", "sea", "night", "town"]
+    assert from_hub.data_fingerprint == local.data_fingerprint
+    assert from_hub.matrices == local.matrices
+    assert (from_hub.data_origins["a"], local.data_origins["a"]) == ("hub", "data-dir")
 
 
 @pytest.mark.parametrize(
     ("stream", "advice"), [("mixed", ["--data-dir", "topics"]), ("topics", ["all-MiniLM-L6-v2", "--model"])]
 )
-def test_a_hub_without_the_data_or_model_gives_one_message(tmp_path, stream, advice):
+def test_a_hub_without_the_data_or_model_gives_one_message(reach, capsys, stream, advice):
     with serving({}) as address:
-        done = command(
-            "run", "--strategy", "lda", "--stream", stream, env=online(address, tmp_path), cwd=tmp_path
-        )
-    assert done.returncode == 2
-    assert all(words in done.stderr for words in advice) and "Traceback" not in done.stderr
-
-
-@pytest.fixture
-def reach(monkeypatch, tmp_path):
-    """reach(address) points this process's libraries at a stand-in."""
-
-    def point_at(address):
-        for module in (huggingface_hub.constants, datasets.config):
-            monkeypatch.setattr(module, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(datasets.config, "HF_ENDPOINT", address)
-        monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
-        monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", address)
-        constants = {
-            "ENDPOINT": address,
-            "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path / "hf"),
-            "HF_HUB_DISABLE_TELEMETRY": True,
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-        }
-        for name, value in constants.items():
-            monkeypatch.setattr(huggingface_hub.constants, name, value)
-
-    return point_at
+        reach(address)
+        status, _, err = call(capsys, "run", "--strategy", "lda", "--stream", stream)
+    assert status == 2
+    assert all(words in err for words in advice), err
 
 
 @pytest.mark.parametrize("denial", [(401, "Please log in."), (403, "Your request awaits a review.")])

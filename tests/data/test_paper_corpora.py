@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import json
 import random
 from collections import Counter
 
@@ -14,8 +13,8 @@ from clbench.data.streams import find_stream
 from clbench.protocol.kinds import LANGUAGE_MODELLING
 from clbench.protocol.request import Request
 from clbench.workflows.plan.configuration import Configuration, find_parts
-from helpers import SMALL, command, sentences, set_flags
-from stand_in_hub import online, serving
+from helpers import sentences
+from stand_in_hub import serving
 
 
 def basque(count):
@@ -101,7 +100,7 @@ def test_only_a_heading_is_stripped(text, title, rest):
     assert without_title(text, title) == rest
 
 
-def test_a_capped_run_streams_only_what_it_needs(tiny, tmp_path):
+def test_a_capped_run_streams_only_what_it_needs(reach, run_language):
     def parquet(table):
         table.to_parquet(file := io.BytesIO())
         return file.getvalue()
@@ -121,14 +120,11 @@ def test_a_capped_run_streams_only_what_it_needs(tiny, tmp_path):
             f"data/{s}-00000-of-00001.parquet": parquet(general(r)) for s, r in splits.items()
         },
     }
-    sent, flags = Counter(), ["--model", tiny("gpt2"), *set_flags(SMALL), "--json"]
+    sent = Counter()
     with serving({(name, "main"): files for name, files in repositories.items()}, sent) as address:
-        arguments = ["run", "--strategy", "cacpt+replay", "--stream", "domains-paper", *flags]
-        done = command(*arguments, env=online(address, tmp_path), cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["data_origins"] == dict.fromkeys(
-        ["basque", "french-law", "climate", "general"], "hub"
-    )
+        reach(address)
+        result = run_language("cacpt+replay", stream="domains-paper")
+    assert result.data_origins == dict.fromkeys(["basque", "french-law", "climate", "general"], "hub")
     assert sent["part-0.parquet"] and not sent["part-3.parquet"]
     assert (
         0 < sent["zelaiHandi.jsonl.gz"] < len(repositories["orai-nlp/ZelaiHandi"]["zelaiHandi.jsonl.gz"]) / 2

@@ -8,7 +8,7 @@ import transformers
 import clbench
 from clbench import Strategy, UserError
 from clbench.workflows.export.exporter import export
-from helpers import CAUSAL, SMALL, SMALL_LABELLED, Bench, command, sentences
+from helpers import CAUSAL, SMALL, SMALL_LABELLED, Bench, call, sentences
 
 CASES = [
     *((strategy, family) for strategy in ("cacpt+llama_pro", "olora") for family in CAUSAL),
@@ -53,9 +53,9 @@ def test_a_classifier_predicts_as_its_run_did(run_labelled, labelled, tiny, tmp_
     assert "replay" not in (tmp_path / "out/classifier.json").read_text()
 
 
-def test_the_command_exports_a_routed_classifier_for_new_text(run_labelled, tmp_path):
+def test_the_command_exports_a_routed_classifier_for_new_text(run_labelled, tmp_path, capsys):
     result = run_labelled("dlepm", keep_checkpoint=True)
-    assert "load_classifier" in command("export", result.path.parent, tmp_path / "out").stdout
+    assert "load_classifier" in call(capsys, "export", result.path.parent, tmp_path / "out")[1]
     texts = [sentences(topic, 1, 19)[0] for topic in ("sea", "sky", "forest")]
     assert clbench.load_classifier(tmp_path / "out").predict(texts) == ["sea", "sky", "forest"]
 

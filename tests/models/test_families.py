@@ -1,5 +1,6 @@
 """Every family is scored as plain transformers scores it, trains in every way, continues and exports."""
 
+import functools
 import math
 
 import pytest
@@ -7,11 +8,15 @@ import torch
 import transformers
 
 import clbench
+from clbench.protocol.request import Request
 from clbench.workflows.export.exporter import export
+from clbench.workflows.plan.planner import make_plan
 from helpers import SMALL, SMALL_LABELLED, Bench
 from models.families import CAUSAL, ENCODERS
 
 SHORT = {"train_size": 4, "eval_size": 4, "epochs": 1}
+# Every family is continued with one strategy, and every export restores a checkpoint just as continuing does.
+CONTINUED_WITH_EACH = ("gpt2", "mixtral", "bert", "xlnet")
 
 
 @torch.no_grad()
@@ -25,18 +30,33 @@ def plain_perplexity(folder, windows):
     return math.exp(sum(losses) / len(losses))
 
 
+@pytest.fixture(scope="module")
+def base_of(family, corpora):
+    """A family's scored windows, and their perplexity before training."""
+
+    @functools.cache
+    def find(name):
+        request = Request(["cpt"], str(corpora), str(family(name)), tasks=["farm"], settings=SMALL | SHORT)
+        windows = list(make_plan(request).kind.tasks[0].eval)
+        return windows, plain_perplexity(family(name), windows)
+
+    return find
+
+
 @pytest.mark.parametrize("strategy", ["cpt", "lora", "llama_pro"])
 @pytest.mark.parametrize("name", CAUSAL)
-def test_a_causal_family(name, strategy, family, run_language, corpora, tmp_path):
+def test_a_causal_family(name, strategy, family, run_language, base_of, tmp_path):
     arguments = {"settings": SHORT, "model": family(name), "keep_checkpoint": True}
-    first = run_language(strategy, tasks="farm", **arguments)
-    result = run_language(strategy, tasks="farm,sea", continue_from=first.path, **arguments)
+    result = run_language(strategy, tasks="farm", **arguments)
+    if strategy == "llama_pro" or name in CONTINUED_WITH_EACH:
+        result = run_language(strategy, tasks="farm,sea", continue_from=result.path, **arguments)
+        assert result.resumed_from_task == 1
     export(result.path, tmp_path / "exported")
-    base, trained, final = (row[0] for row in result.matrices["perplexity"])
-    windows = Bench("cpt", corpora, family(name), **SMALL | SHORT).tasks[0].eval
-    assert base == pytest.approx(plain_perplexity(family(name), windows), rel=1e-5)
-    assert (trained < base, final != trained, result.resumed_from_task) == (True, True, 1)
-    assert final == pytest.approx(plain_perplexity(tmp_path / "exported", windows), rel=1e-4)
+    stages = [row[0] for row in result.matrices["perplexity"]]
+    windows, base = base_of(name)
+    assert stages[0] == pytest.approx(base, rel=1e-5)
+    assert stages[1] < stages[0] and len(set(stages)) == len(stages)
+    assert stages[-1] == pytest.approx(plain_perplexity(tmp_path / "exported", windows), rel=1e-4)
     assert result.cost.tokens_processed == sum(size.train_tokens for size in result.data.values())
 
 
@@ -48,8 +68,9 @@ def test_a_family_that_classifies(name, strategy, family, run_labelled, labelled
             run_labelled(strategy, model=family(name))
         return
     arguments = {"settings": SHORT, "model": family(name), "keep_checkpoint": True}
-    first = run_labelled(strategy, tasks="a", **arguments)
-    result = run_labelled(strategy, tasks="a,b", continue_from=first.path, **arguments)
+    result = run_labelled(strategy, tasks="a", **arguments)
+    if strategy == "lora" or name in CONTINUED_WITH_EACH:
+        result = run_labelled(strategy, tasks="a,b", continue_from=result.path, **arguments)
     export(result.path, tmp_path / "exported")
     bench = Bench(strategy, labelled, family(name), **SMALL_LABELLED | SHORT)
     texts = [row.text for row in bench.plan.data.tasks[0].eval]
