@@ -97,6 +97,22 @@ def parse_name(path: Path) -> FileName:
     return FileName(path, stem, before, found[1], (found[2] or "").lstrip("-_."), after)
 
 
+def looks_held_out(path: Path, root: Path, is_document: bool) -> bool:
+    if name := split_of(path, root):
+        return name.is_held_out
+    places = _places(path, root)[is_document:]  # A document's name may be any word.
+    return any(parse_name(place).hints_at_a_test for place in places)
+
+
+def split_of(path: Path, root: Path) -> FileName | None:
+    """The innermost name that mentions a split."""
+    return next((name for name in map(parse_name, _places(path, root)) if name.split), None)
+
+
+def _places(path: Path, root: Path) -> list[Path]:
+    return [path, *(root / parent for parent in path.relative_to(root).parents[:-1])]
+
+
 def stem_of(path: Path) -> str:
     return path.name if path.is_dir() else unpacked_name(path).stem
 

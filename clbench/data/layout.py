@@ -6,7 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from clbench.data.compression import format_of
-from clbench.data.file_names import FileName, check_shards, is_shard, parse_name, parse_names, stem_of, words
+from clbench.data.file_names import (
+    FileName,
+    check_shards,
+    is_shard,
+    looks_held_out,
+    parse_name,
+    parse_names,
+    split_of,
+    stem_of,
+    words,
+)
 from clbench.data.folders import (
     FEWEST_DOCUMENTS,
     could_be_documents,
@@ -54,7 +64,7 @@ def _described(task: _Task, root: Path, notes: list[str]) -> dict[str, Any]:
             f"Task '{task.name}': each of its {len(task.train + task.test):,} files is one document. "
             "For a document per line, or a task per file, list the files in a stream file."
         )
-    if doubtful := [path for path in task.train if _looks_held_out(path, root, task.whole_files)]:
+    if doubtful := [path for path in task.train if looks_held_out(path, root, task.whole_files)]:
         notes.append(
             f"{listed(doubtful)}: named like a test split, but used as training data of '{task.name}'. "
             "If it is a test split, name it as `test` in a stream file."
@@ -281,7 +291,7 @@ def _splits_inside(name: FileName, notes: list[str]) -> list[FileName]:
     files = list(files_under(name.path, notes))
     if any(format_of(file) in MARKDOWN for file in data_among(files, [])):
         return [name]
-    inside = list(dict.fromkeys(_split_of(file, name.path) or parse_name(file) for file in files))
+    inside = list(dict.fromkeys(split_of(file, name.path) or parse_name(file) for file in files))
     is_split = any(inner.is_only_a_split for inner in _held_out(inside)) or (
         _held_out(inside) and _has_splits(inside)
     )
@@ -353,22 +363,6 @@ def _by_contents(group: list[FileName], notes: list[str]) -> dict[str, list[File
 
 def _held_out(names: list[FileName]) -> list[FileName]:
     return [name for name in names if name.is_held_out]
-
-
-def _looks_held_out(path: Path, root: Path, is_document: bool) -> bool:
-    if name := _split_of(path, root):
-        return name.is_held_out
-    places = _places(path, root)[is_document:]  # A document's name may be any word.
-    return any(parse_name(place).hints_at_a_test for place in places)
-
-
-def _split_of(path: Path, root: Path) -> FileName | None:
-    """The innermost name that mentions a split."""
-    return next((name for name in map(parse_name, _places(path, root)) if name.split), None)
-
-
-def _places(path: Path, root: Path) -> list[Path]:
-    return [path, *(root / parent for parent in path.relative_to(root).parents[:-1])]
 
 
 def _is_probe(name: str) -> bool:

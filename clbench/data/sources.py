@@ -1,6 +1,7 @@
 """A task's splits as rows that can be read again and again, without being held in memory."""
 
 import glob
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -9,8 +10,8 @@ from pathlib import Path
 from clbench.data.compression import format_of
 from clbench.data.conversations import conversation_rows, left_out_of_prompt
 from clbench.data.documents import without_title
-from clbench.data.file_names import check_shards, parse_name
-from clbench.data.folders import could_be_documents, data_among, files_under, listed
+from clbench.data.file_names import check_shards, looks_held_out
+from clbench.data.folders import could_be_documents, data_among, files_under, is_text, listed
 from clbench.data.hub import HubSplit
 from clbench.data.labels import Labeller
 from clbench.data.pinned import pinned_file
@@ -18,6 +19,7 @@ from clbench.data.rows import Row, clean_text
 from clbench.data.spec import FileSpec, TaskSpec
 from clbench.data.tables import (
     NEAR_MISSES,
+    SPLIT_COLUMN,
     Conversations,
     EmbeddedTable,
     FileTable,
@@ -76,6 +78,11 @@ def open_source(
             [MatchedTable(table, task.columns.text[0], task.pattern) for table in tables] for tables in splits
         ]
     train, test = splits
+    if origin == "files" and not test and any(SPLIT_COLUMN in table.columns for table in train):
+        notes.append(
+            f"Task '{task.name}': the column '{SPLIT_COLUMN}' was not used, so rows that it marks as test rows "
+            "may be trained on. Put those in a test file."
+        )
     if when == "always" or any(form_in(table.columns, task, when) for table in train):
         of_train, of_test = (_conversations(tables, task, notes) for tables in splits)
         parts = frozenset(GENERATION.columns)
@@ -181,9 +188,8 @@ def _paths(pattern: str, folder: Path, notes: list[str]) -> list[Path]:
     else:
         raise UserError(f"The file {folder / portable} does not exist.")
     check_shards(paths)
-    held_out = [
-        path for path in paths if parse_name(path).is_held_out or parse_name(path.parent).split == "test"
-    ]
+    root = Path(os.path.commonpath([path.parent for path in paths]))
+    held_out = [path for path in paths if looks_held_out(path, root, is_text(path))]
     if 0 < len(held_out) < len(paths):
         notes.append(f"'{pattern}' also takes in what looks like a test split: {listed(held_out)}.")
     return paths

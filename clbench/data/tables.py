@@ -20,6 +20,7 @@ from clbench.data.spool import Spool
 from clbench.protocol.errors import UserError
 
 NEAR_MISSES = {"labels": "label", "class": "label", "target": "label", "text_pair": "pair", "text2": "pair"}
+SPLIT_COLUMN = "split"
 
 _WITH_HEADER = (".csv", ".tsv", ".xlsx")
 _BY_COLUMN = (".parquet", ".arrow")
@@ -51,7 +52,7 @@ class FileTable:
     ) -> None:
         self.name = str(path)
         self._path = path
-        wanted = task.wanted_columns().union(NEAR_MISSES)
+        wanted = task.wanted_columns().union(NEAR_MISSES, [SPLIT_COLUMN])
         self._reading = reading = Reading(
             task.columns.text[0], wanted, task.encoding, task.documents, notes, spec.format, spec.rows
         )
@@ -74,8 +75,9 @@ class FileTable:
         self.class_names = class_names(path)
 
     def _find_conversations(self, answers: list[str], task: TaskSpec) -> bool:
+        wanted = frozenset({*conversation_columns(task), SPLIT_COLUMN})
         for answer in answers:
-            reading = replace(self._reading, required=answer, wanted=frozenset(conversation_columns(task)))
+            reading = replace(self._reading, required=answer, wanted=wanted)
             with suppress(UserError):
                 if conversations.form_of(columns := columns_of(self._path, reading), task.columns):
                     self._reading, self.columns = reading, columns

@@ -160,6 +160,22 @@ def test_a_pattern_may_pick_shards_but_not_miss_one(tmp_path):
         find_stream(str(tmp_path / "a.yaml"), []).open(None, [], [])
 
 
+@pytest.mark.parametrize("test", ["x/val/b.csv", "x/test/en/b.csv", "x/mytest.csv"])
+def test_a_pattern_that_takes_in_a_test_file_is_pointed_out(tmp_path, test):
+    lay_out(tmp_path, f"x/a.csv, {test}")
+    (tmp_path / "a.yaml").write_text("tasks: [{name: a, train: 'x/**/*.csv'}]")
+    find_stream(str(tmp_path / "a.yaml"), []).open(None, [], notes := [])
+    assert f"looks like a test split: {tmp_path / test}" in notes[0]
+
+
+@pytest.mark.parametrize("columns", [["text"], ["prompt", "answer"]])
+def test_a_column_that_marks_test_rows_is_pointed_out(tmp_path, columns):
+    rows = datasets.Dataset.from_list([dict.fromkeys(columns, "a") | {"split": "test"}])
+    rows.to_parquet(tmp_path / "a.parquet")
+    find_stream(str(tmp_path), []).open(None, [], notes := [])
+    assert "the column 'split' was not used" in notes[0]
+
+
 @pytest.mark.parametrize(("count", "body"), [(3, "A wrong.\nIt harms."), (10, "\n\n".join("abcdefghijkl"))])
 def test_a_flat_folder_of_short_files_or_of_prose_is_documents(tmp_path, count, body):
     for number in range(count):
