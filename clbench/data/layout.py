@@ -271,6 +271,7 @@ def _documents_and_chapters(names: list[FileName]) -> set[Path]:
         splits = [name for name in _held_out(splits) if name.is_only_a_split or name.subject in tested]
     subjects = {name.path for name in texts} - {name.path for name in splits}
     folders = [name for name in names if name.split and not name.usual and name.path.is_dir()]
+    folders = [name for name in folders if all(map(is_text, _files([name], [])))]
     if folders and _is_manual([name for name in names if not name.split]):
         subjects |= {name.path for name in folders if name.word == "training" or not name.is_only_a_split}
     elif texts and not any(name.split == "train" for name in folders):
@@ -292,11 +293,10 @@ def _splits_inside(name: FileName, notes: list[str]) -> list[FileName]:
     if any(format_of(file) in MARKDOWN for file in data_among(files, [])):
         return [name]
     inside = list(dict.fromkeys(split_of(file, name.path) or parse_name(file) for file in files))
-    is_split = any(inner.is_only_a_split for inner in _held_out(inside)) or (
-        _held_out(inside) and _has_splits(inside)
-    )
+    trained = {inner.subject for inner in inside if not inner.is_held_out}
+    has_test = any(inner.is_only_a_split or inner.subject in trained for inner in _held_out(inside))
     # Among documents, only a training file or folder shows that the names mean splits.
-    return inside if is_split and (_has_splits(inside) or not could_be_documents(files)) else [name]
+    return inside if has_test and (_has_splits(inside) or not could_be_documents(files)) else [name]
 
 
 def _is_lone_training_file(names: list[FileName]) -> bool:

@@ -80,8 +80,8 @@ def open_source(
     train, test = splits
     if origin == "files" and not test and any(SPLIT_COLUMN in table.columns for table in train):
         notes.append(
-            f"Task '{task.name}': the column '{SPLIT_COLUMN}' was not used, so rows that it marks as test rows "
-            "may be trained on. Put those in a test file."
+            f"Task '{task.name}': the column '{SPLIT_COLUMN}' was not used, so rows that it marks as test "
+            "rows may be trained on. Put those in a test file."
         )
     if when == "always" or any(form_in(table.columns, task, when) for table in train):
         of_train, of_test = (_conversations(tables, task, notes) for tables in splits)

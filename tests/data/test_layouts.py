@@ -86,6 +86,8 @@ LAYOUTS = {
     ),
     "law/data/train.csv, law/data/test.csv, law/README.md": "law = law/data/train.csv | law/data/test.csv",
     "a/en/train/0.csv, a/en/test/0.csv": "a = a/en/train/0.csv | a/en/test/0.csv",
+    "a/x/law.csv, a/x/law_test.csv": "a = a/x/law.csv | a/x/law_test.csv",
+    "a/training/x.csv, a/testing/x.csv, a/b.md, a/c.md, a/d.md": "a = a/training/x.csv | a/testing/x.csv",
     "a/x.csv, a/more/test.csv": "a = a/x.csv | a/more/test.csv",
     "a/train.csv, a/test.csv, a/old/train.csv, a/old/test.csv": "a = a/train.csv | a/test.csv",
     "a/law.txt, a/law_test.txt, a/law_val.txt": "a = a/law.txt | a/law_test.txt",
