@@ -81,6 +81,19 @@ LAYOUTS = {
     "dev/train.csv, training/train.csv": "dev = dev/train.csv; training = training/train.csv",
     "train/train.csv, train/test.csv": "train = train/train.csv | train/test.csv",
     "data_train.csv, train.csv, test.csv": "data = data_train.csv; mine = train.csv | test.csv",
+    "lawtrain.csv, lawtest.csv, news.csv, testnews.csv": (
+        "law = lawtrain.csv | lawtest.csv; news = news.csv | testnews.csv"
+    ),
+    "law/data/train.csv, law/data/test.csv, law/README.md": "law = law/data/train.csv | law/data/test.csv",
+    "a/en/train/0.csv, a/en/test/0.csv": "a = a/en/train/0.csv | a/en/test/0.csv",
+    "a/x/law.csv, a/x/law_test.csv": "a = a/x/law.csv | a/x/law_test.csv",
+    "a/training/x.csv, a/testing/x.csv, a/b.md, a/c.md, a/d.md": "a = a/training/x.csv | a/testing/x.csv",
+    "a/x.csv, a/more/test.csv": "a = a/x.csv | a/more/test.csv",
+    "a/train.csv, a/test.csv, a/old/train.csv, a/old/test.csv": "a = a/train.csv | a/test.csv",
+    "a/law.txt, a/law_test.txt, a/law_val.txt": "a = a/law.txt | a/law_test.txt",
+    "a/x.txt, a/y.txt, a/test.txt": "a = a/x.txt a/y.txt | a/test.txt",
+    "a/x.md, a/dev.md, a/night_train.md": "a* = a/dev.md a/night_train.md a/x.md",
+    "a/x/b.md, a/x/c.md, a/x/d.md, a/training/e.md": "a* = a/training/e.md a/x/b.md a/x/c.md a/x/d.md",
     "a.txt, b.txt, c.txt": "a = a.txt; b = b.txt; c = c.txt",
     "a.csv, x.md, y.md, z.md": "a = a.csv",
     "a/train.txt, a/test.txt, a/notes.txt": "a = a/train.txt | a/test.txt",
@@ -104,6 +117,9 @@ REFUSED = {
     "law_train.csv, lwa_test.csv": "lwa_test.csv looks like a test split",
     "train.csv, test.csv, test_hard.csv": "test_hard.csv looks like a test split",
     "law.csv, law_test_v2.csv": "law_test_v2.csv looks like a test split",
+    "1-law.csv, 2-news.csv, law_test.csv": "law_test.csv looks like a test split",
+    "law.csv, news.csv, evaluation/law.csv": "evaluation looks like a test split",
+    ", ".join([*SHARDS, "law-00000-of-00003 (1).jsonl"]): "Remove the stale ones",
     "law/train.csv, test/x.csv": "test looks like a test split",
     "train.csv, heldout.csv, test_data.csv": "both look like the test split",
     ", ".join(SHARDS[::2]): "2 of the 3 shards of 'law': number 1 is missing",
@@ -124,6 +140,7 @@ def test_an_unclear_layout_is_refused(tmp_path, files):
     [
         ("law.csv, driving_test.csv", "driving_test.csv: named like a test split"),
         ("law/a.md, law/b.md, law/x/test.md", "test.md: named like a test split"),
+        ("train.csv, mytest.csv", "mytest.csv: named like a test split"),
         ("law.csv, notice.txt", "notice.txt was not used"),
         ("a.txt, b.txt, c.txt", "move them into a subfolder"),
         ("a.md, b.md, c.md", "each of its 3 files is one document"),
@@ -143,6 +160,22 @@ def test_a_pattern_may_pick_shards_but_not_miss_one(tmp_path):
     (tmp_path / SHARDS[1]).unlink()
     with pytest.raises(UserError, match="number 1 is missing"):
         find_stream(str(tmp_path / "a.yaml"), []).open(None, [], [])
+
+
+@pytest.mark.parametrize("test", ["x/val/b.csv", "x/test/en/b.csv", "x/mytest.csv"])
+def test_a_pattern_that_takes_in_a_test_file_is_pointed_out(tmp_path, test):
+    lay_out(tmp_path, f"x/a.csv, {test}")
+    (tmp_path / "a.yaml").write_text("tasks: [{name: a, train: 'x/**/*.csv'}]")
+    find_stream(str(tmp_path / "a.yaml"), []).open(None, [], notes := [])
+    assert f"looks like a test split: {tmp_path / test}" in notes[0]
+
+
+@pytest.mark.parametrize("columns", [["text"], ["prompt", "answer"]])
+def test_a_column_that_marks_test_rows_is_pointed_out(tmp_path, columns):
+    rows = datasets.Dataset.from_list([dict.fromkeys(columns, "a") | {"split": "test"}])
+    rows.to_parquet(tmp_path / "a.parquet")
+    find_stream(str(tmp_path), []).open(None, [], notes := [])
+    assert "the column 'split' was not used" in notes[0]
 
 
 @pytest.mark.parametrize(("count", "body"), [(3, "A wrong.\nIt harms."), (10, "\n\n".join("abcdefghijkl"))])
