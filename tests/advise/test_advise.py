@@ -28,7 +28,10 @@ def run_command(capsys, tmp_path):
 def test_the_commands_repeat_the_reported_figures(advise, run_command, monkeypatch):
     report, reported = scoring.TestRows.report, []
     monkeypatch.setattr(scoring.TestRows, "report", lambda *a: reported.append(a[-1]) or report(*a))
-    advice = advise(4, tasks="farm,sea", budget="1%", no_old_data=True)
+    # One far within the budget and one far over it, so that rounding cannot decide which of them is scaled.
+    proposals = [("cpt", {"lr": 5e-5}), ("anchor", {"lr": 0.01, "anchor.strength": 0.1})]
+    monkeypatch.setattr(advising, "next_trial", lambda advice, _: proposals[len(advice.trials)])
+    advice = advise(2, tasks="farm,sea", budget="1%", no_old_data=True)
     best, plain = advice.recommended, advice.plain
     assert (advice.trial_size, reported) == (None, [advice.trials[c.trial].label for c in (best, plain)])
     assert 0 < best.scale < 1 == plain.scale
