@@ -132,10 +132,12 @@ def test_another_tokenizer_reads_the_very_bytes_that_the_base_did(measure, bytew
     )
 
 
-def test_a_new_padding_token_is_no_other_tokenizer(measure, tiny, tmp_path):
-    folder = shutil.copytree(tiny("gpt2"), tmp_path / "padded")
-    TOKENIZER.from_pretrained(folder, pad_token="[PAD]").save_pretrained(folder)
-    assert {(change.quantity, change.change) for change in measure(folder).changes} == {("perplexity", 0)}
+def test_new_special_tokens_change_nothing_in_a_plain_text(measure, tiny, short, tmp_path):
+    folder = shutil.copytree(tiny("gpt2"), tmp_path / "chat")
+    special = {"pad_token": "[PAD]", "bos_token": "<cls>", "eos_token": "<pad>"}
+    TOKENIZER.from_pretrained(folder, **special).save_pretrained(folder)
+    result = measure(folder, stream=short)
+    assert {(change.quantity, change.change) for change in result.changes} == {("perplexity", 0)}
 
 
 def test_one_model_is_in_memory_at_a_time(measure, trained, monkeypatch):

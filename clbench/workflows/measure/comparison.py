@@ -2,7 +2,7 @@
 
 import copy
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +16,13 @@ from clbench.models.pretrained import Pretrained
 from clbench.models.shortcuts import enable_shortcuts
 from clbench.protocol.errors import UserError
 from clbench.protocol.kinds import GENERATION
+from clbench.results.language_modelling import WindowScores
 from clbench.results.probes import ProbeScore
 from clbench.results.schema import ModelRecord
 from clbench.training.meter import CostMeter
 from clbench.training.processes import Processes
 from clbench.workflows.measure.checkpoints import Saved
+from clbench.workflows.measure.framing import framed_as, knows_frame
 from clbench.workflows.measure.passages import Passage, passages, score_passages
 from clbench.workflows.measure.request import ScoringRequest
 from clbench.workflows.measure.scoring import Scorer, kind_type, read_for_base
@@ -134,11 +136,11 @@ class Comparison:
             with reporter.bar(f"score {saved.stage}", examples) as advance:
                 for task in kind.scored_after(0):
                     name = task.info.name
-                    if other_tokenizer and not self._is_answered(task):
-                        base = earlier[0].scores[name]
-                        scores[name] = score_passages(kind, scorer, task, self.passages(name), base, advance)
-                        continue
-                    scores |= kind.score(scorer, [task], advance)
+                    if self._is_answered(task):
+                        scores |= kind.score(scorer, [task], advance)
+                    else:
+                        of_base = earlier[0].scores[name] if other_tokenizer else None
+                        scores[name] = self._score_text(kind, scorer, task, of_base, advance)
                     if earlier:  # Another template can change how many tokens an answer has.
                         scores[name].tokens = earlier[0].scores[name].tokens
             probes: dict[str, ProbeScore] = {}
@@ -148,15 +150,30 @@ class Comparison:
                     advance(1)
         return Scored(saved, kind.record, scores, probes, other_tokenizer, shortcuts)
 
+    def _score_text(
+        self,
+        kind: LanguageModelling,
+        scorer: Scorer,
+        task: Task,
+        of_base: WindowScores | None,
+        advance: Callable[[int], None],
+    ) -> WindowScores:
+        """`of_base` is given for a model with another tokenizer."""
+        name, own, base = task.info.name, kind.model.tokenizer, self.base.model.tokenizer
+        same_frame = knows_frame(own, base)
+        with framed_as(own, base if same_frame else own):
+            if of_base:
+                return score_passages(kind, scorer, task, self.passages(name), of_base, advance)
+            return kind.score(scorer, [self.sets[name] if same_frame else task], advance)[name]
+
     def _load(self, kind: LanguageModelling, saved: Saved) -> list[str]:
         """Returns the names of the shortcuts that are in use."""
         in_16_bits = self.precision == "bf16"
         # Nothing is trained, so no fp32 copy is needed, except to merge an adapter into.
         kind.load_weights(as_saved=in_16_bits and not saved.adapter)
-        for weight in (
-            kind.model.parameters() if in_16_bits else ()
-        ):  # Buffers, such as RoPE's, stay as they are.
-            weight.data = weight.data.bfloat16()
+        if in_16_bits:
+            for weight in kind.model.parameters():  # Buffers, such as RoPE's, stay as they are.
+                weight.data = weight.data.bfloat16()
         kind.model.to(self.processes.device).eval()
         shortcuts = enable_shortcuts(kind.model) if kind.settings.shortcuts else []
         self.meter.watch(kind.model.backbone)
