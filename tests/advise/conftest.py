@@ -1,9 +1,19 @@
+import gc
+
 import pytest
 
 import clbench
 from clbench.workflows.advise import advising
 
 SMALL_TRIALS = {"max_length": 16, "train_size": 16, "eval_size": 8, "micro_batch_size": 32}
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Garbage is collected after each model, and would mostly be sought among the libraries' objects."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture

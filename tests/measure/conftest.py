@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,14 @@ import clbench
 from helpers import sentences
 
 SCORING = {"max_length": 24, "eval_size": 8}
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Garbage is collected after each model, and would mostly be sought among the libraries' objects."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")
