@@ -1,5 +1,6 @@
 """The choice of trials, on made-up outcomes."""
 
+import json
 import math
 from types import SimpleNamespace
 
@@ -16,10 +17,10 @@ CANDIDATES = {name: Candidate({}, {}, 2e-4, False) for name in ("anchor", "repla
 SPACE = SimpleNamespace(plain="cpt", candidates=CANDIDATES)
 
 
-def searched(count, rise, perplexity):
+def searched(count, rise, perplexity, space=SPACE):
     advice = Advice.model_construct(budget=BUDGET, base_domain_ppl=100, trials=[])
     for _ in range(count):
-        name, settings = next_trial(advice, SPACE)
+        name, settings = next_trial(advice, space)
         point = Point(scale=1, domain_ppl=perplexity(settings["lr"]), general_rise=rise(name, settings["lr"]))
         outcome = {"points": [point], "limit": BUDGET, "scale": int(point.general_rise <= BUDGET)}
         advice.trials.append(Trial(strategy=name, settings=settings, state="finished", seconds=1, **outcome))
@@ -44,3 +45,18 @@ def test_the_embedded_probe_is_never_replayed(corpora, tiny):
     request = make_request((), corpora / "farm.jsonl", tiny("gpt2"), settings={"max_length": 16})
     space = Space(Question(request, BUDGET, 1, False, True), size=4)
     assert space.strategies == ["anchor+lora", "lora"]
+
+
+def test_rates_suit_the_model_and_not_the_streams_own(corpora, tiny, tmp_path):
+    def openings(streams_model):
+        tasks = [{"name": name, "train": str(corpora / f"{name}.jsonl")} for name in ("farm", "general")]
+        preset = {"model": str(streams_model), "lr": 4e-6, "max_length": 16}
+        (file := tmp_path / "stream.yaml").write_text(
+            json.dumps({"name": "own", "tasks": tasks, "presets": {"quick": preset}})
+        )
+        space = Space(Question(make_request((), file, tiny("gpt2")), BUDGET, 1, True, False), size=4)
+        trials = searched(4, lambda *_: 0.9 * BUDGET, lambda _: 50, space)
+        return {trial.strategy: trial.settings["lr"] for trial in reversed(trials)}
+
+    assert openings(tiny("gpt2")).items() >= {"cpt": 1e-6, "anchor": 4e-6, "anchor+lora": 6e-5}.items()
+    assert openings("lab/another").items() >= {"cpt": 5e-5, "anchor": 2e-4, "anchor+lora": 3e-3}.items()

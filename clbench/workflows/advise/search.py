@@ -19,8 +19,10 @@ Proposal = tuple[str, dict[str, float]]
 
 _OPENING_TRIALS = 3
 """So many strategies are tried with their own defaults before Optuna takes over."""
-_LOWEST, _LIKELIEST, _HIGHEST = 2, 12, 40
+_LOWEST, _LIKELIEST, _HIGHEST = 1.5, 4, 30
 """Rates to try, in multiples of the one that plain training bears. Protection and scaling allow more."""
+_ADAPTER_FACTOR = 15
+"""An adapter's rates, in multiples of those for all the weights."""
 _DRAWS = 20
 
 
@@ -47,8 +49,8 @@ def next_trial(advice: Advice, space: Space) -> Proposal | None:
 
 def _with_rates(candidate: Candidate, plain: Candidate, borne: float) -> Candidate:
     """Models differ a hundredfold in the rates that they bear, so a fixed range would waste most trials."""
-    assert candidate.rate and plain.rate
-    factor = 1 if candidate.is_adapter == plain.is_adapter else candidate.rate / plain.rate
+    assert plain.rate
+    factor = 1 if candidate.is_adapter == plain.is_adapter else _ADAPTER_FACTOR
     # A very loose or very tight budget says little about where a protected training learns best.
     low = min(_LOWEST * borne, plain.rate / 4)
     high = min(max(_HIGHEST * borne, plain.rate / 2), 10 * plain.rate)

@@ -65,6 +65,9 @@ class Space:
         of_texts = opened.kind is LANGUAGE_MODELLING
         self.plain = _ADAPTER if question.adapters_only else "cpt" if of_texts else "finetune"
         given = {key.strip().lower(): value for key, value in stream.spec.presets.get("quick", {}).items()}
+        # A stream's rate suits the stream's model, and another model may bear ten times as much.
+        is_other_model = request.model and given.get("model", request.model) != request.model
+        self._usual_rate = opened.kind.presets["quick"]["lr"] if is_other_model else None
         given |= request.settings
         sizes = validated(_Sizes, {key: given[key] for key in given.keys() & _Sizes.model_fields.keys()})
         self.full_size: int | str = sizes.train_size or "all"
@@ -119,8 +122,12 @@ class Space:
         ranges = {key: bounds for key, bounds in search_ranges(plan).items() if key not in {"lr", *fixed}}
         own = {name: part.settings.model_dump() for name, part in plan.strategy.by_name.items()}
         defaults = flat_settings(plan.kind.settings.model_dump(), own)
-        rate = None if "lr" in fixed else plan.kind.settings.lr
-        return Candidate(ranges, {key: defaults[key] for key in ranges}, rate, _ADAPTER in own)
+        is_adapter, rate = _ADAPTER in own, plan.kind.settings.lr
+        if self._usual_rate and not is_adapter:
+            rate = self._usual_rate
+        return Candidate(
+            ranges, {key: defaults[key] for key in ranges}, None if "lr" in fixed else rate, is_adapter
+        )
 
     def settings(self, strategy: str, searched: Mapping[str, Any], size: int | str) -> dict[str, Any]:
         """All that a run needs to train as a trial did, on `size` examples, and to score the test rows."""

@@ -119,7 +119,7 @@ class Trials:
                 scores, domain_ppl = validation.general(learner), validation.domain_ppl(learner)
             points.append(Point(scale=scale, domain_ppl=domain_ppl, general_rise=validation.rise(scores)))
             limits[scale] = _less_margin(self._budget, validation.standard_error(scores))
-            # Scoring costs more than a short training, and a smaller scale would learn less still.
+            # Scoring costs more than a short training, and a smaller scale seldom learns more.
             if points[-1].general_rise > limit and min(point.domain_ppl for point in points) > to_beat:
                 raise _Beaten
             return points[-1].general_rise
