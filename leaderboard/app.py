@@ -1,10 +1,12 @@
 """The frame around every page."""
 
+import json
 import shlex
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from urllib.parse import quote
 
 import streamlit as st
 from markupsafe import Markup
@@ -58,7 +60,7 @@ def main(arguments: Sequence[str]) -> None:
 def _show(page: str, contents: Contents) -> None:
     if page == _HOME and "board" in st.query_params:  # Links from when the boards were the first page.
         page = "boards"
-    render([_menu(page), *_problems(contents.problems), *_your_runs(contents)])
+    render([_menu(page, contents), *_problems(contents.problems), *_your_runs(contents)])
     if contents.boards or page not in _OF_A_BOARD:
         # Imported late, so that the first page need not wait for the charting library.
         screen = import_module(f".screens.{page}", __package__)
@@ -72,7 +74,8 @@ def _show(page: str, contents: Contents) -> None:
         render([blocks.command(_first_run(contents.folders), advice)])
 
 
-def _menu(current: str) -> Markup:
+def _menu(current: str, contents: Contents) -> Markup:
+    """`navigation.js` reads its data, to keep the board from page to page."""
     items = (
         tag(
             "a",
@@ -83,7 +86,9 @@ def _menu(current: str) -> Markup:
         )
         for name, title in _PAGES.items()
     )
-    return tag("nav", *items)
+    # Quoted, because Streamlit's sanitiser drops an attribute that holds what looks like a closing tag.
+    boards = quote(json.dumps([[title, key] for key, title in contents.titles.items()]))
+    return tag("nav", *items, data_boards=boards)
 
 
 def _problems(problems: Sequence[str]) -> Page:

@@ -13,7 +13,8 @@ class Point:
     y: Estimate
     highlight: str = ""
     """A word for a point that stands out, such as "yours"."""
-    competes: bool = True
+    aside: str = ""
+    """A word for a point that may not be on the front, such as "reference"."""
 
 
 def front(points: Sequence[Point], x_sign: int, y_sign: int) -> list[Point]:
@@ -23,7 +24,7 @@ def front(points: Sequence[Point], x_sign: int, y_sign: int) -> list[Point]:
         return x_sign * point.x.mean, y_sign * point.y.mean
 
     best: list[Point] = []
-    for point in sorted((point for point in points if point.competes), key=merit, reverse=True):
+    for point in sorted((point for point in points if not point.aside), key=merit, reverse=True):
         if not best or merit(point)[1] > merit(best[-1])[1] or merit(point) == merit(best[-1]):
             best.append(point)
     return best

@@ -14,8 +14,14 @@ from clbench.boards.intervals import formatted
 from clbench.boards.pareto import Point
 from clbench.protocol.views import Measure
 
-_FRONT, _BEHIND, _REFERENCE = "on the front", "behind it", "reference"
-_LOOKS = {_BEHIND: (GREY, "circle"), _REFERENCE: (GREEN, "diamond"), _FRONT: (BLUE, "circle")}
+REFERENCE, UNRANKED = "reference", "not ranked"
+_FRONT, _BEHIND = "on the front", "behind it"
+_LOOKS = {
+    _FRONT: (BLUE, "circle"),
+    _BEHIND: (GREY, "circle"),
+    REFERENCE: (GREEN, "diamond"),
+    UNRANKED: (GREY, "triangle-up"),
+}
 _HIGHLIGHTED = (ORANGE, "square")
 # In pixels.
 _LEAST_HEIGHT, _MOST_HEIGHT, _NARROWEST, _PADDING = 320, 1400, 170, 18
@@ -40,8 +46,7 @@ def trade_off(
             "y": point.y.mean,
             "x_text": formatted(across, point.x),
             "y_text": formatted(up, point.y),
-            "role": point.highlight
-            or (_FRONT if point in on_front else _BEHIND if point.competes else _REFERENCE),
+            "role": point.highlight or point.aside or (_FRONT if point in on_front else _BEHIND),
             "front": point in on_front,
         }
         # The later are drawn on top, and are the first to be named.
@@ -49,7 +54,7 @@ def trade_off(
     )
     x_range, y_range = _range(frame["x"], across), _range(frame["y"], up)
     frame["room"] = LINE_PIXELS * (frame["label"].str.count("\n") + 1) + _GAP
-    must_be_named = frame["front"] | (frame["role"] != _BEHIND)
+    must_be_named = frame["front"] | ~frame["role"].isin([_BEHIND, UNRANKED])
     height = int(np.clip(frame["room"][must_be_named].sum(), _LEAST_HEIGHT, _MOST_HEIGHT))
     first_come = frame.assign(must=must_be_named).sort_values(["front", "must"], kind="stable")[::-1]
     named = first_come[first_come["room"].cumsum() <= height].sort_values(["y", "x"], ascending=False)

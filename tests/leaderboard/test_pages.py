@@ -73,10 +73,8 @@ def test_an_own_run_is_pointed_to_and_stands_among_the_shipped_ones(page, with_s
     expect(page.locator("tr.yours td:nth-child(2)")).to_have_text(["cpt (yours)"])
     assert {"cpt", "anchor", "base model"} <= set(column(page, 2).all_text_contents())
 
-    choose(page, "Board", "mixed · all-MiniLM-L6-v2 · local")
-    expect(page.get_by_text("The shipped rows are not repeatable")).to_be_visible()
     page.get_by_role("link", name="Trade-offs").click()
-    expect(drawn(page, 3).first).to_contain_text("experts")  # The board is kept from page to page.
+    expect(drawn(page, 3).first).to_contain_text("cpt (yours)")
     connections = psutil.Process(with_shipped.pid).net_connections()
     assert {each.laddr.ip for each in connections if each.status == "LISTEN"} == {"127.0.0.1"}
 
@@ -123,6 +121,7 @@ def test_the_first_page_leads_to_a_method_a_board_and_its_runs(page, own_only):
     page.get_by_role("link", name="Trade-offs").click()
     chart = drawn(page, 3).first
     expect(page.get_by_text("On the front: ewc, twin").first).to_be_visible()
+    expect(chart).to_contain_text("not ranked")  # stray has the best score, but only the easier order.
     marks = chart.locator(".role-mark.mark-symbol path").all()
     assert len({json.dumps(mark.bounding_box()) for mark in marks}) == 3  # The twins have one place.
     for name in ("ewc", "twin"):
@@ -185,6 +184,22 @@ def test_one_press_of_back_undoes_one_step(page, own_only):
     expect(column(page, 2)).to_have_text(ROWS)
 
 
+def test_choices_reach_the_next_page_before_the_server_has_heard_of_them(page, own_only):
+    page.goto(f"{own_only.url}/boards")
+    expect(column(page, 2)).to_have_text(ROWS)
+    server = psutil.Process(own_only.pid)
+    server.suspend()
+    try:
+        page.get_by_text("task-aware", exact=True).click()
+        choose(page, "Board", "contest")
+        page.get_by_role("link", name="Compare").click()
+    finally:
+        server.resume()
+    expect(verdict(page)).to_contain_text("cannot be told apart")
+    expect(page.get_by_role("combobox", name="Board")).to_have_value(re.compile("contest"))
+    expect(page.get_by_role("radio", name="task-aware")).to_be_checked()
+
+
 def test_a_run_of_each_kind_and_a_board_of_one_row(page, own_only):
     page.goto(f"{own_only.url}/run?seed=2")
     matrix, _, _, routing, features = drawn(page, 5).all()
@@ -233,7 +248,7 @@ def test_real_results_that_finish_while_the_app_is_open(page, serve, tmp_path, r
     run_chats("finetune", tasks="sea,farm")
     shutil.copytree(measurement.path.parent, tmp_path / "measurements" / "first")
     page.reload()
-    page.get_by_role("link", name="finetune, seed 42").click()
+    page.get_by_role("link", name="finetune lr=0.01, seed 42").click()
     expect(verdict(page)).to_contain_text("With finetune on")
     expect(page.locator("table").first.locator("th")).to_have_text(
         ["Prompt", "Reference", "base model", "after sea", "after farm"]

@@ -7,6 +7,7 @@ from clbench.boards.board import Board
 from clbench.boards.pages import blocks
 from clbench.boards.pages.blocks import Choice, Figure, Page
 from clbench.boards.pareto import Point, front
+from clbench.boards.rows import BoardRow
 from clbench.protocol.views import SECONDS, STORED, TOKENS, Measure, View
 
 HOW_TO_READ = (
@@ -16,9 +17,16 @@ HOW_TO_READ = (
 
 
 def trade_offs(board: Board, view: View) -> Page:
+    places = board.standings(view)
+    # A row of another protocol may have had an easier one, so it must not push a ranked row off the front.
+    unranked = {place.row for place in places if place.excluded} if any(p.rank for p in places) else set()
+
+    def aside(row: BoardRow) -> str:
+        return scatter.REFERENCE if row.for_reference else scatter.UNRANKED * (row in unranked)
+
     def points(across: Measure, up: Measure) -> list[Point]:
         return [
-            Point(row.name, x, y, "yours" * row.yours, not row.for_reference)
+            Point(row.name, x, y, "yours" * row.yours, aside(row))
             for row in board.rows
             if (x := row.estimate(across, view)) and (y := row.estimate(up, view))
         ]
