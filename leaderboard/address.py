@@ -18,19 +18,19 @@ from clbench.boards.rows import BoardRow, numbered
 from clbench.boards.studies import Study
 from clbench.protocol.views import View
 
-_TOUCHED, _ARRIVED, _CHOSEN = "address.touched", "address.arrived", "address.chosen"
+_PAGE, _TOUCHED, _ARRIVED, _CHOSEN = "address.page", "address.touched", "address.arrived", "address.chosen"
 
 
 def touched() -> None:
     """Every widget calls this when the visitor changes it."""
-    st.session_state[_TOUCHED] = True
+    st.session_state[_TOUCHED] = st.session_state[_PAGE]
 
 
 @contextmanager
-def synced() -> Iterator[None]:
-    """Wraps a page."""
+def synced(page: str) -> Iterator[None]:
+    """Wraps a page. A change on the page before is reported here if the visitor left right after it."""
     state = st.session_state
-    state[_ARRIVED], state[_CHOSEN] = not state.pop(_TOUCHED, False), {}
+    state[_PAGE], state[_ARRIVED], state[_CHOSEN] = page, state.pop(_TOUCHED, None) != page, {}
     yield
     if not state[_ARRIVED] and state[_CHOSEN] != {
         key: st.query_params.get_all(key) for key in st.query_params

@@ -64,7 +64,7 @@ def _show(page: str, contents: Contents) -> None:
     if contents.boards or page not in _OF_A_BOARD:
         # Imported late, so that the first page need not wait for the charting library.
         screen = import_module(f".screens.{page}", __package__)
-        with address.synced():
+        with address.synced(page):
             screen.show(contents)
     if not contents.latest_own and (
         page in (_HOME, "boards") or (page in _OF_A_BOARD and not contents.boards)

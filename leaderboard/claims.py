@@ -88,9 +88,9 @@ def _card(claim: Claim, findings: Sequence[Finding]) -> Markup:
         blocks.text("The paper reports: ", from_markdown(claim.reported, inline=True)),
     ]
     ranked, others = ([each for each in findings if each.decides == wanted] for wanted in (True, False))
-    unranked = "Unranked evidence, which does not count towards the verdict:"
+    unranked = "Other evidence, which does not count towards the verdict:"
     if not ranked:
-        unranked = "No ranked board has rows that test this. All the evidence is unranked:"
+        unranked = "No ranked board or repeatable study tests this, so this evidence is provisional:"
     for title, group in (("Evidence that decides:", ranked), (unranked, others)):
         if group:
             lines = (tag("span", each.side, class_=f"badge {each.side}") + " " + each.text for each in group)

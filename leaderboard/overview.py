@@ -85,7 +85,7 @@ def _finding(board: Board, links: Links) -> Markup:
         words.append(
             f"With no old data, the best mean is that of {without[0].row.name}, at rank {without[0].rank}."
         )
-    aim = tag("small", f"{captions.purpose(board)} {captions.ranking(view)}")
+    aim = tag("small", f"{captions.purpose(board)} {captions.ranking(view)} {view.score.meaning}")
     return blocks.verdict(
         tag("strong", link(board.name or "", links.board(board))), ": ", " ".join(words), Markup("<br>"), aim
     )

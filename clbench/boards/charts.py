@@ -60,7 +60,7 @@ def intervals(changes: Sequence[Interval], title: str) -> alt.LayerChart:
     figures = (alt.Tooltip(f"{field}:Q", format=".3~r") for field in Interval._fields[1:])
     layers = [
         alt.Chart(pd.DataFrame({"zero": [0]})).mark_rule(color=GREY).encode(x="zero:Q"),
-        base.mark_rule(size=2, color=BLUE).encode(x=_amount("low", title), x2="high:Q"),
+        base.mark_rule(size=2, color=BLUE).encode(x=_amount("low", title, frame[["low", "high"]]), x2="high:Q"),
         base.mark_point(filled=True, size=90, opacity=1, color=BLUE).encode(
             x="change:Q", tooltip=["name:N", *figures]
         ),
@@ -77,7 +77,7 @@ def bars(table: pd.DataFrame, title: str) -> alt.Chart:
         alt.Chart(frame, height=_height(map(wrapped, table.index), 20 * len(parts)))
         .mark_bar()
         .encode(
-            x=_amount("value", title),
+            x=_amount("value", title, table),
             y=_listed("name", map(wrapped, table.index)),
             yOffset=alt.YOffset("part:N", scale=alt.Scale(domain=parts)),
             color=alt.Color("part:N", scale=colours, legend=legend(parts)),
@@ -209,9 +209,11 @@ def _cells(matrix: pd.DataFrame, row: str, column: str) -> pd.DataFrame:
     return named.stack().rename_axis([row, column]).reset_index(name="value").dropna()
 
 
-def _amount(field: str, title: str) -> alt.X:
+def _amount(field: str, title: str, values: pd.DataFrame) -> alt.X:
     axis = alt.Axis(tickCount=6, labelOverlap="greedy", labelSeparation=6)
-    return alt.X(f"{field}:Q", title=wrapped(title, 36).split("\n"), axis=axis)
+    # Where nothing changed, Vega would draw one tick, as 0.000000.
+    scale = alt.Scale() if values.any(axis=None) else alt.Scale(domain=[-1, 1])
+    return alt.X(f"{field}:Q", title=wrapped(title, 36).split("\n"), axis=axis, scale=scale)
 
 
 def _listed(field: str, names: Iterable[str]) -> alt.Y:

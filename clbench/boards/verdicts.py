@@ -37,7 +37,8 @@ def of_run(result: Result, view: View) -> str:
             moved = f"{'rose' if after > before else 'fell'} by {abs(after / before - 1):.1%}"
             noise = " (within the noise of the test rows)" * (not gap.excludes_zero)
             clauses.append(f"perplexity on {texts} {moved}{noise}")
-    return f"With {result.strategy} on {result.stream}, {', and '.join(clauses)}."
+    told = ", and ".join(filter(None, [", ".join(clauses[:-1]), *clauses[-1:]]))
+    return f"With {result.strategy} on {result.stream}, {told}."
 
 
 def of_pair(board: Board, first: BoardRow, second: BoardRow, view: View) -> str:
