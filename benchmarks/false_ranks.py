@@ -37,7 +37,8 @@ def error_rate(rows: int, run_noise: float, unequal: bool, paired: bool, boards:
 
 
 if __name__ == "__main__":
+    print("| Rows | Mean of the cases | Worst case |\n|--:|--:|--:|")
     for rows in (2, 3, 7, 12):
         cases = product((0.3, 1, 3, 10), (False, True), (False, True))
         rates = [error_rate(rows, *case) for case in cases]
-        print(f"{rows} rows: {np.mean(rates):.1%} on average, {max(rates):.1%} at worst", flush=True)
+        print(f"| {rows} | {np.mean(rates):.1%} | {max(rates):.1%} |", flush=True)

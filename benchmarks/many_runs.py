@@ -44,7 +44,7 @@ def first_board(browser: Browser, folder: Path) -> tuple[float, float]:
 
 
 def main(count: int) -> None:
-    one_board = [run for run in shipped_results() if run.parent.name.startswith("mixed-lda")]
+    one_board = [run for run in shipped_results() if run.parent.name.startswith("domains-cpt")]
     layouts = {
         "none": (shipped_results(), 0),
         f"{count:,} over all boards": (shipped_results(), count),

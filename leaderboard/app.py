@@ -102,7 +102,7 @@ def _problems(problems: Sequence[str]) -> Page:
 def _your_runs(contents: Contents) -> Page:
     for study in contents.studies[:1]:
         page = link(study.title, f"model?result={address.study_key(study)}")
-        yield blocks.small("The latest on your model is ", page, f". It finished at {study.finished_at}.")
+        yield blocks.small("The latest on your model is ", page, _finished(study.finished_at))
     if not contents.latest_own:
         return
     board = contents.boards[contents.latest_own]
@@ -113,8 +113,12 @@ def _your_runs(contents: Contents) -> Page:
         link(f"{row.name}, seed {entry.run.seed}", LINKS.run(board, board.views[0], row, number)),
         ", on the board ",
         link(contents.titles[board.key], LINKS.board(board)),
-        f". It finished at {entry.run.finished_at}.",
+        _finished(entry.run.finished_at),
     )
+
+
+def _finished(time: str) -> str:
+    return f". It finished at {time.replace('T', ' ').replace('+00:00', ' UTC')}."
 
 
 def _first_run(folders: Sequence[Path]) -> str:

@@ -60,7 +60,9 @@ def intervals(changes: Sequence[Interval], title: str) -> alt.LayerChart:
     figures = (alt.Tooltip(f"{field}:Q", format=".3~r") for field in Interval._fields[1:])
     layers = [
         alt.Chart(pd.DataFrame({"zero": [0]})).mark_rule(color=GREY).encode(x="zero:Q"),
-        base.mark_rule(size=2, color=BLUE).encode(x=_amount("low", title, frame[["low", "high"]]), x2="high:Q"),
+        base.mark_rule(size=2, color=BLUE).encode(
+            x=_amount("low", title, frame[["low", "high"]]), x2="high:Q"
+        ),
         base.mark_point(filled=True, size=90, opacity=1, color=BLUE).encode(
             x="change:Q", tooltip=["name:N", *figures]
         ),
@@ -210,7 +212,7 @@ def _cells(matrix: pd.DataFrame, row: str, column: str) -> pd.DataFrame:
 
 
 def _amount(field: str, title: str, values: pd.DataFrame) -> alt.X:
-    axis = alt.Axis(tickCount=6, labelOverlap="greedy", labelSeparation=6)
+    axis = alt.Axis(tickCount=6, labelOverlap="greedy", labelSeparation=6, labelFlush=True)
     # Where nothing changed, Vega would draw one tick, as 0.000000.
     scale = alt.Scale() if values.any(axis=None) else alt.Scale(domain=[-1, 1])
     return alt.X(f"{field}:Q", title=wrapped(title, 36).split("\n"), axis=axis, scale=scale)

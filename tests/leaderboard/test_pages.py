@@ -106,7 +106,7 @@ def test_the_first_page_leads_to_a_method_a_board_and_its_runs(page, own_only):
     expect(page.get_by_text("Tuning trials", exact=True)).to_be_attached()
 
     page.get_by_role("link", name="contest").click()
-    expect(page.get_by_text("FA ranks, and higher is better.")).to_be_visible()
+    expect(page.get_by_text("FA ranks, and higher is better. Final accuracy:")).to_be_visible()
     expect(page.get_by_text("Each submitted row had 3 tuning trials")).to_be_visible()
     expect(column(page, 2)).to_have_text(["ewc", "twin", "stray"])
     assert copied(page, "Copy") == "clbench submit --board FILE --strategy mine.py:Mine"
@@ -254,5 +254,7 @@ def test_real_results_that_finish_while_the_app_is_open(page, serve, tmp_path, r
         ["Prompt", "Reference", "base model", "after sea", "after farm"]
     )
     expect(column(page, 2)).to_have_text(["ship"] * 4)
+    ticks = page.locator("svg.marks .role-axis-label").first.locator("text")
+    expect(ticks.nth(1)).to_be_attached()  # Even where every score is zero.
     page.get_by_text("The latest on your model").get_by_role("link").click()
     expect(verdict(page)).to_have_text(measurement.sentences()[0])

@@ -80,6 +80,8 @@ def test_a_runs_report_keeps_names_as_text_and_prints(page, tmp_path):
         page.emulate_media(media=medium)
         page.set_viewport_size(size)
         assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
+        boxes = [chart.bounding_box() for chart in drawn(page, 5).all()]
+        assert max(box["x"] + box["width"] for box in boxes) <= size["width"]
     expect(page.get_by_role("button")).to_have_count(0)
 
 

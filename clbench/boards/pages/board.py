@@ -30,6 +30,8 @@ def introduction(board: Board, view: View) -> Page:
         " ",
         tag("strong", captions.ranking(view)),
         " ",
+        view.score.meaning,
+        " ",
         view.meaning,
         " ",
         captions.tuning(board),

@@ -31,7 +31,7 @@ _LOOK = {
     "axis": _INK | {"titleFontWeight": "normal", "gridColor": "#8883", "domain": False, "tickColor": "#8886"},
     "legend": _INK,
 }
-_CHART_PIXELS = 520
+_CHART_PIXELS = 460  # A chart is scaled to its place. At this width a phone shows all of it, legibly.
 
 
 def write_page(file: Path, title: str, blocks: Iterable[Block]) -> None:
@@ -63,7 +63,7 @@ def _html(block: Block) -> Markup:
     if isinstance(block, Choice):
         block = next(iter(block.options.values()))()
     if isinstance(block, Figure):
-        chart = tag("div", _svg(block.chart), class_="scroll")
+        chart = _svg(block.chart)
         return tag("figure", tag("h3", block.title), chart, *[small(block.caption)] * bool(block.caption))
     if isinstance(block, Downloads):
         files = {form: typeset.as_file(form, block.sheet, block.note, block.name) for form in typeset.FORMS}

@@ -19,6 +19,9 @@ def pair(title: str, board: Board, first: BoardRow, second: BoardRow, view: View
         f"The 95% intervals are paired over test rows{' and runs' * (first.pairs == second.pairs)}. "
         "Each stands alone: unlike ranks, it does not allow for the number of rows or tasks."
     )
+    ranks = {place.rank for place in board.standings(view) if place.row in (first, second)}
+    if len(ranks) == 1 and None not in ranks and board.difference(first, second, view).excludes_zero:
+        yield blocks.small("The two share a rank all the same, because ranks take a stricter test.")
     yield Downloads(
         sheet, captions.note(board, view, [first, second]), f"{title} {first.name} against {second.name}"
     )
