@@ -1,10 +1,12 @@
 """The frame around every page."""
 
+import json
 import shlex
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from urllib.parse import quote
 
 import streamlit as st
 from markupsafe import Markup
@@ -58,11 +60,11 @@ def main(arguments: Sequence[str]) -> None:
 def _show(page: str, contents: Contents) -> None:
     if page == _HOME and "board" in st.query_params:  # Links from when the boards were the first page.
         page = "boards"
-    render([_menu(page), *_problems(contents.problems), *_your_runs(contents)])
+    render([_menu(page, contents), *_problems(contents.problems), *_your_runs(contents)])
     if contents.boards or page not in _OF_A_BOARD:
         # Imported late, so that the first page need not wait for the charting library.
         screen = import_module(f".screens.{page}", __package__)
-        with address.synced():
+        with address.synced(page):
             screen.show(contents)
     if not contents.latest_own and (
         page in (_HOME, "boards") or (page in _OF_A_BOARD and not contents.boards)
@@ -72,7 +74,8 @@ def _show(page: str, contents: Contents) -> None:
         render([blocks.command(_first_run(contents.folders), advice)])
 
 
-def _menu(current: str) -> Markup:
+def _menu(current: str, contents: Contents) -> Markup:
+    """`navigation.js` reads its data, to keep the board from page to page."""
     items = (
         tag(
             "a",
@@ -83,7 +86,9 @@ def _menu(current: str) -> Markup:
         )
         for name, title in _PAGES.items()
     )
-    return tag("nav", *items)
+    # Quoted, because Streamlit's sanitiser drops an attribute that holds what looks like a closing tag.
+    boards = quote(json.dumps([[title, key] for key, title in contents.titles.items()]))
+    return tag("nav", *items, data_boards=boards)
 
 
 def _problems(problems: Sequence[str]) -> Page:
@@ -97,7 +102,7 @@ def _problems(problems: Sequence[str]) -> Page:
 def _your_runs(contents: Contents) -> Page:
     for study in contents.studies[:1]:
         page = link(study.title, f"model?result={address.study_key(study)}")
-        yield blocks.small("The latest on your model is ", page, f". It finished at {study.finished_at}.")
+        yield blocks.small("The latest on your model is ", page, _finished(study.finished_at))
     if not contents.latest_own:
         return
     board = contents.boards[contents.latest_own]
@@ -108,8 +113,12 @@ def _your_runs(contents: Contents) -> Page:
         link(f"{row.name}, seed {entry.run.seed}", LINKS.run(board, board.views[0], row, number)),
         ", on the board ",
         link(contents.titles[board.key], LINKS.board(board)),
-        f". It finished at {entry.run.finished_at}.",
+        _finished(entry.run.finished_at),
     )
+
+
+def _finished(time: str) -> str:
+    return f". It finished at {time.replace('T', ' ').replace('+00:00', ' UTC')}."
 
 
 def _first_run(folders: Sequence[Path]) -> str:
