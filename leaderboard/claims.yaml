@@ -4,8 +4,8 @@
     *Mitigating Catastrophic Forgetting with Context-Aware Continual Pretraining for LLMs* (anonymous, under review).
   differs: >-
     The paper trains Llama 3.1 with 8B and 70B parameters on one corpus at a time, with 13 samples of each text. We train in one
-    weighted pass that has the same gradient. The ranked board `shift` has pythia-14m learn about 50,000 tokens of each of three
-    domains in turn. The unranked boards have distilgpt2 (82M) and a tenth as many. None of our texts is the paper's.
+    weighted pass that has the same gradient. Our study has pythia-14m learn 160 windows of Basque news, and SmolLM2-135M-Instruct 48,
+    at four rates and three seeds each. The other boards have distilgpt2 (82M). None of our texts is the paper's.
   claims:
     - claim: A text's first tokens have a much higher loss than the rest.
       reported: Figure 1.
@@ -17,19 +17,12 @@
       reported: General perplexity is 1.4 to 2.7 times as high under CPT, on three corpora (Table 1).
       evidence:
         - {row: cacpt, against: [cpt], measure: general}
-        - side: for
-          recorded: >-
-            SmolLM2-135M-Instruct on local Basque text, one rate, one seed: general perplexity of 36.4 against 43.4 (`docs/results.md`).
-      differs: On a ranked board each has its own tuned rate, and a lower rate forgets less by itself.
+      differs: In the study both have the same rate. On a ranked board each has its own, and a lower rate forgets less by itself.
 
     - claim: It learns the new domain about as well.
       reported: Domain perplexity of 27.8, 1.71 and 2.74, against 27.8, 1.43 and 1.63 for CPT (Table 2).
       evidence:
         - {row: cacpt, against: [cpt], measure: just trained, within: 0.1}
-        - side: for
-          recorded: >-
-            SmolLM2-135M-Instruct on local Basque text, one rate, one seed: perplexity falls from 500.8 to 112.2, against 111.2
-            (`docs/results.md`).
       differs: >-
         Each domain is scored just after it was trained, so later forgetting is not mixed in. We take "about as well" for at least
         nine tenths of CPT's gain over the base model.
@@ -37,29 +30,20 @@
     - claim: It improves the trade-off between learning and forgetting.
       reported: The paper's conclusion from Tables 1 and 2. It does not try CPT at a lower learning rate.
       evidence:
+        - {strategy: cacpt, at_equal_learning_with: cpt}
         - {row: cacpt, against: [cpt]}
-        - side: for
-          recorded: >-
-            SmolLM2-135M-Instruct on local Basque text, one rate, one seed: it forgets less for the same learning (`docs/results.md`).
       differs: >-
-        The score counts learning and forgetting equally, and where a board has several rates, each side enters with its best.
-        To settle the claim takes several rates and seeds, compared at equal learning. That study has not been run on SmolLM2.
+        At equal learning, CPT's general loss is interpolated between its two nearest rates, for each seed. The other lines
+        go by the board's score, which counts learning and forgetting equally, and each side enters with its best rate.
 
     - claim: With block expansion, it often learns the domain better than CPT.
       reported: Domain perplexity of 59.5, 96.0 and 65.1, against 57.1, 110.8 and 97.1 for CPT (Table 3).
       evidence:
         - {row: cacpt+llama_pro, against: [llama_pro], measure: just trained}
-        - side: against
-          recorded: >-
-            SmolLM2-135M-Instruct on local Basque text, one rate, one seed: perplexity of 129.6 against 115.1 (`docs/results.md`).
 
     - claim: It keeps more of the model's scores on knowledge benchmarks.
       reported: Higher than CPT in most of 30 cells, over ten benchmarks and three corpora (Table 4).
-      evidence:
-        - side: undecided
-          recorded: >-
-            SmolLM2-135M-Instruct on local Basque text, one seed: 200 rows each of ARC Easy, PIQA and OpenBookQA tell no two models
-            apart (`docs/results.md`).
+      differs: The study's runs score no benchmarks. `--probes paper` adds the paper's ten to any of them.
 
     - claim: It still learns to answer questions about the new domain.
       reported: Above the base model in all eight settings, and above CPT in two (Table 5).

@@ -10,9 +10,7 @@ from clbench.boards.intervals import Estimate, over_seeds
 from clbench.boards.pages.links import Links
 from clbench.boards.rows import BoardRow, Pair
 
-from .evidence import Finding, Part, linked_runs, named, side_of
-
-_DECIDING_RUNS = 3
+from .evidence import Finding, Part, decides, linked_runs, named, side_of
 
 
 class EqualLearning(Part):
@@ -31,7 +29,7 @@ class EqualLearning(Part):
                 )
                 yield Finding(
                     side_of(Estimate(-gap.mean, gap.margin)),
-                    board.repeatable and len(row.pairs) >= _DECIDING_RUNS,
+                    decides(board, row),
                     text + linked_runs(board, [row, *rivals], links),
                 )
 

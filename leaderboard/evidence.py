@@ -22,6 +22,7 @@ from .method import from_markdown
 
 Side = Literal["against", "undecided", "for"]
 _SIDES: tuple[Side, ...] = ("against", "undecided", "for")
+_DECIDING_RUNS = 3
 
 
 class Finding(NamedTuple):
@@ -58,8 +59,13 @@ class Comparison(Part):
             if missing := [name for name in self.against if name.split()[0] not in names]:
                 side = "undecided" if side == "for" else side
                 text += f" This board has no row for {', '.join(missing)}."
-            ranked = all(_is_ranked(board, each) for each in (row, rival))
-            yield Finding(side, ranked, text + linked_runs(board, [row, rival], links))
+            # Off a ranked board, the best settings were picked by their test scores, which settles nothing.
+            counts = _is_ranked if self.measure == "score" else decides
+            yield Finding(
+                side,
+                counts(board, row) and counts(board, rival),
+                text + linked_runs(board, [row, rival], links),
+            )
 
     def _contests(self, board: Board) -> list[tuple[BoardRow, list[BoardRow]]]:
         """For the score, which weighs learning against forgetting, each side has its best settings."""
@@ -157,7 +163,7 @@ class Positions(Part):
             ).format(first, later, link("A run", links.run(board, board.views[0], row)))
             yield Finding(
                 "for" if first - later > self.first_token_higher_by else "against",
-                _is_ranked(board, row),
+                decides(board, row),
                 text,
             )
 
@@ -178,6 +184,12 @@ class Recorded(Part):
 
 def side_of(lead: Estimate) -> Side:
     return "undecided" if not lead.excludes_zero else "for" if lead.mean > 0 else "against"
+
+
+def decides(board: Board, row: BoardRow) -> bool:
+    if board.name:
+        return _is_ranked(board, row)
+    return board.repeatable and not board.is_trial and len(row.pairs) >= _DECIDING_RUNS
 
 
 def _merit(board: Board, row: BoardRow) -> float:

@@ -55,15 +55,15 @@ def test_a_setting_decides_between_passing_and_failing_with_advice(check, tmp_pa
     assert [file.name for file in tmp_path.iterdir()] == ["mine.py"]
 
 
-def test_a_crash_is_a_failure_that_says_where_on_every_kind(check):
+def test_a_crash_is_a_failure_that_says_where_on_each_kind_that_it_claims(check):
     status, out, err = check("mine.py:Crashes")
     line = MINE.splitlines().index("        return 1 / (ctx.task.index - 1)") + 1
     crash = (
         rf"FAILED run \((.+)\): It crashed while training task2, in end_task \(.*mine.py:{line}\). ZeroDiv"
     )
     assert status == 1 and "Traceback" not in out + err
-    assert re.findall(crash, out) == ["language modelling", "classification", "generation"]
-    assert "passed" not in out
+    assert re.findall(crash, out) == ["language modelling", "classification"]
+    assert "names no `kinds`, and does not run on this one: It crashed" in out and "passed" not in out
 
 
 @pytest.mark.parametrize(

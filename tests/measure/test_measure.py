@@ -262,10 +262,11 @@ def test_what_is_no_language_model_or_has_diverged_is_refused(measure, tiny, lab
     with pytest.raises(UserError, match="needs a causal model"):
         measure(tiny("bert"))
     model = CAUSAL.from_pretrained(tiny("gpt2"))
-    model.transformer.ln_f.weight.data.fill_(math.nan)
-    model.save_pretrained(tmp_path / "nan")
-    with pytest.raises(UserError, match="nan cannot be scored"):
-        measure(tmp_path / "nan")
+    for value, reason in ((math.nan, "ln_f.weight holds NaN"), (3e38, "diverged cannot be scored")):
+        model.transformer.ln_f.weight.data.fill_(value)
+        model.save_pretrained(tmp_path / "diverged")
+        with pytest.raises(UserError, match=reason):
+            measure(tmp_path / "diverged")
 
 
 def test_revisions_on_the_hub(measure, tiny, trained, corpora, tmp_path):

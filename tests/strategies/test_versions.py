@@ -70,7 +70,9 @@ def test_a_strategy_gives_the_numbers_of_its_version(
         records[key] = found
         RECORD.write_text("{\n" + ",\n".join(json.dumps({k: v})[1:-1] for k, v in records.items()) + "\n}\n")
     assert key in records, __doc__
-    assert found == pytest.approx(records[key], rel=1e-4, abs=1e-5), f"Raise the version of {name}."
+    # `mofo` keeps the largest entries, and another processor's rounding can swap two at the threshold.
+    tolerance = 2e-3 if name == "mofo" else 1e-4
+    assert found == pytest.approx(records[key], rel=tolerance, abs=1e-5), f"Raise the version of {name}."
 
 
 def test_the_shipped_results_are_of_todays_versions():
