@@ -14,7 +14,7 @@ from matplotlib.ticker import FormatStrFormatter
 
 from clbench.boards.board import boards_of
 from clbench.boards.entry import read_entries
-from clbench.leaderboard.equal_learning import extra_forgetting, in_percent, losses, rates_of
+from clbench.leaderboard.equal_learning import extra_forgetting, in_percent, losses, rates_of, useful
 from clbench.results.store import find_results
 
 
@@ -26,6 +26,7 @@ def main(folder: Path, picture: Path) -> None:
     for board, axes in zip(boards, figure.subplots(1, len(boards), squeeze=False)[0], strict=True):
         base = board.entries[0].base.figures
         print(f"{board.run.model.name}, from a domain perplexity of {base['domain_ppl']:.1f}")
+        plain = useful(rates_of(board, "cpt"))
         for strategy in sorted({entry.run.strategy for entry in board.entries}):
             rows = rates_of(board, strategy)
             means = np.exp([np.mean([*losses(row).values()], 0) for row in rows]) / [1, base["general_ppl"]]
@@ -33,7 +34,7 @@ def main(folder: Path, picture: Path) -> None:
             for row, (domain, general) in zip(rows, means, strict=True):
                 rate = row.entries[0].run.settings["lr"]
                 axes.annotate(f"{rate:.0e}", (domain, general), (5, 4), textcoords="offset points", size=8)
-                gap = strategy != "cpt" and extra_forgetting(row, rates_of(board, "cpt"))
+                gap = strategy == "cacpt" and row in useful(rows) and extra_forgetting(row, plain)
                 cells = [strategy, f"{rate:g}", f"{domain:.1f}", f"{general - 1:+.1%}"]
                 print(*cells, in_percent(gap) if gap else "", sep="\t")
         axes.set(xlabel="Domain perplexity", ylabel="General perplexity / base's", yscale="log")

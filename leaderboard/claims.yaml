@@ -33,8 +33,9 @@
         - {strategy: cacpt, at_equal_learning_with: cpt}
         - {row: cacpt, against: [cpt]}
       differs: >-
-        At equal learning, CPT's general loss is interpolated between its two nearest rates, for each seed. The other lines
-        go by the board's score, which counts learning and forgetting equally, and each side enters with its best rate.
+        At equal learning, CPT's general loss is interpolated between its two nearest rates, for each seed. Rates above the one that
+        learns most are left out on both sides. The other lines go by the board's score, which counts learning and forgetting
+        equally, and each side enters with its best rate.
 
     - claim: With block expansion, it often learns the domain better than CPT.
       reported: Domain perplexity of 59.5, 96.0 and 65.1, against 57.1, 110.8 and 97.1 for CPT (Table 3).

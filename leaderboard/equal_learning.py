@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 import numpy as np
 
@@ -20,8 +21,8 @@ class EqualLearning(Part):
     at_equal_learning_with: str
 
     def findings(self, board: Board, links: Links) -> Iterator[Finding]:
-        rivals = rates_of(board, self.at_equal_learning_with)
-        for row in rates_of(board, self.strategy):
+        rivals = useful(rates_of(board, self.at_equal_learning_with))
+        for row in useful(rates_of(board, self.strategy)):
             if gap := extra_forgetting(row, rivals):
                 text = named(row) + (
                     f": general perplexity is {in_percent(gap)} against that of "
@@ -46,6 +47,12 @@ def rates_of(board: Board, strategy: str) -> list[BoardRow]:
     return sorted(alike, key=lambda row: row.entries[0].run.settings["lr"])
 
 
+def useful(rates: Sequence[BoardRow]) -> list[BoardRow]:
+    """Up to the rate that learns most. A higher one learns less and forgets more, so nobody would use it."""
+    domain_losses = [fmean(domain for domain, _ in losses(row).values()) for row in rates]
+    return list(rates[: np.argmin(domain_losses) + 1]) if rates else []
+
+
 def extra_forgetting(row: BoardRow, rivals: Sequence[BoardRow]) -> Estimate | None:
     """Its general loss less the rivals', which is interpolated for each seed at the row's domain loss.
 
@@ -53,11 +60,7 @@ def extra_forgetting(row: BoardRow, rivals: Sequence[BoardRow]) -> Estimate | No
     """
     gaps = []
     for pair, (domain, general) in losses(row).items():
-        line: list[tuple[float, float]] = []
-        for point in filter(None, (losses(rival).get(pair) for rival in rivals)):
-            # A rate past the best learns less and forgets more, and so is no fair rival.
-            if not line or point[0] < line[0][0]:
-                line.insert(0, point)
+        line = sorted(filter(None, (losses(rival).get(pair) for rival in rivals)))
         if len(line) < 2 or not line[0][0] <= domain <= line[-1][0]:
             return None
         gaps.append(general - float(np.interp(domain, *np.transpose(line))))

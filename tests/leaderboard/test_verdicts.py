@@ -81,6 +81,7 @@ def test_forgetting_is_compared_at_equal_learning(tmp_path):
     run("cpt", 1e-3, domain=7.0, general=30.0)  # Past the best rate.
     run("cacpt", 1e-4, domain=7.0, general=6.0)  # Less than cpt forgets at this rate, but cpt's line is at 5.
     run("cacpt", 1e-3, domain=3.0, general=9.0)  # More than cpt ever learned.
+    run("cacpt", 1e-2, domain=5.0, general=30.0)  # Past its own best.
     (board,) = contents(tmp_path).boards.values()
     (finding,) = EqualLearning(strategy="cacpt", at_equal_learning_with="cpt").findings(board, Links())
     assert (finding.side, finding.decides) == ("against", True)
