@@ -33,6 +33,11 @@ def test_plain_training_gets_a_rate_near_the_highest_that_fits(bearable, power):
     assert 0.7 < max(t.settings["lr"] for t in trials if t.strategy == "cpt" and t.scale) / bearable <= 1
 
 
+def test_a_budget_with_room_to_spare_does_not_lead_to_rates_that_learn_less():
+    first, second = searched(2, lambda *_: 0.0001, lambda _: 50)
+    assert second.strategy == "anchor" and second.settings["lr"] == 4 * first.settings["lr"]
+
+
 def test_the_search_gathers_where_the_budget_holds_though_beyond_it_more_is_learned():
     bearable = {"cpt": 5e-6, "anchor": 5e-6, "mofo": 5e-6, "replay": 1e-4}
     trials = searched(30, lambda name, rate: BUDGET * rate / bearable[name], lambda rate: -math.log(rate))

@@ -26,6 +26,12 @@ def plain_rate(trials: Sequence[Trial], budget: float) -> tuple[float, bool]:
     return guess, len(trials) >= _MOST_TRIALS
 
 
+def best_learning_rate(trials: Sequence[Trial]) -> float:
+    """That of the trial that learned most, whatever it forgot. Infinite if none was scored."""
+    scored = [(trial.points[-1].domain_ppl, trial.settings["lr"]) for trial in trials if trial.points]
+    return min(scored)[1] if scored else math.inf
+
+
 def _extrapolated(losses: dict[float, float], aim: float) -> float:
     """General loss rises as a power of the rate: that through the two nearest trials, or else about 1.5."""
     known = [(rate, loss) for rate, loss in losses.items() if 0 < loss < math.inf]

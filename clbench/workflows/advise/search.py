@@ -12,7 +12,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
 from clbench.results.advice import Advice, Trial
-from clbench.workflows.advise.plain_rate import plain_rate
+from clbench.workflows.advise.plain_rate import best_learning_rate, plain_rate
 from clbench.workflows.advise.space import Candidate, Space
 
 Proposal = tuple[str, dict[str, float]]
@@ -40,7 +40,11 @@ def next_trial(advice: Advice, space: Space) -> Proposal | None:
             rate, is_found = plain_rate(trials, advice.budget)
         rate = _short(min(rate, 10 * default))
         plain = [] if is_found else [(space.plain, {"lr": rate})]
-        candidates = {name: _with_rates(of, candidates[space.plain], rate) for name, of in candidates.items()}
+        # Where the budget leaves room, a higher rate may still learn less.
+        borne = min(rate, best_learning_rate(trials))
+        candidates = {
+            name: _with_rates(of, candidates[space.plain], borne) for name, of in candidates.items()
+        }
     protected = chain(_openings(advice, candidates), _suggestions(advice, candidates))
     plains_turn = not tried or tried[-1][0] != space.plain
     proposals = chain(plain, protected) if plains_turn else chain(protected, plain)
