@@ -27,20 +27,21 @@ def main(folder: Path, picture: Path) -> None:
         base = board.entries[0].base.figures
         print(f"{board.run.model.name}, from a domain perplexity of {base['domain_ppl']:.1f}")
         plain = useful(rates_of(board, "cpt"))
-        for strategy in sorted({entry.run.strategy for entry in board.entries}):
+        for strategy in sorted({entry.run.strategy for entry in board.entries}, key=len):
             rows = rates_of(board, strategy)
             means = np.exp([np.mean([*losses(row).values()], 0) for row in rows]) / [1, base["general_ppl"]]
             axes.plot(*means.T, marker="o", label=strategy)
             for row, (domain, general) in zip(rows, means, strict=True):
                 rate = row.entries[0].run.settings["lr"]
-                axes.annotate(f"{rate:.0e}", (domain, general), (5, 4), textcoords="offset points", size=8)
+                offset = (4, 5) if strategy == "cpt" else (4, -10)
+                axes.annotate(f"{rate:.2g}", (domain, general), offset, textcoords="offset points", size=8)
                 gap = strategy == "cacpt" and row in useful(rows) and extra_forgetting(row, plain)
                 cells = [strategy, f"{rate:g}", f"{domain:.1f}", f"{general - 1:+.1%}"]
                 print(*cells, in_percent(gap) if gap else "", sep="\t")
         axes.set(xlabel="Domain perplexity", ylabel="General perplexity / base's", yscale="log")
         axes.set_title(board.run.model.name)
         axes.yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=FormatStrFormatter("%g"))
-        axes.margins(x=0.1)
+        axes.margins(0.1)
         axes.legend()
     figure.savefig(picture, dpi=120)
 
