@@ -80,7 +80,7 @@ class BoardRow:
             return ""
         run = self.entries[0].run
         tuned = self.submission.best(run.views()[0].score.sign).settings
-        return " ".join(_assignment(run, key, value) for key, value in tuned.items())
+        return " ".join(_assignment(run, key, f"{value:g}") for key, value in tuned.items())
 
     def samples(self, view: View) -> list[RunSamples]:
         return [by_view[view.name].samples for by_view in self.outcomes if view.name in by_view]
