@@ -39,24 +39,29 @@ def prepare(model: str, folders: list[Path], windows: int) -> dict[str, list[lis
     return {text.info.name: [[start, *row.tokens] for row in text.eval] for text in kind.scored_after(0)}
 
 
+def plain_perplexity(model, windows: list[list[int]]) -> float:
+    import torch
+    from more_itertools import sliced
+    from torch.nn.utils.rnn import pad_sequence
+
+    loss = targets = 0
+    for rows in sliced(sorted(windows, key=len), BATCH_SIZE):
+        labels = pad_sequence(list(map(torch.tensor, rows)), batch_first=True, padding_value=-100)
+        count = int((labels[:, 1:] >= 0).sum())
+        with torch.no_grad():
+            loss += count * model(labels.clamp(min=0), labels=labels, use_cache=False).loss.item()
+        targets += count
+    return math.exp(loss / targets)
+
+
 def plain(models: list[str], texts: dict[str, list[list[int]]]) -> tuple[float, float, list[float]]:
     started = time.process_time()
     import torch
     import transformers
-    from more_itertools import sliced
-    from torch.nn.utils.rnn import pad_sequence
 
     for name in models:
-        model, perplexities = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32), []
-        for windows in texts.values():
-            loss = targets = 0
-            for rows in sliced(sorted(windows, key=len), BATCH_SIZE):
-                labels = pad_sequence(list(map(torch.tensor, rows)), batch_first=True, padding_value=-100)
-                count = int((labels[:, 1:] >= 0).sum())
-                with torch.no_grad():
-                    loss += count * model(labels.clamp(min=0), labels=labels, use_cache=False).loss.item()
-                targets += count
-            perplexities.append(math.exp(loss / targets))
+        model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+        perplexities = [plain_perplexity(model, windows) for windows in texts.values()]
         del model
         gc.collect()
     return time.process_time() - started, peak_memory_mb(), perplexities

@@ -21,25 +21,24 @@ GOVERNMENT = {"stream": "domains", "tasks": ["government"]}
 WORKS = {
     "cpt-128": Request(["cpt"], **GOVERNMENT, settings={"train_size": 48}),
     "cpt-512": Request(["cpt"], **GOVERNMENT, settings={"train_size": 12, "max_length": 512}),
-    "cacpt": Request(["cacpt"], **GOVERNMENT, settings={"train_size": 12}),
-    "lora-sst2": Request(["lora"], "mixed", tasks=["sst2"], settings={"train_size": 640}),
-    "lora-ag-news": Request(["lora"], "mixed", tasks=["ag-news"], settings={"train_size": 320}),
+    "cpt-pythia": Request(["cpt"], **GOVERNMENT, model="EleutherAI/pythia-14m", settings={"train_size": 160}),
+    "lora-sst2": Request(["lora"], "mixed-pinned", tasks=["sst2"], settings={"train_size": 480}),
+    "lora-ag-news": Request(["lora"], "mixed-pinned", tasks=["ag-news"], settings={"train_size": 320}),
 }
 TRAINERS = {
-    "Trainer": {},
-    "Trainer, same allocator": {"allocator": True},
-    "Trainer, grouped by length": {"grouped": True},
-    "Trainer, grouped, same allocator": {"grouped": True, "allocator": True},
+    "defaults": {},
+    "grouped by length": {"grouped": True},
+    "grouped, our allocator": {"grouped": True, "allocator": True},
+    "grouped, our allocator, compiled": {"grouped": True, "allocator": True, "compiled": True},
 }
 
 
 def compare(name: str, request: Request, rounds: int) -> None:
-    trainers = {key: options for key, options in TRAINERS.items() if "grouped" not in key or "lora" in name}
-    ours, timings = [], {key: [] for key in trainers}
+    ours, timings = [], {key: [] for key in TRAINERS}
     for _ in range(rounds):
         measured, job = in_own_process(time_clbench, request)
         ours.append(measured)
-        for key, options in trainers.items():
+        for key, options in TRAINERS.items():
             timings[key].append(in_own_process(time_trainer, **job, **options))
     seconds, memory = (median(run[key] for run in ours) for key in ("seconds", "memory_mb"))
     line = f"{name}: clbench {ours[0]['tokens'] / seconds:,.0f} tokens/s, {memory:,.0f} MB"
@@ -49,10 +48,11 @@ def compare(name: str, request: Request, rounds: int) -> None:
             peak = max(run["peaks"][way] for run in ours)
             line += f"; {flop / seconds / peak:.0%} of the {way} peak of {peak / 1e9:.0f}"
     print(line)
+    print(f"  Matrix products take {median(run['products'] for run in ours) / seconds:.0%} of clbench's time")
     for key, runs in timings.items():
         ratios = [theirs["seconds"] / own["seconds"] for own, theirs in zip(ours, runs, strict=True)]
         print(
-            f"  against {key}: {median(ratios):.2f} times as fast ({min(ratios):.2f} to {max(ratios):.2f}), "
+            f"  Trainer, {key}: {median(ratios):.2f} times as fast ({min(ratios):.2f} to {max(ratios):.2f}), "
             f"{memory / median(run['memory_mb'] for run in runs):.2f} of its memory",
             flush=True,
         )

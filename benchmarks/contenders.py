@@ -1,6 +1,7 @@
 """The two sides of `against_trainer.py`. Each imports what it needs itself, so that its memory is its own.
 
-The clock covers one epoch, from the first step to the last, without loading.
+The clock covers one epoch, from the first step to the last, without loading. A compiled Trainer has an epoch
+before it, so compiling is not counted.
 """
 
 import io
@@ -9,10 +10,12 @@ import time
 from contextlib import redirect_stdout
 
 import torch
-from measuring import peak_memory_mb, train
+from measuring import peak_memory_mb, train, train_task
 
 from clbench.protocol.request import Request
 from clbench.workflows.run.allocator import reuse_freed_memory
+
+PRODUCTS = {"aten::mm", "aten::addmm", "aten::bmm", "aten::convolution"}
 
 
 def time_clbench(request: Request) -> tuple[dict, dict]:
@@ -23,35 +26,36 @@ def time_clbench(request: Request) -> tuple[dict, dict]:
     kind, (strategy,) = learner.kind, request.strategies
     tokens = sum(len(example.tokens) for example in kind.tasks[0].train)
     measured = {"seconds": seconds, "memory_mb": peak_memory_mb(), "tokens": tokens}
+    measured["products"] = seconds_in_products(learner)
     if strategy == "cpt":
         peaks = {"torch.mm": matrix_multiply_peak(torch.mm), "own product": matrix_multiply_peak(product)}
         measured |= {"flop": training_flop(kind), "peaks": peaks}
-    rows = trainer_rows(kind, strategy)
+    rows = trainer_rows(kind)
     return measured, {"strategy": strategy, "name": kind.record.name, "settings": kind.settings, "rows": rows}
 
 
-def trainer_rows(kind, strategy: str) -> list[dict]:
-    from clbench.strategies.cacpt import CaCpt, CaCptSettings
+def seconds_in_products(learner) -> float:
+    """In one more epoch. No way of training in fp32 saves these, so they bound the speed."""
+    with torch.profiler.profile() as profile:
+        train_task(learner, learner.kind.tasks[0])
+    events = profile.key_averages()
+    return sum(event.cpu_time_total for event in events if event.key in PRODUCTS) / 1e6
 
+
+def trainer_rows(kind) -> list[dict]:
     examples = kind.tasks[0].train
     if kind.description.name == "classification":
         return [{"input_ids": list(example.tokens), "labels": example.classes[0]} for example in examples]
-    if strategy == "cacpt":
-        examples = CaCpt(CaCptSettings(materialize=True)).examples(examples, None)
-    rows = []
-    for window in examples:
-        opening = [kind.model.tokenizer.bos_token_id, *window.context]
-        weights = window.weights or [1] * len(window.tokens)
-        targets = [token if weight else -100 for token, weight in zip(window.tokens, weights, strict=True)]
-        rows.append({"input_ids": [*opening, *window.tokens], "labels": [-100] * len(opening) + targets})
-    return rows
+    start = kind.model.start_token
+    return [{"input_ids": [start, *window.tokens], "labels": [-100, *window.tokens]} for window in examples]
 
 
 def training_flop(kind) -> float:
     """Six operations per weight and token (two forward, four backward), plus causal attention."""
     model = kind.model
-    in_blocks = [weight for weight in model.backbone.base_model.h.parameters() if weight.ndim == 2]
-    weights = sum(weight.numel() for weight in (*in_blocks, model.head.weight))
+    layers = (layer for layer in model.backbone.modules() if not isinstance(layer, torch.nn.Embedding))
+    matrices = (weight for layer in layers for weight in layer.parameters(False) if weight.ndim == 2)
+    weights = sum(matrix.numel() for matrix in matrices)
     attention = model.backbone.config.num_hidden_layers * model.width
     lengths = [len(window.tokens) for window in kind.tasks[0].train]
     return sum(6 * length * (weights + attention * length) for length in lengths)
@@ -87,7 +91,9 @@ class MeanPooledLora(torch.nn.Module):
         return {"loss": torch.nn.functional.cross_entropy(logits, labels)}
 
 
-def time_trainer(strategy: str, name: str, settings, rows: list, allocator=False, grouped=False) -> dict:
+def time_trainer(
+    strategy: str, name: str, settings, rows: list, allocator=False, grouped=False, compiled=False
+) -> dict:
     import transformers
 
     if allocator:
@@ -113,7 +119,9 @@ def time_trainer(strategy: str, name: str, settings, rows: list, allocator=False
             folder,
             use_cpu=True,
             save_strategy="no",
-            num_train_epochs=1,
+            num_train_epochs=1 + compiled,
+            optim="adamw_torch_fused",
+            torch_compile=compiled,
             per_device_train_batch_size=settings.batch_size,
             learning_rate=settings.lr,
             weight_decay=settings.weight_decay,
@@ -122,4 +130,4 @@ def time_trainer(strategy: str, name: str, settings, rows: list, allocator=False
             train_sampling_strategy="group_by_length" if grouped else "random",
         )
         transformers.Trainer(model, arguments, collator, rows, callbacks=[Clock]).train()
-    return {"seconds": moments[1] - moments[0], "memory_mb": peak_memory_mb()}
+    return {"seconds": moments[-1] - moments[-2], "memory_mb": peak_memory_mb()}

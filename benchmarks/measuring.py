@@ -19,23 +19,35 @@ def peak_memory_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def train(request: Request):
-    """Trains on the CPU without scoring. Returns the learner, and the seconds that its last task took."""
+def load(request: Request):
+    """A learner on the CPU."""
     # Imported here, so that they add nothing to the memory of a process that times another library.
     import torch
 
-    from clbench.console.progress import Reporter
-    from clbench.results.schema import Cost
     from clbench.training.learner import Learner
-    from clbench.training.loop import Loop
     from clbench.workflows.plan.planner import make_plan
 
     reuse_freed_memory()
     plan = make_plan(request)
     plan.load_weights()
-    learner = Learner(plan.kind, plan.strategy, torch.device("cpu"), "fp32")
-    for task in plan.kind.tasks:
+    return Learner(plan.kind, plan.strategy, torch.device("cpu"), "fp32")
+
+
+def train_task(learner, task) -> float:
+    """Returns the seconds that it took."""
+    from clbench.console.progress import Reporter
+    from clbench.results.schema import Cost
+    from clbench.training.loop import Loop
+
+    start = time.perf_counter()
+    Loop(learner, 0, Reporter(quiet=True)).train_task(task, Cost())
+    return time.perf_counter() - start
+
+
+def train(request: Request):
+    """Trains without scoring. Returns the learner, and the seconds that its last task took."""
+    learner = load(request)
+    for task in learner.kind.tasks:
         learner.grow(task.info)
-        start = time.perf_counter()
-        Loop(learner, 0, Reporter(quiet=True)).train_task(task, Cost())
-    return learner, time.perf_counter() - start
+        seconds = train_task(learner, task)
+    return learner, seconds

@@ -51,7 +51,7 @@ def sweep(
     """
     from clbench.console.progress import Reporter
     from clbench.console.terminal import show
-    from clbench.workflows.run.many import run_many, share_out
+    from clbench.workflows.run.many import run_many, share_out, warm_up
     from clbench.workflows.sweep.slurm import check_slurm, run_on_slurm
     from clbench.workflows.sweep.spec import check_files, sweep_from
 
@@ -80,6 +80,8 @@ def sweep(
     out = out.expanduser().absolute()
     home = file.expanduser().absolute().parent if file else Path.cwd()
     check_files(spec, home, only)
+    if not (dry_run or slurm):
+        warm_up()
     with redirect_stdout(sys.stderr):  # A strategy's own prints must not get among the tables.
         from clbench.workflows.sweep import driver, planning, report
 

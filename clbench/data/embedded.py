@@ -3,16 +3,18 @@
 import ast
 import bz2
 import csv
+import functools
 import hashlib
 import html
+import json
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 from importlib import metadata
 from pathlib import Path
 from xml.etree import ElementTree
 
+from clbench.data import cache
 from clbench.data.rows import Row
 from clbench.protocol.errors import UserError
 
@@ -35,9 +37,16 @@ Documents = Iterator[tuple[str, Row]]
 """Rows with the name of their parent (article, speech, module), which is never in both splits."""
 
 
-@cache
+@functools.cache
 def load_embedded(name: str) -> dict[str, list[Row]]:
     """The corpus's `train` and `test` rows."""
+    key = ("embedded", name, CORPORA[name][2])
+    if (splits := cache.recall(key, json.load)) is None:
+        cache.store(key, [json.dumps(splits := _extract(name)).encode()])
+    return {split: [Row(*row) for row in rows] for split, rows in splits.items()}
+
+
+def _extract(name: str) -> dict[str, list[Row]]:
     build, package, expected_hash = CORPORA[name]
     splits: dict[str, list[Row]] = {"train": [], "test": []}
     content = hashlib.sha256()

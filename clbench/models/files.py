@@ -36,6 +36,11 @@ class Repository:
     def revision(self) -> str | None:
         return None if Path(self.name).is_dir() else self.folder.name
 
+    @property
+    def address(self) -> tuple[str, str | None]:
+        """With the commit that was found, so the hub is not asked again about files that are in the cache."""
+        return hub_address(self.name)[0], self.revision
+
     def saved_dtype(self) -> str:
         """That of the first matrix in its files, whatever its configuration says."""
         for _, part in self._tensors():

@@ -47,7 +47,8 @@ class Pretrained:
             self.config.update(_HOW_TO_RUN)
             self._quantization = _take_quantization(self.config, name)
             has_own_tokenizer = self._adapter and find_file(name, "tokenizer_config.json")
-            source, revision = hub_address(tokenizer or (name if has_own_tokenizer else self._base.name))
+            owner = self._adapter if self._adapter and has_own_tokenizer else self._base
+            source, revision = hub_address(tokenizer) if tokenizer else owner.address
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(
                 source, revision=revision, config=self.config, **_NO_CODE
             )
@@ -92,7 +93,7 @@ class Pretrained:
         """`as_saved` keeps the files' precision, and so can leave the weights on disk until they are read."""
         config = copy.deepcopy(self.config)
         config.update({"dtype": None} | self._quantization)  # So that `auto` goes by the tensors themselves.
-        repository, revision = hub_address(self._base.name)
+        repository, revision = self._base.address
         with loading(self.name):
             # Small updates vanish in 16 bits, so the weights are fp32 whatever they were saved as.
             backbone, report = self.auto_class.from_pretrained(

@@ -132,6 +132,13 @@ def test_embedded_text_has_its_hash_and_two_splits(name):
     assert len(splits["train"]) > 200 and len(splits["test"]) > 50
 
 
+def test_embedded_text_from_the_cache_is_the_same(monkeypatch, tmp_path):
+    monkeypatch.setenv("CLBENCH_CACHE_DIR", str(tmp_path))
+    first = embedded.load_embedded.__wrapped__("lee-news")
+    monkeypatch.setitem(embedded.CORPORA, "lee-news", (None, *embedded.CORPORA["lee-news"][1:]))
+    assert embedded.load_embedded.__wrapped__("lee-news") == first == embedded.load_embedded("lee-news")
+
+
 def test_changed_embedded_text_is_refused(monkeypatch):
     build, package, expected = embedded.CORPORA["lee-news"]
     monkeypatch.setitem(embedded.CORPORA, "edited", (lambda root: list(build(root))[1:], package, expected))

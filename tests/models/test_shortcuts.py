@@ -41,6 +41,15 @@ def test_the_tiled_loss_is_cross_entropy(rows, vocabulary, chunk, tile, bias):
     same_gradients(3 * ours, 3 * plain @ weights, [features, *head.parameters()])
 
 
+def test_a_target_whose_whole_tile_is_improbable_has_its_gradient(monkeypatch):
+    monkeypatch.setattr(cross_entropy, "CPU_TILE_WIDTH", 1)
+    features, matrix = nn.Parameter(torch.ones(1, 1)), nn.Parameter(torch.tensor([[500.0], [0.0]]))
+    loss = cross_entropy.weighted_loss(features, matrix, None, torch.tensor([1]), torch.ones(1))
+    loss.backward()
+    assert loss.item() == 500
+    assert [features.grad.item(), *matrix.grad[:, 0].tolist()] == pytest.approx([500, 1, -1])
+
+
 @pytest.mark.parametrize("layer", [nn.Linear, transformers.pytorch_utils.Conv1D])
 def test_products_by_convolution_are_products(layer, monkeypatch):
     monkeypatch.setattr(products, "convolutions_are_faster", lambda: True)

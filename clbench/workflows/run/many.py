@@ -106,16 +106,21 @@ def run_many(attempts: Sequence[Attempt], slots: Sequence[Slot]) -> Iterator[Att
             process.kill()  # Safe at any moment: checkpoints are written atomically.
 
 
+def warm_up() -> None:
+    """Starts the server that runs are forked from, which then imports their libraries in the background."""
+    if sys.platform == "linux":
+        from multiprocessing import forkserver
+
+        forkserver.set_forkserver_preload([f"{__package__}.preloaded"])
+        with _safe_path(), _sigint_blocked():
+            forkserver.ensure_running()
+
+
 def _start(attempt: Attempt, slot: Slot, can_fork: bool) -> Any:
-    """Forking from a server that has imported torch saves each run those seconds."""
     context: Any = multiprocessing.get_context("forkserver" if can_fork else "spawn")
     process = context.Process(target=_work, args=(attempt, slot, dict(os.environ)))
     if can_fork:
-        from multiprocessing import forkserver
-
-        context.set_forkserver_preload([f"{__package__}.runner", "peft"])
-        with _safe_path(), _sigint_blocked():
-            forkserver.ensure_running()
+        warm_up()
         process.start()  # It waits for the server's imports, so Ctrl-C must get through here.
     else:
         with _safe_path(), _sigint_blocked():
