@@ -50,7 +50,7 @@ def rates_of(board: Board, strategy: str) -> list[BoardRow]:
 def useful(rates: Sequence[BoardRow]) -> list[BoardRow]:
     """Up to the rate that learns most. A higher one learns less and forgets more, so nobody would use it."""
     domain_losses = [fmean(domain for domain, _ in losses(row).values()) for row in rates]
-    return list(rates[: np.argmin(domain_losses) + 1]) if rates else []
+    return list(rates[: int(np.argmin(domain_losses)) + 1]) if rates else []
 
 
 def extra_forgetting(row: BoardRow, rivals: Sequence[BoardRow]) -> Estimate | None:

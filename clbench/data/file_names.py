@@ -72,7 +72,7 @@ def parse_names(paths: Iterable[Path]) -> list[FileName]:
     """Of files side by side. Only `law` or `lawtrain` beside it shows that `lawtest` is two words."""
     names = [parse_name(path) for path in paths]
     unsplit = {name.before for name in names if not name.word}
-    glued = {}
+    glued: dict[str, tuple[str, str, str, str]] = {}
     for name in names:
         if not name.word and (found := _GLUED.search(name.before)):
             before, after = name.before[: found.start()], name.before[found.end() :]

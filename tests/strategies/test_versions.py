@@ -70,8 +70,8 @@ def test_a_strategy_gives_the_numbers_of_its_version(
         records[key] = found
         RECORD.write_text("{\n" + ",\n".join(json.dumps({k: v})[1:-1] for k, v in records.items()) + "\n}\n")
     assert key in records, __doc__
-    # `mofo` keeps the largest entries, and another processor's rounding can swap two at the threshold.
-    tolerance = 2e-3 if name == "mofo" else 1e-4
+    # `mofo` keeps the largest entries and `anchor` samples tokens. Another processor can tip such a choice.
+    tolerance = 2e-3 if name in ("mofo", "anchor") else 1e-4
     assert found == pytest.approx(records[key], rel=tolerance, abs=1e-5), f"Raise the version of {name}."
 
 

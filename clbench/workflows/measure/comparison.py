@@ -130,7 +130,8 @@ class Comparison:
         if saved.is_final and kind.record.fingerprint == earlier[-1].record.fingerprint:
             reporter.say(f"The final model in {saved.source} is the same as {earlier[-1].saved.stage}.")
             return None
-        scorer, scores = Scorer(kind.model, self.precision), {}
+        scorer = Scorer(kind.model, self.precision)
+        scores: dict[str, Any] = {}
         examples = sum(len(task.eval) for task in self.sets.values())
         with self.meter.timing("eval"), torch.no_grad():
             with reporter.bar(f"score {saved.stage}", examples) as advance:
