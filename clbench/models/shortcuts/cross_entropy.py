@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from clbench.models.shortcuts.products import product
+from clbench.models.shortcuts.products import product, put_product
 
 MOST_ROWS = 512
 CPU_TILE_WIDTH = 1024
@@ -47,8 +47,7 @@ class _WeightedLoss(torch.autograd.Function):
                 # The factors go on the narrow side of each product, which saves a pass over the tile.
                 to_features[rows].addcmul_(product(grads, matrix[tile]), factors)
                 if to_matrix is not None:
-                    part = product(grads.T, inputs * factors)
-                    (to_matrix[tile].add_ if rows.start else to_matrix[tile].copy_)(part)
+                    put_product(to_matrix[tile], grads.T, inputs * factors, add=rows.start > 0)
                 if to_bias is not None:
                     to_bias[tile] += factors[:, 0] @ grads
         ctx.gradients = to_features, to_matrix, to_bias

@@ -41,6 +41,14 @@ def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     return result.permute(0, 2, 3, 1).reshape(len(left), -1)
 
 
+def put_product(into: Tensor, left: Tensor, right: Tensor, add: bool) -> None:
+    """`into = left @ right`, or `+=`. Where it can, it writes there at once and so saves a copy."""
+    if _is_worth_it(len(left), right) or torch.is_autocast_enabled(into.device.type):
+        (into.add_ if add else into.copy_)(product(left, right))
+    else:
+        into.addmm_(left, right, beta=int(add))
+
+
 def _is_worth_it(rows: int, right: Tensor) -> bool:
     in_fp32 = right.is_cpu and right.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     return in_fp32 and min(rows, *right.shape) >= SMALLEST_SIDE and convolutions_are_faster()
