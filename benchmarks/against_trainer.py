@@ -48,11 +48,11 @@ def compare(name: str, request: Request, rounds: int) -> None:
             peak = max(run["peaks"][way] for run in ours)
             line += f"; {flop / seconds / peak:.0%} of the {way} peak of {peak / 1e9:.0f}"
     print(line)
-    print(f"  Matrix products take {median(run['products'] for run in ours) / seconds:.0%} of clbench's time")
     for key, runs in timings.items():
         ratios = [theirs["seconds"] / own["seconds"] for own, theirs in zip(ours, runs, strict=True)]
         print(
-            f"  Trainer, {key}: {median(ratios):.2f} times as fast ({min(ratios):.2f} to {max(ratios):.2f}), "
+            f"  against the Trainer, {key}: {median(ratios):.2f} times as fast "
+            f"({min(ratios):.2f} to {max(ratios):.2f}), "
             f"{memory / median(run['memory_mb'] for run in runs):.2f} of its memory",
             flush=True,
         )

@@ -1,7 +1,7 @@
 """The two sides of `against_trainer.py`. Each imports what it needs itself, so that its memory is its own.
 
 The clock covers one epoch, from the first step to the last, without loading. A compiled Trainer has an epoch
-before it, so compiling is not counted.
+before it, so it alone is timed warm, and compiling is not counted.
 """
 
 import io
@@ -10,12 +10,10 @@ import time
 from contextlib import redirect_stdout
 
 import torch
-from measuring import peak_memory_mb, train, train_task
+from measuring import peak_memory_mb, train
 
 from clbench.protocol.request import Request
 from clbench.workflows.run.allocator import reuse_freed_memory
-
-PRODUCTS = {"aten::mm", "aten::addmm", "aten::bmm", "aten::convolution"}
 
 
 def time_clbench(request: Request) -> tuple[dict, dict]:
@@ -26,20 +24,11 @@ def time_clbench(request: Request) -> tuple[dict, dict]:
     kind, (strategy,) = learner.kind, request.strategies
     tokens = sum(len(example.tokens) for example in kind.tasks[0].train)
     measured = {"seconds": seconds, "memory_mb": peak_memory_mb(), "tokens": tokens}
-    measured["products"] = seconds_in_products(learner)
     if strategy == "cpt":
         peaks = {"torch.mm": matrix_multiply_peak(torch.mm), "own product": matrix_multiply_peak(product)}
         measured |= {"flop": training_flop(kind), "peaks": peaks}
     rows = trainer_rows(kind)
     return measured, {"strategy": strategy, "name": kind.record.name, "settings": kind.settings, "rows": rows}
-
-
-def seconds_in_products(learner) -> float:
-    """In one more epoch. No way of training in fp32 saves these, so they bound the speed."""
-    with torch.profiler.profile() as profile:
-        train_task(learner, learner.kind.tasks[0])
-    events = profile.key_averages()
-    return sum(event.cpu_time_total for event in events if event.key in PRODUCTS) / 1e6
 
 
 def trainer_rows(kind) -> list[dict]:

@@ -1,6 +1,6 @@
 """A sweep's wall time, over the time that its runs spent training and scoring. The cache starts empty.
 
-python benchmarks/sweep_overhead.py [FLAGS OF `clbench sweep`]
+python benchmarks/sweep_overhead.py
 """
 
 import os
@@ -12,11 +12,12 @@ from pathlib import Path
 
 from clbench.results.store import RESULT_FILE, load_result
 
+# These take no scores or features from the cache, for which a run is charged time that it did not spend.
 NINE_SHORT_RUNS = ["--strategy", "finetune,lora,replay", "--stream", "topics", "--seed", "1,2,3"]
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "clbench", "sweep", "--out", out, *(sys.argv[1:] or NINE_SHORT_RUNS)]
+        command = [sys.executable, "-m", "clbench", "sweep", "--out", out, *NINE_SHORT_RUNS]
         environment = os.environ | {"CLBENCH_CACHE_DIR": f"{out}/cache"}
         start = time.perf_counter()
         subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)

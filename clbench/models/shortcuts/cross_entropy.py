@@ -50,6 +50,7 @@ class _WeightedLoss(torch.autograd.Function):
                     put_product(to_matrix[tile], grads.T, inputs * factors, add=rows.start > 0)
                 if to_bias is not None:
                     to_bias[tile] += factors[:, 0] @ grads
+            del softmax, grads  # Or two chunks' logits would be held at once.
         ctx.gradients = to_features, to_matrix, to_bias
         return total
 

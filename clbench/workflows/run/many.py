@@ -107,7 +107,10 @@ def run_many(attempts: Sequence[Attempt], slots: Sequence[Slot]) -> Iterator[Att
 
 
 def warm_up() -> None:
-    """Starts the server that runs are forked from, which then imports their libraries in the background."""
+    """Starts the server that runs are forked from, which then imports their libraries in the background.
+
+    It ends with the caller. If the runs turn out to need GPUs, it is left unused.
+    """
     if sys.platform == "linux":
         from multiprocessing import forkserver
 
