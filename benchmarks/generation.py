@@ -15,14 +15,9 @@ from typing import Annotated
 import torch
 import transformers
 import typer
+from measuring import load, train_task
 
-from clbench.console.progress import Reporter
 from clbench.protocol.request import Request
-from clbench.results.schema import Cost
-from clbench.training.learner import Learner
-from clbench.training.loop import Loop
-from clbench.workflows.plan.planner import make_plan
-from clbench.workflows.run.allocator import reuse_freed_memory
 
 SHORT_TASKS = ["task363", "task875", "task1687", "task1510"]
 SETTINGS = {"lr": 1e-4, "train_size": 32, "eval_size": 16, "max_length": 256, "micro_batch_size": 16}
@@ -64,14 +59,12 @@ def generate(model, tokenizer, examples, settings) -> list[str]:
 
 
 def compare(request: Request) -> str:
-    plan = make_plan(request)
-    plan.load_weights()
-    kind, learner = plan.kind, Learner(plan.kind, plan.strategy, torch.device("cpu"), "fp32")
-    (task,) = kind.tasks
+    learner = load(request)
+    kind, (task,) = learner.kind, learner.kind.tasks
     learner.grow(task.info)
     tokenizer = transformers.AutoTokenizer.from_pretrained(request.model)
     plain = transformers.AutoModelForCausalLM.from_pretrained(request.model, dtype=torch.float32)
-    own_training, _ = timed(Loop(learner, 0, Reporter(quiet=True)).train_task, task, Cost())
+    own_training, _ = timed(train_task, learner, task)
     training, _ = timed(train_with_trainer, plain, tokenizer, task.train, kind.settings)
 
     plain.load_state_dict(kind.model.backbone.state_dict())  # So that both must give the same answers.
@@ -91,7 +84,6 @@ def main(
     data_dir: list[str] | None = None,
 ) -> None:
     torch.set_num_threads(1)
-    reuse_freed_memory()
     for task in tasks or SHORT_TASKS:
         request = Request(
             ["finetune"], "superni", model=model, tasks=[task], settings=SETTINGS, data_dirs=data_dir or ()

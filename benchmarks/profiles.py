@@ -16,7 +16,6 @@ from measuring import train, train_task
 PARTS = {
     "matrix products": r"aten::(b?mm|addmm_?|\w*convolution|_scaled_dot_product\w*)$",
     "AdamW": r"aten::_fused_adamw_",
-    "copying and zeroing": r"aten::(copy_|fill_|cat)$",
     "other tensor operations": r"aten::",
 }
 
