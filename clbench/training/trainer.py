@@ -41,7 +41,10 @@ class StreamTrainer:
         probes: Sequence[Probe],
         checkpoint_minutes: float,
         trackers: Trackers,
+        last_only: bool = False,
     ) -> None:
+        """With `last_only`, nothing is scored before the last task is done."""
+        self._last_only = last_only
         self._learner = learner
         self._kind = learner.kind
         self._seed = seed
@@ -130,7 +133,7 @@ class StreamTrainer:
 
     def _score_inside(self, state: RunState, steps: int) -> None:
         learner, every, done = self._learner, self._kind.settings.eval_every, state.tasks_done
-        if every and steps % every == 0:
+        if every and steps % every == 0 and not self._last_only:
             aside = forked_rng(learner.device, self._seed, done, steps, "score")
             with learner.meter.instead("eval"), aside, learner.scoring():
                 scores = self._kind.score(learner, self._kind.scored_after(done + 1), lambda _: None)
@@ -145,7 +148,8 @@ class StreamTrainer:
 
     def _score(self, state: RunState, done: int) -> list[dict[str, Any]]:
         """One stage of scores, or none if nothing is scored after `done` tasks. Probes go to `state`."""
-        if not (tasks := self._kind.scored_after(done)):
+        tasks = self._kind.scored_after(done)
+        if not tasks or (self._last_only and done < len(self._names)):
             return []
         learner = self._learner
         stage = Stage.after(self._names, done).name

@@ -66,12 +66,7 @@ def test_a_row_is_tuned_on_validation_data_and_left_ready_to_ship(board, uncheck
         (1, ["a", "b"], "test"),
         (2, ["b", "a"], "test"),
     ]
-    trials = [clbench.load_result(file) for file in tmp_path.glob("submissions/.runs/*/result.json")]
-    scores = {
-        (r.settings["lr"], r.strategy_settings["mine"]["pull"]): r.metrics.fa
-        for r in trials
-        if r.settings["eval_split"] == "validation"
-    }
+    scores = {tuple(trial.settings.values()): trial.score for trial in results[0].submission.trials}
     for result in results:
         assert {tuple(trial.settings.values()): trial.score for trial in result.submission.trials} == scores
         assert scores[result.settings["lr"], result.strategy_settings["mine"]["pull"]] == max(scores.values())
@@ -100,14 +95,14 @@ def test_an_interrupted_submission_trains_nothing_twice(board, unchecked, monkey
 
 
 def test_a_trial_that_diverges_is_a_bad_trial(board, unchecked, monkeypatch):
-    execute = entering.execute
+    trial_score = entering.trial_score
 
-    def touchy(request, options):
+    def touchy(request, out):
         if request.settings["lr"] > 1e-4:
             raise Diverged
-        return execute(request, options)
+        return trial_score(request, out)
 
-    monkeypatch.setattr(entering, "execute", touchy)
+    monkeypatch.setattr(entering, "trial_score", touchy)
     result, _ = clbench.submit(board, "finetune", quiet=True)
     assert [trial.score is None for trial in result.submission.trials] == [True, False, True, False]
     assert result.settings["lr"] < 1e-4

@@ -16,9 +16,10 @@ from clbench.protocol.errors import UserError
 from clbench.protocol.identity import flat_settings, folder_name
 from clbench.protocol.request import Request, RunOptions
 from clbench.results.schema import Result
+from clbench.results.stages import Stage
 from clbench.results.store import load_result, locked, result_class
 from clbench.results.table import MOST_LINES, Table, number
-from clbench.training.checkpoint import Checkpoint
+from clbench.training.checkpoint import Checkpoint, RunState
 from clbench.training.learner import Learner
 from clbench.training.meter import hardware
 from clbench.training.processes import Processes
@@ -37,11 +38,7 @@ def execute(request: Request, options: RunOptions) -> Result:
     processes = Processes()
     reporter = Reporter(options.quiet or processes.rank > 0)
     check_trackers(options.log_to)
-    plan = make_plan(request, processes.size)
-    precision = resolve_precision(plan.kind.settings.precision, processes.device)
-    plan.load_weights()
-    described = describe(plan, precision) | environment(processes, bool(plan.data.probes))
-    described["model"] = plan.kind.record
+    plan, described = prepare(request, processes)
     earlier = None
     if options.continue_from is not None:
         earlier = earlier_checkpoint(options.continue_from, plan, described)
@@ -61,25 +58,44 @@ def execute(request: Request, options: RunOptions) -> Result:
             _announce(plan, described, reporter, keep_checkpoint)
             state = checkpoint.read()
             state.code, resumed_from_task = [code.key for code in plan.code.values()], state.tasks_done
-            learner = Learner(plan.kind, plan.strategy, processes.device, precision)
+            learner = Learner(plan.kind, plan.strategy, processes.device, described["settings"]["precision"])
             settings = flat_settings(described["settings"], described["strategy_settings"])
             trackers = held.enter_context(trackers_for(options.log_to, folder.path, settings))
             trainer = StreamTrainer(
                 learner, request.seed, reporter, plan.data.probes, options.checkpoint_minutes, trackers
             )
             trainer.finish(state, checkpoint, keep_checkpoint)
-            result = result_class(described["kind"]).from_scores(
-                **described,
-                **plan.kind.describe(),
-                **state.model_dump(include={"scores", "probes", "training_loss", "curves", "cost"}),
-                stages=trainer.stages(state),
-                shortcuts=[shortcut.name for shortcut in learner.shortcuts],
-                resumed_from_task=resumed_from_task,
-                finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
-            )
+            result = result_of(learner, described, state, trainer.stages(state), resumed_from_task)
             files = plan.kind.files(trainer.stages(state), state.model_dump(include={"scores"})["scores"])
             processes.on_main(lambda: folder.store(result, files, keep_checkpoint))
         return processes.on_main(lambda: load_result(folder.path))
+
+
+def prepare(request: Request, processes: Processes) -> tuple[Plan, dict[str, Any]]:
+    """The plan with its weights loaded, and the fields of its result that are known before training."""
+    plan = make_plan(request, processes.size)
+    precision = resolve_precision(plan.kind.settings.precision, processes.device)
+    plan.load_weights()
+    described = describe(plan, precision) | environment(processes, bool(plan.data.probes))
+    return plan, described | {"model": plan.kind.record}
+
+
+def result_of(
+    learner: Learner,
+    described: dict[str, Any],
+    state: RunState,
+    stages: list[Stage],
+    resumed_from_task: int = 0,
+) -> Result:
+    return result_class(described["kind"]).from_scores(
+        **described,
+        **learner.kind.describe(),
+        **state.model_dump(include={"scores", "probes", "training_loss", "curves", "cost"}),
+        stages=stages,
+        shortcuts=[shortcut.name for shortcut in learner.shortcuts],
+        resumed_from_task=resumed_from_task,
+        finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
 
 
 def _claim(folder: RunFolder, tasks: int, options: RunOptions, reporter: Reporter, held: ExitStack) -> bool:

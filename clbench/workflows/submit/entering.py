@@ -18,6 +18,7 @@ from clbench.console.progress import Reporter
 from clbench.protocol.errors import Diverged, UserError
 from clbench.protocol.identity import PROTOCOL_SETTINGS, setting_key
 from clbench.protocol.request import Request, RunOptions, make_request
+from clbench.protocol.views import Measure
 from clbench.results.schema import Result
 from clbench.results.store import load_result, save_result, shipped_results
 from clbench.results.submission import Submission, TuningTrial
@@ -27,9 +28,10 @@ from clbench.workflows.plan.planner import Plan, make_plan
 from clbench.workflows.run.runner import execute
 from clbench.workflows.submit.checking import require_checks
 from clbench.workflows.submit.search import Point, Ranges, compass_search
+from clbench.workflows.submit.trial import trial_score
 
 WORKING_FOLDER = ".runs"
-"""Hidden, so that a board that reads the submissions does not also show their tuning trials."""
+"""Hidden, so that a board that reads the submissions does not show each run twice."""
 
 
 def submit(
@@ -54,27 +56,28 @@ def submit(
         raise UserError(f"The board sets its sizes and tunes lr for every row, so {key} cannot be given.")
     ranked, out = find_board(board), Path(out).expanduser()
     request = make_request(strategy, ranked.stream, ranked.model, None, (), data_dir, ranked.settings | fixed)
-    row = _Row(ranked, request, RunOptions(out / WORKING_FOLDER, quiet=True), Reporter(quiet))
-    plan = make_plan(row.request(ranked.runs[0], {}))
+    plan = make_plan(replace(request, seed=ranked.runs[0].seed, tasks=ranked.runs[0].order))
+    score = plan.kind.description.views[0].score
+    row = _Row(ranked, request, score, out / WORKING_FOLDER, Reporter(quiet))
     ranges = {key: bounds for key, bounds in search_ranges(plan).items() if key not in fixed}
     row.announce(plan.strategy_name, ranges)
     require_checks(strategy, fixed, plan)
 
     name = _row_name(plan, fixed)
     submission = Submission(board=ranked.name, row=name, trials=row.tune(ranges))
-    best = submission.best(plan.kind.description.views[0].score.sign)
+    best = submission.best(score.sign)
     if best.score is None:
         raise UserError(
             "Every tuning trial diverged. Declare a lower range of lr in the strategy's `search`."
         )
-    results = [row.run(run, best.settings, f"seed {run.seed}") for run in ranked.runs]
+    results = [row.run(run, best.settings) for run in ranked.runs]
     return _write(results, submission, plan, out / re.sub(r"[^\w+=.]+", "-", f"{ranked.name} {name}"))
 
 
 def search_ranges(plan: Plan) -> Ranges:
     """What the parts declare. Without a range of its own, lr goes from a tenth to ten times its default."""
     rate, shared = plan.kind.settings.lr, type(plan.kind.settings).model_fields
-    ranges: dict[str, Any] = {"lr": (rate / 10, rate * 10)}
+    ranges: dict[str, Any] = {"lr": (float(f"{rate / 10:g}"), float(f"{rate * 10:g}"))}
     names = {part: name for name, part in plan.strategy.by_name.items()}
     # As with defaults, the part that chooses the weights has the last word on their rate.
     for part in (*plan.strategy.parts, plan.strategy.owner_of("phases")):
@@ -95,14 +98,17 @@ def search_ranges(plan: Plan) -> Ranges:
 class _Row:
     """Makes a row's runs, and says how far they have come."""
 
-    def __init__(self, board: RankedBoard, request: Request, options: RunOptions, reporter: Reporter) -> None:
-        self._board, self._request, self._options, self._reporter = board, request, options, reporter
-        self._started = 0
-
-    def request(self, run: BoardRun, settings: Mapping[str, Any]) -> Request:
-        return replace(
-            self._request, seed=run.seed, tasks=run.order, settings={**self._request.settings, **settings}
+    def __init__(
+        self, board: RankedBoard, request: Request, score: Measure, out: Path, reporter: Reporter
+    ) -> None:
+        self._board, self._request, self._score, self._out, self._reporter = (
+            board,
+            request,
+            score,
+            out,
+            reporter,
         )
+        self._started, self._total, self._start = 0, board.trials + len(board.runs), 0.0
 
     def announce(self, strategy: str, ranges: Ranges) -> None:
         board = self._board
@@ -114,42 +120,47 @@ class _Row:
         shipped = [entry.run for entry in read_entries(shipped_results())[0]]
         seconds = [_seconds(run) for run in shipped if run.submission and run.submission.board == board.name]
         if seconds:
-            total = median(seconds) * (board.trials + len(board.runs))
+            total = median(seconds) * self._total
             self._reporter.say(f"A shipped row took about {_duration(total)} on one core.")
 
     def tune(self, ranges: Ranges) -> list[TuningTrial]:
         trials = []
 
         def score(point: Point) -> float:
+            request = self._begin("trial", self._board.runs[0], point, "validation")
             try:
-                result = self.run(self._board.runs[0], point | {"eval_split": "validation"}, "trial")
+                value = trial_score(request, self._out)
             except Diverged:
                 self._reporter.say("  It diverged.")
                 trials.append(TuningTrial(settings=point, score=None))
                 return -math.inf
-            view, value = result.headline_score()
+            self._end(value, "validation")
             trials.append(TuningTrial(settings=point, score=value))
-            return view.score.sign * value
+            return self._score.sign * value
 
         compass_search(ranges, self._board.trials, score)
         self._started = self._board.trials
         return trials
 
-    def run(self, run: BoardRun, settings: Mapping[str, Any], label: str) -> Result:
-        self._started += 1
-        total = self._board.trials + len(self._board.runs)
-        tried = " ".join(f"{key}={value:g}" for key, value in settings.items() if key != "eval_split")
-        self._reporter.say(f"[{self._started}/{total}] {label} {tried}")
-        start = time.monotonic()
-        result = execute(self.request(run, settings), self._options)
+    def run(self, run: BoardRun, settings: Mapping[str, Any]) -> Result:
+        result = execute(self._begin(f"seed {run.seed}", run, settings), RunOptions(self._out, quiet=True))
+        self._end(result.headline_score()[1], "test")
+        return result
+
+    def _begin(self, label: str, run: BoardRun, settings: Mapping[str, Any], split: str = "") -> Request:
+        self._started, self._start = self._started + 1, time.monotonic()
+        tried = " ".join(f"{key}={value:g}" for key, value in settings.items())
+        self._reporter.say(f"[{self._started}/{self._total}] {label} {tried}")
+        settings = {**self._request.settings, **settings} | ({"eval_split": split} if split else {})
+        return replace(self._request, seed=run.seed, tasks=run.order, settings=settings)
+
+    def _end(self, value: float, split: str) -> None:
         gc.collect()  # A model's hooks make reference cycles, which would keep it beside the next.
-        view, value = result.headline_score()
-        left = max(time.monotonic() - start, _seconds(result)) * (total - self._started)
+        left = (time.monotonic() - self._start) * (self._total - self._started)
         self._reporter.say(
-            f"  {view.score.title} {value:.{view.score.decimals}f} on {result.settings['eval_split']} data."
+            f"  {self._score.title} {value:.{self._score.decimals}f} on {split} data."
             + f" About {_duration(left)} to go." * bool(left)
         )
-        return result
 
 
 def _seconds(result: Result) -> float:
