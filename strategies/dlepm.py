@@ -70,6 +70,10 @@ class Dlepm(LoraStack):
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         return {"mask_classes": self._calibrated} | ({"lr": 3e-3} if preset == "quick" else {})
 
+    def search(self, kind: str) -> Mapping[str, Any]:
+        """A head that is not refitted forgets less at low rates."""
+        return {} if self._calibrated else {"lr": (1e-5, 1e-2)}
+
     def accept(self, model: Model, settings: Any) -> None:
         super().accept(model, settings)
         if getattr(model.backbone.config, "share_att_key", False):

@@ -54,6 +54,9 @@ class LlamaPro(Strategy):
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         return {"lr": 1e-3} if preset == "quick" else {}
 
+    def search(self, kind: str) -> Mapping[str, Any]:
+        return {"lr": (3e-6, 3e-3)}  # The best rate differs more than tenfold between models.
+
     def accept(self, model: Model, settings: Any) -> None:
         if has_encoder(model):
             raise UserError("llama_pro adds blocks to a causal model, but this one is an encoder-decoder.")

@@ -108,6 +108,13 @@ def test_a_trial_that_diverges_is_a_bad_trial(board, unchecked, monkeypatch):
     assert result.settings["lr"] < 1e-4
 
 
+@pytest.mark.parametrize(("peak", "noted"), [(1e-9, True), (1.5e-4, False)])
+def test_a_best_rate_at_the_end_of_its_range_is_noted(board, unchecked, monkeypatch, capsys, peak, noted):
+    monkeypatch.setattr(entering, "trial_score", lambda request, _: 50 - abs(request.settings["lr"] - peak))
+    clbench.submit(board, "finetune")
+    assert ("the best lr, 1.5e-05, is at the end of its range" in capsys.readouterr().err) == noted
+
+
 def test_a_strategy_that_fails_its_checks_is_not_run(board, tmp_path):
     with pytest.raises(UserError, match=r"(?s)fails `clbench check`.*penalty"):
         clbench.submit(board, mine(tmp_path, detach=".detach()"), quiet=True)

@@ -70,6 +70,7 @@ def submit(
         raise UserError(
             "Every tuning trial diverged. Declare a lower range of lr in the strategy's `search`."
         )
+    row.note_edges(best.settings, ranges)
     results = [row.run(run, best.settings) for run in ranked.runs]
     return _write(results, submission, plan, out / re.sub(r"[^\w+=.]+", "-", f"{ranked.name} {name}"))
 
@@ -141,6 +142,13 @@ class _Row:
         compass_search(ranges, self._board.trials, score)
         self._started = self._board.trials
         return trials
+
+    def note_edges(self, best: Mapping[str, Any], ranges: Ranges) -> None:
+        for key in (key for key, bounds in ranges.items() if best[key] in bounds):
+            self._reporter.say(
+                f"Note: the best {key}, {best[key]:g}, is at the end of its range, so a better one may lie "
+                "beyond it. The strategy's `search` can declare a wider range."
+            )
 
     def run(self, run: BoardRun, settings: Mapping[str, Any]) -> Result:
         result = execute(self._begin(f"seed {run.seed}", run, settings), RunOptions(self._out, quiet=True))
