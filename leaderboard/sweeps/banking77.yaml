@@ -1,4 +1,4 @@
 schema: 1
-streams: [banking77, clinc150]
+streams: [banking77]
 data_dir: samples/hub
 strategies: [lda, dlepm, experts]
