@@ -31,7 +31,7 @@ def named(place: Standing, view: View) -> str:
 
 def headline_table() -> str:
     lines = [
-        "| Board | Score | Ranked first | Ranked last | Strategies | Runs each |",
+        "| Board | Score | Ranked first | Last | Strategies | Runs each |",
         "|---|---|---|---|--:|--:|",
     ]
     for board in headline_boards():
