@@ -5,7 +5,7 @@
   differs: >-
     The paper trains Llama 3.1 with 8B and 70B parameters on one corpus at a time, with 13 samples of each text. We train in one
     weighted pass that has the same gradient. Our study has pythia-14m learn 160 windows of Basque news, and SmolLM2-135M-Instruct 48,
-    at four rates and three seeds each. The other boards have distilgpt2 (82M). None of our texts is the paper's.
+    at four rates and three seeds each. The ranked board has pythia-14m, and the trial run distilgpt2 (82M). None of our texts is the paper's.
   claims:
     - claim: A text's first tokens have a much higher loss than the rest.
       reported: Figure 1.
