@@ -1,4 +1,4 @@
-"""DLEPM's size and inference time on `mixed`, beside the plain classifier's, interleaved in one run.
+"""DLEPM's size and inference time on `mixed-pinned`, beside the plain classifier's, interleaved in one run.
 
 python benchmarks/dlepm_overhead.py [--data-dir DIR] [--model HUB_ID]
 """
@@ -17,7 +17,8 @@ SETTINGS = {"train_size": 16, "eval_size": 96, "micro_batch_size": 16, "dlepm.ca
 
 
 def main(data_dir: list[str] | None = None, model: str | None = None) -> None:
-    learner, _ = train(Request(["dlepm"], "mixed", model, data_dirs=data_dir or (), settings=SETTINGS))
+    request = Request(["dlepm"], "mixed-pinned", model, data_dirs=data_dir or (), settings=SETTINGS)
+    learner, _ = train(request)
     learner.model.cached = None  # Cached features would hide the time that a new text takes.
     dlepm = learner.strategy.by_name["dlepm"]
 

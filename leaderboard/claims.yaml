@@ -106,11 +106,11 @@
       evidence:
         - side: for
           recorded: >-
-            0.33% and 18 kB. Our addition stores 3.5 MB of covariances (`python benchmarks/dlepm_overhead.py --data-dir samples/hub`).
+            0.33% and 18 kB. Our addition stores 3.5 MB of covariances (`python benchmarks/dlepm_overhead.py`).
 
     - claim: Routing and prototypes barely slow inference down.
       reported: 8% more time.
       evidence:
         - side: against
-          recorded: 126% more, on a 2-core AMD EPYC (`python benchmarks/dlepm_overhead.py --data-dir samples/hub`).
+          recorded: 126% more, on a 2-core AMD EPYC (`python benchmarks/dlepm_overhead.py`).
       differs: The paper's GPU is an A100. The router needs a whole pass of the frozen model before the experts' pass.
