@@ -4,7 +4,7 @@ import re
 
 import rich.box
 import rich.table
-from rich.console import Console
+from rich.console import Console, Group
 from rich.text import Text
 
 from clbench.results.table import Table
@@ -48,17 +48,38 @@ def _print_table(console: Console, table: Table) -> None:
     for column in range(len(labels), len(table.header)):
         wider = console.measure(_grid(table, [*columns, column]), options=unlimited)
         if columns != labels and wider.minimum > console.width:
-            console.print(_grid(table, columns))
+            console.print(_fitted(console, _grid(table, columns)))
             columns = labels
         columns = [*columns, column]
-    console.print(_grid(table, columns))
+    console.print(_fitted(console, _grid(table, columns)))
+
+
+def _fitted(console: Console, grid: rich.table.Table) -> rich.table.Table:
+    """Gives each column its longest word, then a share of the rest. rich would cut `0.05` after `0.0`."""
+    unlimited = console.options.update(width=_UNLIMITED_WIDTH)
+    spare = console.width - console.measure(grid, options=unlimited).minimum
+    if spare >= 0:
+        sizes = [
+            (console.measure(Group(c.header, *c.cells), options=unlimited).clamp(c.min_width), c)
+            for c in grid.columns
+        ]
+        for done, (size, column) in enumerate(sorted(sizes, key=lambda pair: pair[0].span)):
+            extra = min(size.span, spare // (len(sizes) - done))
+            column.width, spare = size.minimum + extra, spare - extra
+    return grid
 
 
 def _grid(table: Table, columns: list[int]) -> rich.table.Table:
     grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, show_header=any(table.header))
     for column in columns:
         numeric = table.is_numeric(column)
-        grid.add_column(plain(table.header[column]), justify="right" if numeric else "left", overflow="fold")
+        grid.add_column(
+            plain(table.header[column]),
+            justify="right" if numeric else "left",
+            overflow="fold",
+            # A figure stays on one line with its ±.
+            min_width=max((len(row[column]) for row in table.rows), default=0) if numeric else None,
+        )
     for number, row in enumerate(table.rows):
         if number == table.rule_before:
             grid.add_section()

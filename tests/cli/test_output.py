@@ -72,3 +72,11 @@ def test_output_to_a_full_disk_is_one_message():
     with Path("/dev/full").open("w") as full:
         status, err = compare_into(full)
     assert (status, len(err.splitlines())) == (2, 1) and "No space left on device" in err
+
+
+def test_a_table_that_is_too_wide_wraps_between_words(capsys):
+    header = ["Tuned", *(f"some figure{i}" for i in range(12))]
+    show([Table("Board", header, [["lr=0.0003 strength=100000", *["1.5 ± 0.1"] * 12]])], [])
+    printed = capsys.readouterr().out
+    assert "strength=100000" in printed.split() and max(map(len, printed.splitlines())) <= 160
+    assert printed.count("1.5 ± 0.1") == 12
