@@ -1,5 +1,6 @@
 """The title, description and warnings that are printed with a board."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from clbench.boards.rows import BoardRow, numbered
 from clbench.boards.tables import ORDER_SD, ORDER_SD_MEANING
 from clbench.protocol.identity import PROTOCOL_SETTINGS
 from clbench.protocol.views import View
-from clbench.results.schema import Result
+from clbench.results.schema import ModelRecord, Result
 
 _MOST_TASKS_NAMED = 8
 _YOUR_STRATEGY = "mine.py:Mine"
@@ -46,10 +47,15 @@ def titles(boards: Sequence[Board]) -> dict[str, str]:
 
 def _title(board: Board) -> str:
     run = board.run
-    words = [board.name or run.stream, run.model.name.rstrip("/").rpartition("/")[2]]
+    words = [board.name or run.stream, short_name(run.model)]
     words += ["local sample"] * ("data-dir" in map(run.data_origins.get, run.data))
     words += ["not repeatable"] if not board.repeatable else ["ranked"] * bool(board.name)
     return " · ".join(words + ["validation"] * (not board.on_test_data))
+
+
+def short_name(model: ModelRecord) -> str:
+    """Without its owner or a commit's hash. A named revision, such as `@step1000`, stays."""
+    return re.sub("@[0-9a-f]{40}$", "", model.name).rstrip("/").rpartition("/")[2]
 
 
 def heading(title: str, board: Board, view: View) -> str:

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from clbench.boards.captions import short_name
 from clbench.boards.entry import MAX_BOARD_MEGABYTES, Entry, read_entry
 from clbench.protocol.errors import NotARun
 from clbench.results.advice import ADVICE_FILE, load_advice
-from clbench.results.schema import ModelRecord
 from clbench.results.store import read_result, results_in
 
 _ADVICE_DEPTH = 2
@@ -31,15 +31,11 @@ def read_entry_or_study(file: Path, shipped: bool = False) -> Entry | Study:
     if file.name == ADVICE_FILE:
         advice = load_advice(file)
         written = datetime.fromtimestamp(file.stat().st_mtime, UTC).isoformat(timespec="seconds")
-        title = f"Advice for {_short(advice.model)} · {advice.stream} · budget {100 * advice.budget:g}%"
+        title = f"Advice for {short_name(advice.model)} · {advice.stream} · budget {100 * advice.budget:g}%"
         return Study(file, title, written)
     try:
         return read_entry(file, shipped)
     except NotARun:
         result = read_result(file, MAX_BOARD_MEGABYTES)
-        title = f"{result.stages[-1].name} against {_short(result.model)}"
+        title = f"{result.stages[-1].name} against {short_name(result.model)}"
         return Study(file, title + f" · {result.stream}" * bool(result.tasks), result.finished_at)
-
-
-def _short(model: ModelRecord) -> str:
-    return model.name.rstrip("/").rpartition("/")[2]

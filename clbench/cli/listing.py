@@ -30,7 +30,8 @@ def list_all() -> None:
     specs = [find_stream(name, []).spec for name in built_in_streams()]
     streams = [[spec.name, ", ".join(spec.task_names()), spec.description] for spec in specs]
     credits = dict.fromkeys((task.credit, task.terms) for spec in specs for task in spec.tasks if task.credit)
-    boards = [[board.name, board.model, board.description] for board in map(find_board, shipped_boards())]
+    ranked = map(find_board, shipped_boards())
+    boards = [[board.name, board.model.partition("@")[0], board.description] for board in ranked]
     tables = [
         Table("Strategies (combine them with +)", ["name", "for", "what it does"], strategies),
         Table("Strategy settings (--set KEY=VALUE)", ["key", "default", "meaning"], settings),

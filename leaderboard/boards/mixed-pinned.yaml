@@ -1,7 +1,7 @@
 schema: 1
 description: Three unrelated tasks, each with classes of its own, scored without task identity.
 stream: mixed-pinned
-model: sentence-transformers/all-MiniLM-L6-v2
+model: sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41
 settings: {train_size: 480, eval_size: 400, epochs: 1, max_length: 64}
 trials: 6
 runs:

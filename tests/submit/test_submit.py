@@ -10,7 +10,8 @@ from clbench.protocol.errors import Diverged
 from clbench.results.verify import contradictions
 from clbench.training.loop import Loop
 from clbench.workflows.submit import entering, reproducing
-from helpers import call
+from helpers import call, command
+from stand_in_hub import commit_of, serving
 
 MINE = """
 from clbench import Strategy, StrategySettings
@@ -214,3 +215,18 @@ def test_a_result_cannot_name_code_to_run(run_labelled, tmp_path):
     (tmp_path / "own/mine.py").write_text("open('ran', 'w')")
     with pytest.raises(UserError, match="runs no code that a result names"):
         clbench.reproduce(result.path)
+
+
+def test_a_run_is_repeated_on_its_own_revision_after_the_model_has_changed(labelled, tiny, tmp_path):
+    files = {path.name: path.read_bytes() for path in tiny("bert").iterdir()}
+    sizes = {"train_size": 16, "eval_size": 8, "max_length": 16}
+    result = clbench.run("lda", labelled, model=tiny("bert"), settings=sizes, out=tmp_path, quiet=True)
+    stored = json.loads(result.path.read_text())
+    stored["model"] |= {"name": "lab/tiny", "revision": commit_of("lab/tiny", "old")}
+    result.path.write_text(json.dumps(stored))
+    changed = {path.name: path.read_bytes() for path in tiny("gpt2").iterdir()}
+    with serving({("lab/tiny", "old"): files, ("lab/tiny", "main"): changed}) as address:
+        env = {"HF_ENDPOINT": address, "HF_HUB_OFFLINE": "0", "HF_HOME": str(tmp_path)}
+        done = command("reproduce", result.path, "--json", env=env)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["agrees"]

@@ -122,7 +122,7 @@ class _Row:
         seconds = [_seconds(run) for run in shipped if run.submission and run.submission.board == board.name]
         if seconds:
             total = median(seconds) * self._total
-            self._reporter.say(f"A shipped row took about {_duration(total)} on one core.")
+            self._reporter.say(f"A typical row takes about {_duration(total)} on one core.")
 
     def tune(self, ranges: Ranges) -> list[TuningTrial]:
         trials = []

@@ -100,10 +100,11 @@ def _request(result: Result, strategy: str | None, data_dir: Any) -> Request:
     defaults = {part.name: part.cls.Settings.model_construct().model_dump(mode="json") for part in parts}
     at_default = flat_settings({}, defaults).items()
     settings = {key: value for key, value in result.flat_settings().items() if (key, value) not in at_default}
+    model = result.model
     return make_request(
         parts,
         flags.get("--stream", result.stream),
-        result.model.name,
+        f"{model.name.partition('@')[0]}@{model.revision}" if model.revision else model.name,
         result.tasks,
         (),
         data_dir or [folder for flag, folder in options if flag == "--data-dir" and Path(folder).is_dir()],
