@@ -25,7 +25,7 @@
         - {row: cacpt, against: [cpt], measure: just trained, within: 0.1}
       differs: >-
         Each domain is scored just after it was trained, so later forgetting is not mixed in. We take "about as well" for at least
-        nine tenths of CPT's gain over the base model.
+        nine tenths of CPT's gain over the base model. On a ranked board each has its own rate, and a lower rate learns less by itself.
 
     - claim: It improves the trade-off between learning and forgetting.
       reported: The paper's conclusion from Tables 1 and 2. It does not try CPT at a lower learning rate.
@@ -35,12 +35,14 @@
       differs: >-
         At equal learning, CPT's general loss is interpolated between its two nearest rates, for each seed. Rates above the one that
         learns most are left out on both sides. The other lines go by the board's score, which counts learning and forgetting
-        equally, and each side enters with its best rate.
+        equally, and each side enters with its best rate. CPT's further rates were placed, from test scores, near CA-CPT's amounts of
+        learning. They refine its curve, and no result was selected by its score.
 
     - claim: With block expansion, it often learns the domain better than CPT.
       reported: Domain perplexity of 59.5, 96.0 and 65.1, against 57.1, 110.8 and 97.1 for CPT (Table 3).
       evidence:
         - {row: cacpt+llama_pro, against: [llama_pro], measure: just trained}
+      differs: In the study both have the same rate. On a ranked board each has its own, and a higher rate learns more by itself.
 
     - claim: It keeps more of the model's scores on knowledge benchmarks.
       reported: Higher than CPT in most of 30 cells, over ten benchmarks and three corpora (Table 4).
@@ -58,8 +60,8 @@
     Banik 2025, *LLM Tuning: Neural Language Persistence through Adaptive Mixture*.
   differs: >-
     The paper trains bert-base for 5 epochs, and does not say how many rows it uses, whether the task is given at test time,
-    or how its one table combines three sequences. We train all-MiniLM-L6-v2 for one epoch on at most 1,000 rows of each task,
-    and give the task only where a line says "task-aware". `dlepm literal=true` is the method as printed. `dlepm` also refits router
+    or how its one table combines three sequences. We train all-MiniLM-L6-v2 for one epoch on at most 480 rows of each task
+    (1,000 on the local samples), and give the task only where a line says "task-aware". `dlepm literal=true` is the method as printed. `dlepm` also refits router
     and head on stored class statistics, which is our addition.
   claims:
     - claim: As printed, it reaches a high accuracy without task identity.

@@ -9,7 +9,7 @@ from torch import Tensor
 from clbench import Context, Examples, Model, Output
 
 from .parts.lora_bank import LoraSettings
-from .parts.lora_stack import LoraStack
+from .parts.lora_stack import LoraStack, stacked_rates
 
 
 class EllaSettings(LoraSettings):
@@ -24,7 +24,7 @@ class Ella(LoraStack):
     settings: EllaSettings
 
     def search(self, kind: str) -> Mapping[str, Any]:
-        return {"strength": (1.0, 1e6)}
+        return stacked_rates(kind) | {"strength": (1.0, 1e6)}
 
     def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:
         earlier = self.bank.names[:-1]

@@ -9,7 +9,7 @@ from torch import Tensor
 from clbench import Context, Model, Output
 
 from .parts.lora_bank import LoraSettings
-from .parts.lora_stack import LoraStack
+from .parts.lora_stack import LoraStack, stacked_rates
 
 
 class OLoraSettings(LoraSettings):
@@ -24,7 +24,7 @@ class OLora(LoraStack):
     settings: OLoraSettings
 
     def search(self, kind: str) -> Mapping[str, Any]:
-        return {"strength": (5e-4, 5.0)}
+        return stacked_rates(kind) | {"strength": (5e-4, 5.0)}
 
     def penalty(self, model: Model, output: Output, ctx: Context) -> Tensor | float:
         *earlier, new = self.bank.names

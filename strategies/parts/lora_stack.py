@@ -32,3 +32,8 @@ class LoraStack(Strategy):
         # A language model's head is pretrained, and so is frozen with the rest.
         head = model.head.parameters() if task.classes else ()
         return [Phase([*self.bank.newest_parameters(), *head])]
+
+
+def stacked_rates(kind: str) -> dict[str, tuple[float, float]]:
+    """The range to tune `lr` in: a small language model can need under a tenth of the default."""
+    return {"lr": (3e-5, 3e-2)} if kind == "language_modelling" else {}
