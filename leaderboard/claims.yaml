@@ -114,5 +114,5 @@
       reported: 8% more time.
       evidence:
         - side: against
-          recorded: 126% more, on a 2-core AMD EPYC (`python benchmarks/dlepm_overhead.py`).
+          recorded: 121% and 126% more in two runs, on a 2-core AMD EPYC (`python benchmarks/dlepm_overhead.py`).
       differs: The paper's GPU is an A100. The router needs a whole pass of the frozen model before the experts' pass.
