@@ -181,11 +181,12 @@ presets:
   quick:
     model: google-t5/t5-small
     lr: 5e-4
-    train_size: 160
-    eval_size: 16
+    train_size: 128
+    eval_size: 10
     micro_batch_size: 16
     max_length: 192
     max_new_tokens: 24
+    dropout: false
   paper:
     max_new_tokens: 50
     lora.rank: 4

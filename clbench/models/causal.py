@@ -61,15 +61,20 @@ class CausalModel(Model):
     def forward(self, inputs: Inputs) -> Output:
         return self.run(inputs)
 
-    def _arguments(self, inputs: Inputs) -> tuple[dict[str, Any], Tensor]:
-        """Those of the backbone, and the positions of its output that are asked for."""
+    def arguments(self, inputs: Inputs) -> tuple[dict[str, Any], Tensor]:
+        """Not public: those of the backbone, and the positions of its output that are asked for."""
         given = {"input_ids": inputs.input_ids, "attention_mask": inputs.attention_mask}
         if self.pack and (row := self.pack(self, given)):
             return row, inputs.predicted[inputs.attention_mask.bool()][None]
         return given, inputs.predicted
 
     def run(self, inputs: Inputs, with_logits: bool = True) -> Output:
-        given, wanted = self._arguments(inputs)
+        return self.read(*self.arguments(inputs), with_logits)[0]
+
+    def read(
+        self, given: dict[str, Any], wanted: Tensor, with_logits: bool = True, use_cache: bool = False
+    ) -> tuple[Output, Any]:
+        """Not public: one pass over `arguments`. It also gives what the backbone returned."""
         features: list[Tensor] = []
 
         def keep_wanted(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor | None:
@@ -80,10 +85,11 @@ class CausalModel(Model):
         given |= {"output_router_logits": True} if balance else {}
         # A hook leaves the model's own forward pass in charge of whatever it does to the logits afterwards.
         with self.head.register_forward_pre_hook(keep_wanted):
-            result = self.backbone(**given, use_cache=False)
+            result = self.backbone(**given, use_cache=use_cache)
         logits = result.logits.squeeze(0) if self.selects_before_head else result.logits[wanted]
         router_loss = getattr(result, "aux_loss", None) if balance else None
-        return Output(logits, features[0], router_loss=0.0 if router_loss is None else balance * router_loss)
+        balanced = 0.0 if router_loss is None else balance * router_loss
+        return Output(logits, features[0], router_loss=balanced), result
 
 
 def _in_fp32(head: Any, inputs: tuple[Tensor, ...], logits: Tensor) -> Tensor:

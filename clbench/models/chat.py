@@ -16,10 +16,12 @@ from transformers.models.auto import modeling_auto
 from clbench.models.causal import CausalModel, as_causal
 from clbench.models.chat_template import ChatTemplate
 from clbench.models.files import quietly
-from clbench.models.model import Inputs
+from clbench.models.model import Inputs, Output
 from clbench.models.pretrained import Pretrained
 
 Tokens = Sequence[int]
+Answered = tuple[Output, list[list[int]]]
+"""The output along a batch's right answers, and the model's own answers."""
 
 
 def open_chat_model(name: str, **parts: Any) -> Pretrained:
@@ -44,8 +46,8 @@ class ChatModel(CausalModel):
     kind = "generation"
     share_opening: Callable[[Inputs, dict[str, Any], Tensor], tuple[dict[str, Any], Tensor]] | None = None
     """A shortcut may set it, to take from a packed row all but one copy of what its prompts open with."""
-    fast_answers: Callable[["ChatModel", Sequence[Tokens], int], list[list[int]] | None] | None = None
-    """A shortcut may set it, to stand in for transformers' `generate`."""
+    fast_answers: Callable[["ChatModel", Inputs, int], Answered | None] | None = None
+    """A shortcut may set it, to stand in for a pass and then `answers`."""
     _padding_side = "left"
 
     def __init__(self, backbone: Any, tokenizer: Any) -> None:
@@ -70,8 +72,8 @@ class ChatModel(CausalModel):
         after_prompt = torch.arange(real.shape[1], device=real.device) >= prompts[:, None] - 1
         return replace(inputs, predict_at=real & after_prompt, prompt_lengths=prompts)
 
-    def _arguments(self, inputs: Inputs) -> tuple[dict[str, Any], Tensor]:
-        given, wanted = super()._arguments(inputs)
+    def arguments(self, inputs: Inputs) -> tuple[dict[str, Any], Tensor]:
+        given, wanted = super().arguments(inputs)
         if self.share_opening and "text_lengths" in given:
             return self.share_opening(inputs, given, wanted)
         return given, wanted
@@ -79,8 +81,6 @@ class ChatModel(CausalModel):
     @torch.no_grad()
     def answers(self, prompts: Sequence[Tokens], most_tokens: int) -> list[list[int]]:
         """Greedy, and each with its stop token if it came to one."""
-        if self.fast_answers and (found := self.fast_answers(self, prompts, most_tokens)):
-            return found
         tokens, real = self.padded(prompts, self._padding_side)
         with quietly():
             written = self.backbone.generate(
@@ -88,6 +88,18 @@ class ChatModel(CausalModel):
             )
         start = 1 if _has_encoder(self.backbone.config) else tokens.shape[1]
         return [self.until_stop(row) for row in written[:, start:].tolist()]
+
+    def beginnings(self, inputs: Inputs, logits: Tensor, most_tokens: int) -> list[list[int]]:
+        """The greedy answers as far as `logits`, along the right ones, tell: up to the first difference."""
+        counts, found = inputs.predicted.sum(1).tolist(), []
+        following = inputs.input_ids.roll(-1, 1)[inputs.predicted]
+        for chosen, right in zip(logits.argmax(1).split(counts), following.split(counts), strict=True):
+            agreed = int((chosen == right)[:-1].cumprod(0).sum())
+            found.append(self.until_stop(chosen[: min(agreed + 1, most_tokens)].tolist()))
+        return found
+
+    def has_ended(self, answer: list[int], most_tokens: int) -> bool:
+        return answer[-1] in self.stop_tokens or len(answer) == most_tokens
 
     def until_stop(self, tokens: list[int]) -> list[int]:
         return next((tokens[: n + 1] for n, token in enumerate(tokens) if token in self.stop_tokens), tokens)
@@ -109,7 +121,7 @@ class EncoderDecoder(ChatModel):
     def sees_later_tokens(self) -> bool:
         return False  # Its encoder is meant to, and reads only the prompt.
 
-    def _arguments(self, inputs: Inputs) -> tuple[dict[str, Any], Tensor]:
+    def arguments(self, inputs: Inputs) -> tuple[dict[str, Any], Tensor]:
         """The prompt goes to the encoder. The decoder's start token takes the place of the prompt's last."""
         if (prompts := inputs.prompt_lengths) is None:
             raise ValueError("An encoder-decoder needs Inputs with prompt_lengths.")

@@ -111,12 +111,12 @@ class Generation(LanguageModelling):
         def measure(item: tuple[list[int], Batch]) -> tuple[list[int], list[Tensor], list[list[int]], Any]:
             positions, batch = item
             with predictor.autocast():
-                output = predictor.predict(batch.inputs, None)
-                logits = output.logits if settings.shortcuts else None
+                output, answers = greedy_answers(
+                    predictor, self.model, batch, settings.max_new_tokens, settings.shortcuts
+                )
                 losses = output.cross_entropy(batch.targets).cpu().double()
-                if not losses.isfinite().all():
-                    raise FloatingPointError(f"the loss on '{task.info.name}' is not finite")
-                answers = greedy_answers(predictor, self.model, batch, logits, settings.max_new_tokens)
+            if not losses.isfinite().all():
+                raise FloatingPointError(f"the loss on '{task.info.name}' is not finite")
             by_row = losses.split([len(example.tokens) for example in batch.examples])
             return positions, list(by_row), answers, None if output.routing is None else output.routing.cpu()
 

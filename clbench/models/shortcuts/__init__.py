@@ -12,11 +12,12 @@ from clbench.models.chat import ChatModel
 from clbench.models.model import Inputs, Model
 from clbench.models.shortcuts.base import Shortcut
 from clbench.models.shortcuts.dropout import FastDropout
+from clbench.models.shortcuts.fast_answers import FastAnswers
 from clbench.models.shortcuts.fused_loss import FusedLoss, SelectedLogits
 from clbench.models.shortcuts.gelu import FusedGelu
 from clbench.models.shortcuts.packing import Packing
 from clbench.models.shortcuts.products import ConvolutionProducts
-from clbench.models.shortcuts.shared_opening import FastAnswers, SharedOpening
+from clbench.models.shortcuts.shared_opening import SharedOpening
 
 SHORTCUTS = (
     FusedGelu(),
@@ -28,7 +29,7 @@ SHORTCUTS = (
     FastAnswers(),
 )
 """Each is tried on top of those before it."""
-_PROMPT_LENGTHS = (6, 3)
+_ANSWER_LENGTH = 3
 _TRIAL_LENGTHS = (28, 21, 3)  # Uneven, and together enough for every shortcut to take its fast path.
 
 
@@ -101,8 +102,13 @@ def _trial(model: Model, inputs: Inputs) -> list[Tensor]:
     with torch.no_grad():
         found = [output.features.detach(), output.cross_entropy(targets), loss.detach(), gradient]
     if isinstance(model, ChatModel) and FastAnswers().applies(model):
-        prompts = [
-            row[:length] for row, length in zip(inputs.input_ids.tolist(), _PROMPT_LENGTHS, strict=False)
-        ]
-        found += [torch.tensor(answer) for answer in model.answers(prompts, 3)]
+        found += map(torch.tensor, _answers(model, inputs))
     return found
+
+
+def _answers(model: ChatModel, inputs: Inputs) -> list[list[int]]:
+    if model.fast_answers and (answered := model.fast_answers(model, inputs, _ANSWER_LENGTH)):
+        return answered[1]
+    assert inputs.prompt_lengths is not None
+    rows = zip(inputs.input_ids.tolist(), inputs.prompt_lengths.tolist(), strict=True)
+    return model.answers([row[:length] for row, length in rows], _ANSWER_LENGTH)
