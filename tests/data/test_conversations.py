@@ -164,7 +164,7 @@ def test_other_columns_are_mapped_and_a_value_outside_the_list_fills_its_column(
 
 def test_the_skills_are_the_same_everywhere():
     content = json.dumps([skill_records(name) for name in SKILLS])
-    assert hashlib.sha256(content.encode()).hexdigest()[:12] == "274d6cc5a31c", "Raise the stream's version."
+    assert hashlib.sha256(content.encode()).hexdigest()[:12] == "ee5badeb15ff", "Raise the stream's version."
 
 
 @needs_real_data
