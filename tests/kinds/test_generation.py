@@ -175,6 +175,24 @@ def test_answers_are_the_same_at_any_batch_size_and_without_shortcuts(family, mo
     assert family in ("t5", "gemma2") or len(set(alone)) > 1
 
 
+@pytest.mark.parametrize("model", ["chat", "t5"])
+def test_scoring_reads_each_prompt_once(model, models, chats, monkeypatch):
+    bench = Bench("finetune", chats, models[model], **SMALL_CHATS | {"max_length": 40})
+    (batch,) = (batch for _, batch in bench.kind.batches(bench.tasks[0].eval))
+    widths, embed = [], torch.nn.functional.embedding
+
+    def counted(tokens, weight, *rest):
+        if weight is bench.model.backbone.get_input_embeddings().weight:
+            widths.append(tokens.shape[1])
+        return embed(tokens, weight, *rest)
+
+    monkeypatch.setattr(torch.nn.functional, "embedding", counted)
+    bench.score(0)
+    shortest = min(len(example.context) for example in batch.examples)
+    assert sum(width >= shortest for width in widths) == 1
+    assert widths[-1] == 1  # It did go on to write answers.
+
+
 @pytest.mark.parametrize("family", ["gpt2", "llama", "gpt_neox"])
 def test_a_shared_opening_is_read_once_for_the_same_loss_and_gradients(family, models, chats, tmp_path):
     def step(shortcuts):
