@@ -59,6 +59,11 @@ class Board:
         """The shipped board that a first run joins."""
         return self.entries[0].shipped and self.run.stream == _TRIAL_STREAM and not self.name
 
+    @property
+    def is_study(self) -> bool:
+        """Any other shipped board whose rows were not submitted, and so had no tuning trials."""
+        return self.entries[0].shipped and not self.name and not self.is_trial
+
     def row(self, name: str) -> BoardRow | None:
         return next((row for row in self.rows if row.name == name), None)
 
@@ -70,7 +75,7 @@ class Board:
         """Best first, then the rows without a score, those that are excluded, and those for reference."""
         rows, shares = sorted(self.rows, key=lambda row: _order(row, view)), self.shares(view)
         competing = [row for row in self.rows if not row.for_reference and self.on_test_data]
-        excluded = exclusions(competing, self.name)
+        excluded = exclusions(competing, self.name, self.is_study)
         eligible = set(competing) - excluded.keys()
         ranked = [row for row in rows if row in eligible and row.samples(view)]
         contenders = [

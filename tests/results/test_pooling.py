@@ -48,6 +48,14 @@ def test_every_format_has_one_table_with_the_spread_over_orders(tmp_path, capsys
         assert ("#3 learned the tasks in another order than #1" in out) == (form == "terminal")
 
 
+def test_a_shipped_row_that_had_no_trials_has_no_rank_but_your_own_has(tmp_path):
+    pinned = {"data_origins": dict.fromkeys("ab", "pinned")}
+    theirs = classified(tmp_path, "theirs", hits("ab", 90), **pinned)
+    mine = classified(tmp_path, "mine", hits("ab", 50), **pinned)
+    (board,) = boards([mine], [theirs])
+    assert places(board) == [("mine", 1), ("theirs", "untuned")]
+
+
 def test_other_rows_of_data_are_another_board(tmp_path):
     assert len(boards([classified(tmp_path, "one", hits(o), rows=o) for o in ("ab", "ba")])) == 2
 
