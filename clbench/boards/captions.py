@@ -157,6 +157,10 @@ def cautions(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> list[st
         found.append(
             "The shipped rows are not repeatable, because their data is not distributed. They have no rank."
         )
+    elif board.is_study:
+        found.append(
+            "The shipped rows are untuned: they had no trials on validation data. They have no rank."
+        )
     if len({row.orders for row in rows if row.entries}) > 1:
         found.append(
             "These rows do not all cover the same orders, so a gap between two may be due to the order."

@@ -175,6 +175,13 @@ def test_answers_are_the_same_at_any_batch_size_and_without_shortcuts(family, mo
     assert family in ("t5", "gemma2") or len(set(alone)) > 1
 
 
+def test_a_cache_of_another_layout_only_turns_fast_answers_off(models, chats, tmp_path):
+    folder = save_family("gpt2", models["plain"], tmp_path, add_cross_attention=True)
+    bench = Bench("finetune", chats, folder, **SMALL_CHATS | {"max_length": 40})
+    assert "fast answers" not in {shortcut.name for shortcut in bench.learner.shortcuts}
+    assert len(bench.score(0).answers) == len(bench.tasks[0].eval)
+
+
 @pytest.mark.parametrize("model", ["chat", "t5"])
 def test_scoring_reads_each_prompt_once(model, models, chats, monkeypatch):
     bench = Bench("finetune", chats, models[model], **SMALL_CHATS | {"max_length": 40})

@@ -54,6 +54,7 @@ def test_a_shipped_row_that_had_no_trials_has_no_rank_but_your_own_has(tmp_path)
     mine = classified(tmp_path, "mine", hits("ab", 50), **pinned)
     (board,) = boards([mine], [theirs])
     assert places(board) == [("mine", 1), ("theirs", "untuned")]
+    assert "are untuned" in captions.note(board, board.views[0])
 
 
 def test_other_rows_of_data_are_another_board(tmp_path):

@@ -69,10 +69,13 @@ def _enable(model: Model, shortcuts: Iterable[Shortcut], trial: Callable[[], lis
 
 
 def _agrees(model: Model, trial: Callable[[], list[Tensor]], plain: list[Tensor]) -> bool:
-    tolerance = max(1e-4, 2 * torch.finfo(model.backbone.dtype).eps)
-    with suppress(RuntimeError, TypeError, ValueError, IndexError):  # It does not fit this model at all.
-        pairs = zip(trial(), plain, strict=True)
-        return all(a.shape == b.shape and (a - b).abs().max() <= tolerance * b.abs().max() for a, b in pairs)
+    def close(a: Tensor, b: Tensor) -> bool:
+        tolerance = max(1e-4, 2 * torch.finfo(model.backbone.dtype).eps) * b.is_floating_point()
+        return a.shape == b.shape and bool((a - b).abs().max() <= tolerance * b.abs().max())
+
+    # With any of these, it does not fit this model at all.
+    with suppress(RuntimeError, TypeError, ValueError, IndexError, AttributeError):
+        return all(close(a, b) for a, b in zip(trial(), plain, strict=True))
     return False
 
 
