@@ -38,7 +38,9 @@ def headline_table() -> str:
         view = board.views[0]
         if not (ranked := [place for place in board.standings(view) if place.rank]):
             continue
-        score = f"{view.name} FA ↑" if view.score.higher_is_better else "bits per byte ↓"
+        score = "FA ↑" if view.score.higher_is_better else "bits per byte ↓"
+        if len(board.views) > 1:
+            score = f"{view.name} {score}"
         runs = sorted({len(place.row.entries) for place in ranked})
         first = [place for place in ranked if place.rank == 1]
         leaders = ", ".join(named(place, view) for place in first[:3])
