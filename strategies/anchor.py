@@ -13,12 +13,16 @@ from torch import Tensor, nn
 from clbench import Context, Example, Examples, Model, Strategy, StrategySettings, TaskInfo, Traits, UserError
 
 from .parts.blocks import has_encoder
+from .parts.pace import Pace
 from .parts.sampling import write
 from .parts.scaling import Share, within_budget
 from .parts.weights import Weights
 
 _DRAWS = 128
 """Tokens that stand for the teacher's distribution at each position."""
+_PACE_SAMPLES = 8
+_FULL_STRENGTH = 0.002
+"""The budget at which `strength` applies as given. A rise goes with the inverse square of the strength."""
 
 
 class AnchorSettings(StrategySettings):
@@ -52,6 +56,9 @@ class Samples(nn.Module):
     def trim(self, rows: int) -> None:
         self.texts, self.expected = self.texts[:rows].clone(), self.expected[:rows].clone()
 
+    def as_written(self, rows: int) -> list[Example]:
+        return [Example(tuple(text), -1) for text in self.texts[:rows].tolist()]
+
     def example(self, number: int, weight: float) -> Example:
         opening, *tokens = self.texts[number % len(self.texts)].tolist()
         targets = tuple(map(tuple, self.expected[number % len(self.texts)].tolist()))
@@ -76,16 +83,17 @@ class Anchor(Strategy):
         self.register_buffer("counts", None)
         self.register_buffer("turns", torch.tensor(0))
         self._rows_per_step = 0
-        self.base = Weights()
+        self.base, self.pace = Weights(), Pace()
         self.traits = replace(self.traits, steers_by_probes=self.settings.budget > 0)
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         quick = {"lr": 1e-4, "micro_batch_size": 16}  # Room for the samples in the same pass.
+        paced = {"lr": 1e-3} if self.settings.budget else {}
         # The targets were made without dropout. With it, even the unchanged model would be pulled away.
-        return {"dropout": False} | (quick if preset == "quick" else {})
+        return {"dropout": False} | (quick if preset == "quick" else {}) | paced
 
     def search(self, kind: str) -> Mapping[str, Any]:
-        return {"lr": (3e-6, 3e-4), "strength": (1.0, 16.0)}
+        return {"lr": (1e-4, 1e-2) if self.settings.budget else (3e-6, 3e-4), "strength": (1.0, 16.0)}
 
     def accept(self, model: Model, settings: Any) -> None:
         if has_encoder(model):
@@ -101,12 +109,15 @@ class Anchor(Strategy):
         used = Counter(token for window in data for token in (*window.context, *window.tokens))
         length = min(settings.length or shared.max_length * 3 // 8, shared.max_length - 2)
         new_tokens = min(shared.batch_size, len(data)) * used.total() / len(data)
-        self._rows_per_step = max(1, round(settings.extra * new_tokens / length))
+        extra = settings.extra / 2 if settings.budget else settings.extra  # Steering takes the time saved.
+        self._rows_per_step = max(1, round(extra * new_tokens / length))
         steps = shared.epochs * math.ceil(len(data) / shared.batch_size)
         self._write_samples(model, self._rows_per_step * steps, length)
 
         self.counts = torch.zeros(len(model.head.get_parameter("weight")), device=model.backbone.device)
         self.counts[list(used)] = self.counts.new_tensor(list(used.values()))
+        if settings.budget:
+            self.pace.begin_task(self.counts, [stage.expected for stage in self.stages])
 
     def _write_samples(self, model: Model, needed: int, length: int) -> None:
         """A domain is sampled only when the next task begins, which saves sampling the last one."""
@@ -123,7 +134,8 @@ class Anchor(Strategy):
 
     def batch(self, rows: list[Example], ctx: Context) -> list[Example]:
         count, length = self._rows_per_step, self.stages[0].expected.shape[1]
-        weight = self.settings.strength * ctx.weight(rows) / (count * length)
+        easing = math.sqrt(_FULL_STRENGTH / self.settings.budget) if self.settings.budget else 1
+        weight = self.settings.strength * easing * ctx.weight(rows) / (count * length)
         first = int(self.turns) + ctx.step * count
         turns = map(self._whose_turn, range(first, first + count))
         return rows + [self.stages[stage].example(number, weight) for stage, number in turns]
@@ -131,6 +143,11 @@ class Anchor(Strategy):
     def gradients(self, model: Model, ctx: Context) -> None:
         if self.settings.budget:
             self.base.keep_new(ctx.trainable())
+            self.pace.before_step(model, self.stages[0].as_written(_PACE_SAMPLES), ctx)
+
+    def after_step(self, model: Model, ctx: Context) -> None:
+        if self.settings.budget:
+            self.pace.after_step(model)
 
     def consolidate(self, model: Model, ctx: Context) -> tuple[Mapping[str, Tensor], bool] | None:
         budget = self.settings.budget

@@ -13,6 +13,7 @@ CASES = [
     *((name, FASTER.get(name, {})) for name in available()),
     ("anchor+cacpt+lora", {}),
     ("anchor+llama_pro", {}),
+    ("anchor", {"anchor.budget": 0.5}),
     ("cacpt+llama_pro+replay", {}),
     ("ewc+lora", {}),
     ("llama_pro", {"llama_pro.growth": "add"}),

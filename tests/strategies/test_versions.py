@@ -20,6 +20,7 @@ from helpers import SMALL, SMALL_CHATS, SMALL_LABELLED, Bench
 RECORD = Path(__file__).with_name("versions.json")
 # Each changes which code runs. A penalty is made strong enough to show in a tiny model's losses.
 VARIANTS = {
+    "anchor": [{"budget": 0.5}],
     "adapter_fusion": [{"fusion": "per_task"}],
     "cacpt": [{"materialize": True, "rules": "metadata,80/20"}, {"rules": "first_k"}],
     "dlepm": [{"literal": True}, {"routing": False, "prototypes": False}],

@@ -27,6 +27,7 @@ CASES = {
     "refitted": ("dlepm", "bert", {"dlepm.calibration_steps": 10}),
     "routed": ("experts", "bert", {}),
     "sampled": ("anchor", "gpt2", {}),
+    "paced": ("anchor", "gpt2", {"anchor.budget": 0.5}),
     "two phases": ("adapter_fusion", "bert", {}),
     "adapters": ("olora+replay", "bert", {}),
     "prompts": ("l2p", "bert", {}),
