@@ -164,6 +164,11 @@ class LanguageResult(Result):
     def loss_by_position(self, name: str) -> dict[str, list[float]]:
         return {self.stages[index].name: self.scores[index][name].loss_by_position for index in (0, -1)}
 
+    def drop_inner_positions(self) -> None:
+        for stage in self.scores[1:-1]:
+            for scores in stage.values():
+                scores.loss_by_position = []
+
     def score_faults(self) -> Iterator[str]:
         return window_faults(self, [*self.tasks, *self.general])
 
@@ -185,8 +190,10 @@ def window_faults(result: Result, names: Sequence[str]) -> Iterator[str]:
                     yield f"{where}.documents differs from that of the last stage"
             if min(scores.loss) < 0:
                 yield f"{where} has a negative loss"
-            if not (result.is_run or scores.loss_by_position):
-                continue  # Another tokenizer's positions are not those that `tokens` counts.
+            # A measurement has none under another tokenizer, whose positions `tokens` does not count.
+            optional = not result.is_run or (result.submission and 0 < index < len(result.scores) - 1)
+            if optional and not scores.loss_by_position:
+                continue
             by_position = sum(sum(scores.loss_by_position[:tokens]) for tokens in scores.tokens)
             if abs(by_position - (total := sum(scores.loss))) > _POSITION_ROUNDING * sum(scores.tokens):
                 yield f"{where}.loss adds up to {total:.3f}, but loss_by_position to {by_position:.3f}"

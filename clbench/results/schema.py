@@ -234,6 +234,9 @@ class Result(Record):
     def drop_feature_map(self) -> None:
         """Makes the result smaller, by what `feature_points` gives."""
 
+    def drop_inner_positions(self) -> None:
+        """Makes the result smaller, by the losses at each token that `loss_by_position` does not give."""
+
 
 def at_task_ends(stages: list[Any], scores: list[Any]) -> list[Any]:
     """The scores after each task, from which the continual-learning metrics follow."""

@@ -84,9 +84,9 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def to_json(result: Result) -> str:
-    """Indented, but with each list of numbers on one line."""
+    """Indented for two levels. Whatever lies deeper stands on one line, which keeps the file small."""
     text = json.dumps(result.model_dump(mode="json"), indent=1, allow_nan=False)
-    return re.sub(r"\[\n[-+\deEnul.,\s]+\]", lambda found: "".join(found[0].split()), text) + "\n"
+    return re.sub(r"\n {3,}|\n  (?=[]}])", "", text) + "\n"
 
 
 def save_result(result: Result, folder: Path) -> None:

@@ -60,6 +60,7 @@ def test_fresh_and_stored_results_are_sound(run_language, run_labelled, tmp_path
         (LANGUAGE, "scores/2/general/loss/0", -1, "has a negative loss"),
         (LANGUAGE, "scores/2/general/loss/0", 1e9, "OverflowError"),
         (LANGUAGE, "scores/1/sea/loss_by_position/0", 0, "but loss_by_position to"),
+        (LANGUAGE, "scores/1/sea/loss_by_position", [], "but loss_by_position to 0"),
         (LANGUAGE, "scores/1/sea/text_bytes/0", 1000, "other windows than the base model"),
         (LANGUAGE, "data/sea/eval_tokens", 20, "windows and tokens that data.sea counts"),
         (LANGUAGE, "data/sea/train_examples", 9, "but settings.train_size is 8"),

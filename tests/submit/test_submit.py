@@ -79,6 +79,17 @@ def test_a_row_is_tuned_on_validation_data_and_left_ready_to_ship(board, uncheck
     assert "its best trial has 9" in contradictions(results[0])[0]
 
 
+def test_a_row_keeps_the_losses_by_position_that_its_page_shows(board, unchecked, corpora, tiny):
+    runs = [{"seed": 1, "order": ["farm", "sea"]}, {"seed": 2, "order": ["sea", "farm"]}]
+    language = {"stream": str(corpora), "model": str(tiny("gpt2")), "trials": 1, "runs": runs}
+    board.write_text(json.dumps(json.loads(board.read_text()) | language))
+    result = clbench.load_result(clbench.submit(board, "cpt")[0].path)
+    assert [bool(stage["farm"].loss_by_position) for stage in result.scores] == [True, False, True]
+    assert contradictions(result) == []
+    result.scores[-1]["farm"].loss_by_position = []
+    assert "loss_by_position" in contradictions(result)[0]
+
+
 def test_an_interrupted_submission_trains_nothing_twice(board, unchecked, monkeypatch):
     trained, train = [], Loop.train_task
 

@@ -198,6 +198,7 @@ def _write(results: list[Result], submission: Submission, plan: Plan, folder: Pa
         copy = result.model_copy(
             deep=True, update={"submission": submission, "command": _portable(result, files)}
         )
+        copy.drop_inner_positions()
         if number:
             copy.drop_feature_map()  # One shows enough, and each is a third of its file.
         if faults := contradictions(copy):
