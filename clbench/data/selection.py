@@ -51,7 +51,7 @@ class Selection:
     left_out: Mapping[str, int]
     """By the name of another task or probe: how many rows left `train` because it is scored on them."""
     validation: Callable[[int], Rows]
-    """Reads up to that many of the withheld validation rows."""
+    """Reads up to that many of the withheld validation rows, less those that another task trains on."""
 
 
 def select(source: Source, settings: RunSettings, kind: KindDescription, notes: list[str]) -> Selection:
@@ -70,7 +70,8 @@ def select_together(
     splits = [_Splits(source, settings, kind, notes) for source in tasks]
     splits += [_Splits(source, settings, LANGUAGE_MODELLING, notes) for source in general]
     scored = _ScoredTexts(splits)
-    chosen = [split.choose(scored) for split in splits]
+    trained = np.concatenate([split.training_rows(scored).key for split in splits])
+    chosen = [split.choose(scored, trained) for split in splits]
     for number, selection in enumerate(chosen):
         is_task = number < len(tasks)
         if not selection.left_out:
@@ -117,20 +118,22 @@ class _Splits:
         self._note_missed_classes(self._train, "train_size", "trained")
         self._note_missed_classes(held_out, "eval_size", "scored")
 
-    def choose(self, scored: "_ScoredTexts") -> Selection:
-        cap = self._settings.train_size
-        train = self._train.first(cap, usable=~scored.contain(self._train.key))
+    def training_rows(self, scored: "_ScoredTexts") -> RowIndex:
+        return self._train.first(self._settings.train_size, usable=~scored.contain(self._train.key))
+
+    def choose(self, scored: "_ScoredTexts", trained: NDArray[np.uint64]) -> Selection:
+        train = self.training_rows(scored)
         return Selection(
             self.source.name,
             self.source.origin,
             Rows(self._read_again(self._train_rows, train), train.position),
             Rows(self._read_again(self._scored_rows, self.scored), self.scored.position),
-            scored.count_by_task(self._train.first(cap).key),
-            self._read_validation,
+            scored.count_by_task(self._train.first(self._settings.train_size).key),
+            partial(self._read_validation, trained),
         )
 
-    def _read_validation(self, most: int) -> Rows:
-        if not len(chosen := self._validation.first(most)):
+    def _read_validation(self, trained: NDArray[np.uint64], most: int) -> Rows:
+        if not len(chosen := self._validation.first(most, usable=~np.isin(self._validation.key, trained))):
             raise UserError(f"{self._where} has too few distinct rows to hold some out for validation.")
         return Rows(self._read_again(self._train_rows, chosen), chosen.position)
 

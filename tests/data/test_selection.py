@@ -105,6 +105,16 @@ def test_neither_a_task_nor_replayed_general_text_holds_what_the_other_scores():
     ]
 
 
+def test_a_probe_is_not_validated_on_texts_that_a_task_trains_on():
+    general = source_of(numbered(200), numbered(5, start=900), "general")
+    _, (alone,) = select_together([], [general], settings(), LANGUAGE_MODELLING, [])
+    withheld = list(alone.validation(200))
+    law = source_of(withheld[:8], numbered(5, start=800), "law")
+    (task,), (probe,) = select_together([law], [general], settings(), LANGUAGE_MODELLING, [])
+    assert len(task.train) > 0
+    assert set(probe.validation(200)) == set(withheld) - set(task.train)
+
+
 def test_tasks_that_ask_different_things_of_the_same_texts_lose_nothing():
     def task(name, classes):
         rows = [Row(f"text {i}", label=f"{name} {i % classes}") for i in range(60)]
