@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from statistics import median
+from statistics import fmean, median
 from typing import ClassVar
 
 import torch
@@ -21,9 +21,11 @@ class Flow(Strategy):
     def examples(self, data: Examples, ctx: Context) -> Sequence[Example]:
         losses = [ctx.loss(batch).item() for row in data for batch in ctx.batches([row])]
         temperature = median(losses) or 1.0
+        weights = [math.exp(-loss / temperature) for loss in losses]
+        mean = fmean(weights)  # So that rows which another strategy adds keep their share of a step.
 
         def weighted(number: int) -> Example:
             row = data[number]
-            return row.weighted([math.exp(-losses[number] / temperature)] * len(row.tokens))
+            return row.weighted([weights[number] / mean] * len(row.tokens))
 
         return Examples(len(data), weighted)

@@ -1,6 +1,6 @@
 """Interference-free low-rank adaptation, InfLoRA (Liang and Li 2024)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from torch import Tensor
 from clbench import Context, Examples, Model, Phase, TaskInfo
 
 from .parts.lora_bank import LoraSettings
-from .parts.lora_stack import LoraStack
+from .parts.lora_stack import LoraStack, stacked_rates
 
 
 class InfloraSettings(LoraSettings):
@@ -23,9 +23,18 @@ class InfloraSettings(LoraSettings):
 class Inflora(LoraStack):
     """A new LoRA adapter per task, which reads only directions that earlier tasks' inputs did not use."""
 
-    version = 1
+    version = 2
     Settings = InfloraSettings
     settings: InfloraSettings
+
+    def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
+        return {
+            **super().defaults(kind, preset),
+            **({"mask_classes": True} if kind == "classification" else {}),
+        }
+
+    def search(self, kind: str) -> Mapping[str, Any]:
+        return stacked_rates(kind)
 
     @torch.no_grad()
     def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:

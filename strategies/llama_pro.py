@@ -47,7 +47,9 @@ class LlamaPro(Strategy):
         adding = self.settings.growth == "add"
         self.traits = replace(self.traits, shardable=not adding)
         if adding:
-            self.incompatible = {"ewc": "with growth=add no weight trains twice"}  # type: ignore[misc]
+            renumbered = "growth=add renumbers the blocks, so their earlier values cannot be found by name"
+            reasons = dict.fromkeys(("magmax", "budget", "anchor.budget"), renumbered)
+            self.incompatible = reasons | {"ewc": "with growth=add no weight trains twice"}  # type: ignore[misc]
         self._newest: list[nn.Module] = []  # A plain list: the blocks are the backbone's.
         self._projections: dict[Layout, list[str]] = {}
 

@@ -43,8 +43,11 @@ class Combination(Strategy):
         self.needs_teacher = any(asks_for(type(part), "teacher") for part in self.parts)
 
     def _refuse_conflicts(self) -> None:
+        present = set(self.by_name)
         for name, part in self.by_name.items():
-            for other in sorted(part.incompatible.keys() & self.by_name.keys()):
+            present |= {f"{name}.{key}" for key in part.settings.model_dump(exclude_defaults=True)}
+        for name, part in self.by_name.items():
+            for other in sorted(part.incompatible.keys() & present):
                 raise UserError(f"'{name}' cannot combine with '{other}': {part.incompatible[other]}.")
 
     def _owner(self, hook: str) -> Strategy:
@@ -58,7 +61,9 @@ class Combination(Strategy):
 
     def hooks(self, name: str) -> list[Callable[[Model, Context], Any]]:
         """The parts' `gradients`, `after_step` or `consolidate`, in the order in which they run."""
-        return [getattr(part, name) for part in self.parts if has_hook(part, name)]
+        # A budget holds only if nothing changes the weights after it has measured them.
+        parts = sorted(self.parts, key=lambda part: part.traits.steers_by_probes)
+        return [getattr(part, name) for part in parts if has_hook(part, name)]
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         # The right learning rate depends on which weights train, so their owner has the last word.

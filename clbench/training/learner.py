@@ -75,10 +75,6 @@ class Learner(nn.Module):
     def consolidate(self, weights: Mapping[str, Tensor], go_on: bool) -> None:
         self.set_aside.keep(replace_weights(self, weights, keep=not go_on))
 
-    def take_up_training(self) -> None:
-        """From the trained weights, if consolidated ones stood in for them."""
-        replace_weights(self, self.set_aside.take(), keep=False)
-
     @contextmanager
     def scoring(self) -> Iterator[None]:
         """In the midst of training, which goes on as if nothing had happened."""
@@ -102,6 +98,8 @@ class Learner(nn.Module):
         return fmean(math.log(windows.perplexity()) for windows in scores.values())
 
     def grow(self, task: TaskInfo) -> None:
+        # Trained weights come back from behind consolidated ones first, because growth may rename them.
+        replace_weights(self, self.set_aside.take(), keep=False)
         self.kind.grow(task)
         self.strategy.grow(self.model, task)
         self._tasks_grown += 1

@@ -47,7 +47,6 @@ class Loop:
         """Runs the strategy's hooks and phases on one task. Returns the loss of each step."""
         learner, strategy, model = self._learner, self._learner.strategy, self._learner.model
         ctx = TaskContext(learner, task.info, self._seed, curves)
-        learner.take_up_training()
         reseed(self._seed, task.info.index, "begin")
         strategy.begin_task(model, task.train, ctx)
         examples = strategy.examples(task.train, ctx)
@@ -67,13 +66,7 @@ class Loop:
         ctx.optimizer = None
         reseed(self._seed, task.info.index, "end")
         strategy.end_task(model, task.train, ctx)
-        for consolidate in strategy.hooks("consolidate"):
-            if (returned := consolidate(model, ctx)) is not None:
-                if not (isinstance(returned, tuple) and len(returned) == 2):
-                    raise UserError(
-                        "`consolidate` returns the weights and whether training goes on from them."
-                    )
-                learner.consolidate(*returned)
+        self._consolidate(trained, ctx)
         self._trackers.send(ctx.curves.flush(ctx.step))
         if not self._settings.shard:
             self._processes.broadcast(learner)
@@ -84,6 +77,17 @@ class Loop:
         for callback in ctx.when_done:
             callback()
         return losses
+
+    def _consolidate(self, trained: set[nn.Parameter], ctx: TaskContext) -> None:
+        for consolidate in self._learner.strategy.hooks("consolidate"):
+            for weight in trained:  # So that `ctx.trainable()` has those of every phase.
+                weight.requires_grad_(True)
+            if (returned := consolidate(self._learner.model, ctx)) is not None:
+                if not (isinstance(returned, tuple) and len(returned) == 2):
+                    raise UserError(
+                        "`consolidate` returns the weights and whether training goes on from them."
+                    )
+                self._learner.consolidate(*returned)
 
     def _train_phase(
         self,

@@ -61,7 +61,10 @@ class Pace(nn.Module):
     def after_step(self, model: Model) -> None:
         assert self.common is not None
         for weight, before in self._before:
-            weight.lerp_(before, 1 - (self._by_token if weight in _embeddings(model) else self.common))
+            share = self.common
+            if weight in _embeddings(model):  # Some models read more tokens than they can write.
+                share = nn.functional.pad(self._by_token, (0, 0, 0, len(weight) - len(self._by_token)))
+            weight.lerp_(before, 1 - share)
         self._before = []
 
 

@@ -7,8 +7,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clbench import Strategy, UserError
 from clbench.strategies.parts.scaling import largest_scale
-from helpers import SMALL, Bench
+from helpers import SMALL, SMALL_LABELLED, Bench
 
 PLAIN = SMALL | {"dropout": False, "batch_size": 8}
 
@@ -79,3 +80,42 @@ def test_a_budget_holds_where_plain_training_breaks_it(run_language, strategy, s
     assert general <= 1.03 * base_general
     assert domain < 0.9 * base_domain
     assert held.traits["steers_by_probes"]
+
+
+@pytest.mark.parametrize("other", ["wise_ft", "magmax"])
+def test_a_budget_has_the_last_word_after_another_merge(corpora, tiny, other):
+    bench = Bench(f"budget+{other}", corpora, tiny("gpt2", initializer_range=0.2), **SMALL | {"lr": 0.02})
+    for task in range(3):
+        bench.train(task)
+        assert bench.learner.general_loss() - bench.learner.base_general_loss <= math.log(1.03) + 1e-6
+
+
+def test_the_weights_of_every_phase_are_merged(labelled, tiny):
+    def last_layer(strategy):
+        bench = Bench(strategy, labelled, tiny("bert"), **SMALL_LABELLED)
+        bench.train(0)
+        return bench.plan.strategy.by_name["adapter_fusion"].adapters[0][0].up.weight
+
+    plain = last_layer("adapter_fusion")  # It starts at zero.
+    assert plain.any()
+    torch.testing.assert_close(last_layer("adapter_fusion+wise_ft"), plain / 2)
+
+
+@pytest.mark.parametrize(
+    ("other", "own"), [("magmax", {}), ("budget", {}), ("anchor", {"anchor.budget": 0.1})]
+)
+def test_blocks_that_are_renumbered_cannot_be_merged_with_the_base(bench, other, own):
+    with pytest.raises(UserError, match="renumbers the blocks"):
+        bench(f"llama_pro+{other}", **own, **{"llama_pro.growth": "add"})
+
+
+def test_weights_that_were_set_aside_return_to_their_own_blocks(corpora, tiny):
+    class Undo(Strategy):
+        def consolidate(self, model, ctx):
+            return {name: weight * 0 for name, weight in ctx.trainable().items()}, False
+
+    model, adding = tiny("gpt2", num_hidden_layers=4), {"llama_pro.growth": "add", "llama_pro.blocks": 2}
+    plain, undone = (
+        Bench(parts, corpora, model, **PLAIN | adding) for parts in (["llama_pro"], ["llama_pro", Undo])
+    )
+    assert undone.train(0, 1) == plain.train(0, 1)

@@ -76,3 +76,13 @@ def test_it_learns_within_the_budget_beside_another_method(corpora, tiny, other)
     bench.train(0)
     assert bench.score(0).perplexity() < 0.95 * domain
     assert bench.learner.general_loss() - general <= math.log(1.02)
+
+
+def test_tokens_that_a_model_reads_but_cannot_write_are_left_alone(corpora, tiny):
+    bench = Bench("anchor", corpora, tiny("llama"), **ONE_STEP)
+    words, width = bench.model.head.weight.shape
+    bench.model.backbone.set_input_embeddings(table := torch.nn.Embedding(words + 8, width))
+    before = table.weight.detach().clone()
+    bench.train(0)
+    moved = (table.weight != before).any(1)
+    assert moved[:words].any() and not moved[words:].any()

@@ -70,6 +70,7 @@ def test_flow_weighs_a_row_by_its_loss_against_the_median(corpora, tiny):
         losses.append(cross_entropy(bench.model(batch.inputs).logits, torch.tensor(row.tokens)).item())
     weighted = bench.strategy.examples(data, TaskContext(bench.learner, bench.tasks[1].info, 0))
     expected = [math.exp(-loss / median(losses)) for loss in losses]
+    expected = [weight * len(expected) / sum(expected) for weight in expected]
     assert [row.weights[0] for row in weighted] == pytest.approx(expected, rel=1e-4)
 
 
