@@ -88,12 +88,12 @@ class Anchor(Strategy):
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         quick = {"lr": 1e-4, "micro_batch_size": 16}  # Room for the samples in the same pass.
-        paced = {"lr": 1e-3} if self.settings.budget else {}
+        paced = {"lr": 3e-3} if self.settings.budget else {}
         # The targets were made without dropout. With it, even the unchanged model would be pulled away.
         return {"dropout": False} | (quick if preset == "quick" else {}) | paced
 
     def search(self, kind: str) -> Mapping[str, Any]:
-        return {"lr": (1e-4, 1e-2) if self.settings.budget else (3e-6, 3e-4), "strength": (1.0, 16.0)}
+        return {"lr": (3e-4, 3e-2) if self.settings.budget else (3e-6, 3e-4), "strength": (1.0, 16.0)}
 
     def accept(self, model: Model, settings: Any) -> None:
         if has_encoder(model):

@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from clbench import Context, Example, Model
 
-_CAUTION = 8.0
+_CAUTION = 24.0
 """A token's embeddings take half a step if the task uses it this many times as often as the samples do."""
-_EVIDENCE = 64.0
+_EVIDENCE = 192.0
 """A token that occurs this often takes at most half a step. Large steps would memorise a rare one."""
-_REACH = 7.0
-"""At a rate of 1e-3, a step in a random direction then changes the predictions by a divergence of 2.5e-5."""
+_REACH = 7 / 3
+"""At a rate of 3e-3, a step in a random direction then changes the predictions by a divergence of 2.5e-5."""
 
 
 def token_shares(counts: Tensor, expected: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ ONE_STEP = SMALL | {"train_size": 8, "batch_size": 8, "epochs": 1, "lr": 1e-3, "
 
 
 def test_a_token_moves_as_far_as_it_is_common_in_the_task_and_rare_in_the_samples():
-    shares = token_shares(torch.tensor([0.0, 64, 192, 192]), torch.tensor([5.0, 0, 0, 16]))
+    shares = token_shares(torch.tensor([0.0, 192, 576, 576]), torch.tensor([5.0, 0, 0, 16]))
     assert shares.tolist() == [0, 0.5, 0.75, 0.5]
 
 
@@ -48,7 +48,7 @@ def test_each_weight_takes_its_share_of_the_first_step(corpora, tiny, family):
     used = Counter(token for window in bench.tasks[0].train for token in window.tokens)
     drawn = Counter(bench.strategy.stages[0].expected.flatten().tolist())
     ratio = used.total() / drawn.total()
-    due = [1e-3 * used[t] / (used[t] + 8 * ratio * drawn[t] + 64) for t in range(len(head))]
+    due = [1e-3 * used[t] / (used[t] + 24 * ratio * drawn[t] + 192) for t in range(len(head))]
     moved = (bench.model.head.weight - head).abs().amax(1)
     assert moved.tolist() == pytest.approx(due, rel=0.01, abs=1e-7) and 0 in due
 
