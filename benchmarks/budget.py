@@ -6,6 +6,7 @@ on validation rows.
     python benchmarks/budget.py [--data-dir DIR] [--model NAME] [--task NAME]... [--seed N]...
 """
 
+import gc
 import math
 from collections.abc import Callable
 from functools import cache, partial
@@ -40,6 +41,7 @@ def report(name: str, run: Callable[..., clbench.Result], seeds: list[int], own:
     rate = best_rate(lambda lr: gain(run("cpt", seed=seeds[0], settings=tuning | {"lr": lr})))
     shared, figures = SHARED | {"eval_split": split}, []
     for seed in seeds:
+        gc.collect()  # A model's hooks make reference cycles, which would keep it beside the next.
         free = run("cpt", seed=seed, settings=shared | {"lr": rate})
         held = run("anchor", seed=seed, settings=shared | own)
         rises = (result.metrics.general_ppl_ratio - 1 for result in (free, held))
