@@ -98,10 +98,12 @@ class Learner(nn.Module):
         return fmean(math.log(windows.perplexity()) for windows in scores.values())
 
     def grow(self, task: TaskInfo) -> None:
-        # Trained weights come back from behind consolidated ones first, because growth may rename them.
-        replace_weights(self, self.set_aside.take(), keep=False)
+        """Also brings back the trained weights, if consolidated ones stood in for them."""
+        own = self.state_dict(keep_vars=True)  # Before growth, which may rename them.
         self.kind.grow(task)
         self.strategy.grow(self.model, task)
+        for name, trained in self.set_aside.take().items():
+            own[name].detach().copy_(trained)
         self._tasks_grown += 1
         self._to_device()
         self._extend_shortcuts()

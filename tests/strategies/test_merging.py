@@ -118,4 +118,7 @@ def test_weights_that_were_set_aside_return_to_their_own_blocks(corpora, tiny):
     plain, undone = (
         Bench(parts, corpora, model, **PLAIN | adding) for parts in (["llama_pro"], ["llama_pro", Undo])
     )
-    assert undone.train(0, 1) == plain.train(0, 1)
+    plain.train(0), undone.train(0)
+    earlier = list(zip(plain.model.parameters(), undone.model.parameters(), strict=True))
+    plain.grow(1), undone.grow(1)
+    assert all(torch.equal(*pair) for pair in earlier)
