@@ -70,8 +70,9 @@ def select_together(
     splits = [_Splits(source, settings, kind, notes) for source in tasks]
     splits += [_Splits(source, settings, LANGUAGE_MODELLING, notes) for source in general]
     scored = _ScoredTexts(splits)
-    trained = np.concatenate([split.training_rows(scored).key for split in splits])
-    chosen = [split.choose(scored, trained) for split in splits]
+    training = [split.training_rows(scored) for split in splits]
+    trained = np.concatenate([rows.key for rows in training])
+    chosen = [split.choose(rows, scored, trained) for split, rows in zip(splits, training, strict=True)]
     for number, selection in enumerate(chosen):
         is_task = number < len(tasks)
         if not selection.left_out:
@@ -121,8 +122,7 @@ class _Splits:
     def training_rows(self, scored: "_ScoredTexts") -> RowIndex:
         return self._train.first(self._settings.train_size, usable=~scored.contain(self._train.key))
 
-    def choose(self, scored: "_ScoredTexts", trained: NDArray[np.uint64]) -> Selection:
-        train = self.training_rows(scored)
+    def choose(self, train: RowIndex, scored: "_ScoredTexts", trained: NDArray[np.uint64]) -> Selection:
         return Selection(
             self.source.name,
             self.source.origin,

@@ -60,9 +60,10 @@ class Pace(nn.Module):
     @torch.no_grad()
     def after_step(self, model: Model) -> None:
         assert self.common is not None
+        embeddings = _embeddings(model)
         for weight, before in self._before:
             share = self.common
-            if weight in _embeddings(model):  # Some models read more tokens than they can write.
+            if weight in embeddings:  # Some models read more tokens than they can write.
                 share = nn.functional.pad(self._by_token, (0, 0, 0, len(weight) - len(self._by_token)))
             weight.lerp_(before, 1 - share)
         self._before = []
