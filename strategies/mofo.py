@@ -10,6 +10,8 @@ from torch import Tensor
 
 from clbench import Context, Model, Strategy, StrategySettings
 
+from .parts.order import kth_smallest
+
 
 class MofoSettings(StrategySettings):
     share: float = Field(0.15, gt=0, le=1, description="The share of each tensor that a step may change.")
@@ -36,6 +38,6 @@ class Mofo(Strategy):
         for name, (momentum, _) in ctx.moments().items():
             size = momentum.abs()
             if still := size.numel() - math.ceil(self.settings.share * size.numel()):
-                moves = size > size.flatten().kthvalue(still).values
+                moves = size > kth_smallest(size, still)
                 torch.where(moves, weights[name], self._before[name], out=weights[name].data)
         self._before = {}

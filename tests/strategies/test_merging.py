@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clbench import Strategy, UserError
+from clbench.strategies.parts.order import kth_smallest
 from clbench.strategies.parts.scaling import largest_scale
 from helpers import SMALL, SMALL_LABELLED, Bench
 
@@ -51,6 +52,16 @@ def test_mofo_takes_adams_step_only_where_the_momentum_is_largest(bench):
     # After one step, the momentum is a multiple of the gradient.
     moves = weight.grad.abs() >= weight.grad.abs().flatten().topk(math.ceil(0.15 * weight.numel())).values[-1]
     torch.testing.assert_close(filtered.weights()[name], plain.weights()[name].where(moves, base[name]))
+
+
+SIZES = st.floats(min_value=0, width=32) | st.floats(1, 1.015625, width=32) | st.sampled_from([0.0, 1.0])
+
+
+@given(st.lists(SIZES, min_size=1), st.sampled_from([torch.float32, torch.bfloat16]))
+def test_the_kth_smallest_entry_is_the_one_that_sorting_finds(values, dtype):
+    sizes = torch.tensor([values], dtype=dtype)
+    found = [kth_smallest(sizes, k + 1).item() for k in range(len(values))]
+    assert found == sorted(sizes[0].tolist())
 
 
 @given(st.floats(0.001, 5), st.floats(0.7, 4), st.floats(0.005, 0.5))
