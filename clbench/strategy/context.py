@@ -65,7 +65,7 @@ class Context(ABC):
 
     @abstractmethod
     def trainable(self) -> dict[str, nn.Parameter]:
-        """The weights of the current or latest phase, under names that stay the same from task to task."""
+        """The weights of the current or latest phase, under names that last unless `grow` renumbers them."""
 
     @abstractmethod
     def generate(self, model: str, prompts: Iterable[str], max_tokens: int) -> list[str]:
