@@ -226,14 +226,16 @@ def _it_differs_from_plain_training(subject: Subject) -> str:
     # With all rows in one batch their order cannot matter. Further epochs make up the number of steps.
     shared = subject.first.result.settings
     steps = shared["epochs"] * math.ceil(TRAIN_ROWS / shared["batch_size"])
-    changes = {"dropout": False, "batch_size": TRAIN_ROWS, "epochs": steps}
-    own = subject.trial(changes, stop="before last scoring")
-    plain = Trial([find(Plain)], subject.toy, shared | changes, stop="before last scoring")
-    # A prediction holds logits and then any routing weights. Only the logits are compared.
-    logits = [row[: len(other)] for row, other in zip(own.predictions, plain.predictions, strict=True)]
-    if (gap := _gap(logits, plain.predictions)) <= _ROUNDING:
-        raise Failed("With dropout and shuffling off, it predicts what plain training predicts.")
-    return f"its logits differ from plain training's by up to {gap:,.3f}"
+    # Some methods act only when tasks conflict, which takes longer. Rounding grows meanwhile, too.
+    for epochs, rounding in ((steps, _ROUNDING), (max(steps, 12), 100 * _ROUNDING)):
+        changes = {"dropout": False, "batch_size": TRAIN_ROWS, "epochs": epochs}
+        own = subject.trial(changes, stop="before last scoring")
+        plain = Trial([find(Plain)], subject.toy, shared | changes, stop="before last scoring")
+        # A prediction holds logits and then any routing weights. Only the logits are compared.
+        logits = [row[: len(other)] for row, other in zip(own.predictions, plain.predictions, strict=True)]
+        if (gap := _gap(logits, plain.predictions)) > rounding:
+            return f"its logits differ from plain training's by up to {gap:,.3f}"
+    raise Failed("With dropout and shuffling off, it predicts what plain training predicts.")
 
 
 @_check(
