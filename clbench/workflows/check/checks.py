@@ -19,6 +19,8 @@ from clbench.workflows.plan.registry import find
 _ROUNDING = 1e-3
 """Predictions that are closer than this differ only by the order of floating-point sums."""
 _CAPACITY = 10
+_STEPS_TO_CONFLICT = 12
+"""Some methods act only when tasks conflict, which the made-up ones do once they are learned."""
 _PLAIN = {"cpt", "finetune", "avalanche:naive"}
 _REPEATABLE_COSTS = {"tokens_processed", "tokens_supervised", "trainable_parameters", "stored_bytes"}
 
@@ -226,8 +228,10 @@ def _it_differs_from_plain_training(subject: Subject) -> str:
     # With all rows in one batch their order cannot matter. Further epochs make up the number of steps.
     shared = subject.first.result.settings
     steps = shared["epochs"] * math.ceil(TRAIN_ROWS / shared["batch_size"])
-    # Some methods act only when tasks conflict, which takes longer. Rounding grows meanwhile, too.
-    for epochs, rounding in ((steps, _ROUNDING), (max(steps, 12), 100 * _ROUNDING)):
+    runs = [(steps, _ROUNDING)]
+    if steps < _STEPS_TO_CONFLICT:
+        runs.append((_STEPS_TO_CONFLICT, 100 * _ROUNDING))  # Rounding grows with the steps.
+    for epochs, rounding in runs:
         changes = {"dropout": False, "batch_size": TRAIN_ROWS, "epochs": epochs}
         own = subject.trial(changes, stop="before last scoring")
         plain = Trial([find(Plain)], subject.toy, shared | changes, stop="before last scoring")
