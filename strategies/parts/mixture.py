@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from clbench import Inputs, Model
 
@@ -31,6 +32,7 @@ def mixed_logits(
     pieces, start = [], 0
     while start < tokens.shape[1]:
         end, mixed = max(2 * start, _FIRST_TOKENS), None
+        begun = torch.zeros(len(tokens), dtype=torch.bool, device=tokens.device)
         for member, own in enumerate(rows):
             if not len(own):
                 continue
@@ -44,12 +46,14 @@ def mixed_logits(
             log_probs, caches[member] = output.logits.float().log_softmax(2), output.cache
             seen = log_probs.gather(2, following[own, start:end, None])[..., 0]
             # A position's weight comes from the tokens up to it, and never from the one that it predicts.
-            log_weights = evidence[member, own, None] + torch.nn.functional.pad(seen[:, :-1], (1, 0)).cumsum(
-                1
-            )
+            log_weights = evidence[member, own, None] + pad(seen[:, :-1], (1, 0)).cumsum(1)
+            weighted = log_probs + log_weights[..., None]
             if mixed is None:
-                mixed = log_probs.new_full((len(tokens), *log_probs.shape[1:]), -torch.inf)
-            mixed[own] = torch.logaddexp(mixed[own], log_probs + log_weights[..., None])
+                mixed = weighted.new_empty(len(tokens), *weighted.shape[1:])
+            # Adding in log space costs more than a small model's pass, and most rows are down to one member.
+            shared = begun[own]
+            weighted[shared] = torch.logaddexp(mixed[own[shared]], weighted[shared])
+            mixed[own], begun[own] = weighted, True
             evidence[member, own] += seen.sum(1)
         assert mixed is not None
         pieces.append(mixed.log_softmax(2))
