@@ -29,6 +29,7 @@ def hardware(device: torch.device) -> dict[str, Any]:
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "threads": torch.get_num_threads(),
         "cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
+        "cpu_name": torch.cpu.get_capabilities().get("cpu_name", ""),
         "system": platform.system(),
     }
 

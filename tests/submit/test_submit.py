@@ -207,6 +207,17 @@ def test_a_score_that_does_not_hold_gives_status_1_and_what_differs(run_language
     )
 
 
+@pytest.mark.parametrize("stored", [{"cpu_name": "Zilog Z80"}, {}])
+def test_another_or_an_unknown_make_of_processor_is_named(run_labelled, stored):
+    path = run_labelled("lda", tasks="a").path
+    content = json.loads(path.read_text())
+    here = content["hardware"].pop("cpu_name")
+    content["hardware"] |= stored
+    path.write_text(json.dumps(content))
+    then = "Zilog Z80" if stored else "not recorded"
+    assert clbench.reproduce(path, quiet=True).differences == [f"cpu_name: {then} then, {here} now"]
+
+
 def test_other_data_never_agrees(run_labelled, labelled, tmp_path):
     stream = shutil.copytree(labelled, tmp_path / "stream")
     result = run_labelled("lda", stream=stream, tasks="a")

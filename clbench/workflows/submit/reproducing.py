@@ -149,8 +149,6 @@ def _differences(old: Result, new: Result) -> Iterator[str]:
         return _inputs(result) | code | result.versions | result.hardware
 
     before, now = facts(old), facts(new)
-    yield from (
-        f"{key}: {before[key]} then, {now[key]} now"
-        for key in before
-        if before[key] != now.get(key, before[key])
-    )
+    for key, value in now.items():
+        if (then := before.get(key, "not recorded")) != value:
+            yield f"{key}: {then} then, {value} now"
