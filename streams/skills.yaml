@@ -2,6 +2,7 @@ schema: 1
 name: skills
 version: 1
 description: Five short made-up instruction tasks, each with one right answer. Generated, so it needs no data set.
+scorer: superni
 tasks:
   - {name: dates, embedded: skill-dates, headline: exact_match}
   - {name: fields, embedded: skill-fields, headline: exact_match}

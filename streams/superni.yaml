@@ -3,6 +3,7 @@ name: superni
 version: 1
 description: Fifteen Super-NaturalInstructions tasks, in the first of the two orders that continual-learning papers use.
 kind: generation
+scorer: superni
 cautions:
   flan-t5: Flan-T5 was trained on these tasks, so its scores show what it recalls, and not what it learns here.
 tasks:

@@ -1,54 +1,54 @@
 """Conversations, in whichever of the usual forms they are stored, as rows."""
 
-import ast
-import json
-import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from itertools import cycle
+from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+from clbench.data import options
 from clbench.data.formats import Record
-from clbench.data.rows import Row, clean_text
+from clbench.data.messages import (
+    CALL_KEYS,
+    MEDIA,
+    REASONING_KEYS,
+    Unusable,
+    answer_fields,
+    first_filled,
+    is_chat,
+    listed,
+    read_tools,
+    read_turns,
+    refuse_media,
+    text_of,
+    unpacked,
+)
+from clbench.data.rows import Row
 from clbench.data.spec import Columns
+from clbench.data.turns import TOOL_CALLS, TOOLS, Turn, conversation_row, to_json
 from clbench.protocol.errors import UserError
 
-MAX_TURNS = 1000
 _WHOLE = ("messages", "conversations", "conversation")
-_ANSWERS = ("output", "completion", "response", "answer", "answers")
+_CHOSEN = "chosen"
+_ANSWERS = ("output", "completion", "response", "answer", "answers", "answerkey", _CHOSEN)
 _REQUESTS = ("instruction", "prompt", "question")
-_MATERIAL = ("context", "input")
-_TOOLS = ("tools", "functions", "tool_calls", "function_call")
-_MEDIA = ("image", "images", "audio", "audios", "video", "videos")
+_MATERIAL = ("context", "passage", "article", "input")
+_TOOLS = ("tools", "functions")
 _SYSTEM = ("system", "system_prompt")
-_MAYBE_ASKED = (*_REQUESTS, "passage", "choices", "options")
-COLUMNS = frozenset((*_WHOLE, *_ANSWERS, *_MAYBE_ASKED, *_MATERIAL, *_TOOLS, *_MEDIA, *_SYSTEM, "history"))
-_OPENS_LIKE_RECORDS = re.compile(r"\s*\[\s*\{")
+_VERDICTS = ("label", "kto_tag")
+_READ_IF_PRESENT = (*_TOOLS, *MEDIA, *_SYSTEM, *REASONING_KEYS, *CALL_KEYS, "history")
+COLUMNS = options.COLUMNS.union(_WHOLE, _ANSWERS, _REQUESTS, _MATERIAL, _VERDICTS, _READ_IF_PRESENT)
 
-_ROLES = {
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot"), "assistant"),
-}
-_TOOL_ROLES = ("tool", "function", "function_call", "observation")
-
-
-class Turn(NamedTuple):
-    role: str
-    content: str
+_MAY_FOLLOW = {"user": ("assistant",), "assistant": ("user", "tool"), "tool": ("tool", "assistant", "user")}
 
 
 class Form(NamedTuple):
-    """Which columns hold a table's conversations."""
+    """Which columns hold a conversation."""
 
     prompt: tuple[str, ...]
     """Joined by a blank line. With none, `answer` holds all the turns."""
     answer: str
-
-
-class _Unusable(Exception):
-    """Completes "conversations with ..."."""
 
 
 def answer_columns(mapped: Columns) -> list[str]:
@@ -58,39 +58,60 @@ def answer_columns(mapped: Columns) -> list[str]:
 
 def form_of(columns: Collection[str], mapped: Columns) -> Form | None:
     answer = next((name for name in answer_columns(mapped) if name in columns), None)
-    if answer is None or not set(mapped.prompt) <= set(columns):
+    if answer is None or not all(name in columns for name in mapped.prompt):
         return None
     if mapped.messages or (answer in _WHOLE and not mapped.answer):
         return Form((), answer)
     request, material = ([name for name in names if name in columns] for names in (_REQUESTS, _MATERIAL))
     # A `prompt` beside either of the others is usually made from it, and may hold the answer too.
     asked = [name for name in request if name != "prompt"] if "instruction" in request else request[:1]
-    prompt = mapped.prompt or [*asked, *material]
-    return Form(tuple(prompt), answer) if prompt else None
+    prompt = mapped.prompt or [name for name in (*asked, *material) if name != answer]
+    return Form(tuple(prompt), answer) if prompt or answer == _CHOSEN else None
 
 
-def left_out_of_prompt(columns: Collection[str], form: Form, mapped: Columns) -> list[str]:
-    """Columns without which a question may have no answer, such as its `choices`."""
+def unused_columns(columns: Collection[str], form: Form, mapped: Columns) -> list[str]:
+    """The columns that no part of a conversation comes from, unless a stream file has made the choice."""
     if mapped.prompt or not form.prompt:
         return []
-    return [name for name in _MAYBE_ASKED if name in columns and name not in (*form.prompt, form.answer)]
+    used = {*form.prompt, form.answer, *_READ_IF_PRESENT, *_VERDICTS, "rejected", "split"}
+    used |= {*options.LISTS, *options.option_columns(columns).values()}
+    return sorted(set(columns) - used)
 
 
 def conversation_rows(
-    name: str, records: Iterable[Record], form: Form, headline: str, notes: list[str]
+    name: str,
+    records: Callable[[], Iterable[Record]],
+    form: Form,
+    mapped: Columns,
+    headline: str,
+    notes: list[str],
 ) -> Iterator[Row]:
-    """Those that cannot be trained on are left out, with a note of how many, why, and where the first is."""
+    """Those that cannot be trained on are left out, with a note of how many, why, and where the first is.
+
+    `form` is the table's. A record of a JSON file can have other keys than the first ones, and its own form.
+    """
+
+    def form_for(record: Record) -> Form:
+        return form_of([column for column, cell in record.items() if cell is not None], mapped) or form
+
+    def questions() -> Iterator[tuple[options.Options, str]]:
+        for record in records():
+            with suppress(Unusable, RecursionError):
+                yield options.options_of(record), text_of(record.get(form_for(record).answer))
+
+    first_place = cache(lambda: options.first_place(name, questions()))
     dropped: Counter[str] = Counter()
     first: dict[str, str] = {}
     number = 0
-    for number, record in enumerate(records, 1):
+    for number, record in enumerate(records(), 1):
         try:
-            prompt, answers = _conversation(record, form)
-        except _Unusable as reason:
-            dropped[str(reason)] += 1
-            first.setdefault(str(reason), getattr(record, "place", f"record {number}"))
+            row = conversation_row(*_conversation(record, form_for(record), first_place), headline)
+        except (Unusable, RecursionError) as error:
+            reason = str(error) if isinstance(error, Unusable) else "values that are nested too deeply"
+            dropped[reason] += 1
+            first.setdefault(reason, getattr(record, "place", f"record {number}"))
         else:
-            yield Row(_json(prompt), answer=_json(answers), headline=headline)
+            yield row
     reasons = "; ".join(
         f"{count} with {why} (first at {first[why]})" for why, count in dropped.most_common(8)
     )
@@ -100,127 +121,99 @@ def conversation_rows(
         notes.append(f"{name}: dropped conversations, {reasons}.")
 
 
-def turns_of(row: Row) -> list[Turn]:
-    """All that comes before its last answer."""
-    return [Turn(*turn) for turn in json.loads(row.text)]
-
-
-def answers_of(row: Row) -> list[str]:
-    return json.loads(row.answer)
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _conversation(record: Record, form: Form) -> tuple[list[Turn], list[str]]:
-    _refuse_tools_and_media(record)
-    last = _unpacked(record.get(form.answer))
-    if not form.prompt or _holds_turns(last):
-        turns, answers = [*_prompt(record, form), *_turns(last)], []
+def _conversation(
+    record: Record, form: Form, first_place: Callable[[], int | None]
+) -> tuple[list[Turn], list[str]]:
+    """The turns up to the last answer that is trained, and all the right texts for that answer."""
+    refuse_media(record)
+    if _is_rejected(record, form):
+        raise Unusable("an answer that is marked as rejected")
+    choices = options.options_of(record) if form.prompt else {}
+    prompt, last = _prompt(record, form, choices), unpacked(record.get(form.answer))
+    references: list[str] = []
+    if not form.prompt or is_chat(last):
+        turns = _joined(prompt, read_turns(last))
+        if not form.prompt and turns and turns[-1].role == "user" and record.get(_CHOSEN):
+            turns += _answer_turns(record[_CHOSEN])
     else:
-        listed = last.get("text") if isinstance(last, dict) else last  # As SQuAD has them.
-        answers = [
-            text for cell in (listed if isinstance(listed, list) else [listed]) if (text := _text(cell))
-        ]
-        turns = [*_prompt(record, form), Turn("assistant", answers[0] if answers else "")]
-    system = Turn("system", _text(next(filter(None, map(record.get, _SYSTEM)), None)))
-    turns = turns if system in turns[:1] else [system, *turns]
-    turns = [turn for turn in turns if turn != ("system", "")]
+        references = _references(last)
+        if choices:
+            references = [options.as_label(text, choices, first_place()) for text in references]
+        turns = [*prompt, Turn("assistant", references[0] if references else "", answer_fields(record))]
+    system = Turn("system", text_of(first_filled(record, _SYSTEM)))
+    if system not in turns[:1]:
+        turns = [system, *turns]
+    turns = _checked([turn for turn in turns if turn.content or turn.role != "system"])
+    if tools := read_tools(first_filled(record, _TOOLS)):
+        turns = [Turn(TOOLS, to_json(tools)), *turns]
+    return turns, references or [turns[-1].content]
+
+
+def _is_rejected(record: Record, form: Form) -> bool:
+    """Preference data marks a bad answer with a false label. Beside a `completion`, 0 means false too."""
+    marks = ("false", "0", "0.0") if form.answer == "completion" else ("false",)
+    columns = (name for name in _VERDICTS if name not in (form.answer, *form.prompt))
+    return any(str(record.get(name)).strip().casefold() in marks for name in columns)
+
+
+def _references(cell: Any) -> list[str]:
+    """A list of texts gives several right answers. Any other list or mapping is one answer, in JSON."""
+    if isinstance(cell, dict) and isinstance(cell.get("text"), list):  # SQuAD stores its answers so.
+        cell = cell["text"]
+    if isinstance(cell, list) and all(isinstance(item, dict) and "answer_start" in item for item in cell):
+        cell = [item.get("text") for item in cell]
+    is_several = isinstance(cell, list) and not any(isinstance(item, list | dict) for item in cell)
+    return list(dict.fromkeys(filter(None, map(text_of, cell if is_several else [cell]))))
+
+
+def _answer_turns(cell: Any) -> list[Turn]:
+    cell = unpacked(cell)
+    return read_turns(cell) if is_chat(cell) else [Turn("assistant", text_of(cell))]
+
+
+def _joined(prompt: list[Turn], rest: list[Turn]) -> list[Turn]:
+    """Preference data often repeats the prompt in `chosen`, which then is the whole conversation."""
+    opening = next((turn.role for turn in rest if turn.role != "system"), "")
+    if opening != "user":
+        return [*prompt, *rest]
+    return rest if rest[0].role == "system" else [*(turn for turn in prompt if turn.role == "system"), *rest]
+
+
+def _checked(turns: list[Turn]) -> list[Turn]:
+    """Without the turns after the last trained answer, which nothing would learn from."""
     dialogue = turns[1:] if turns and turns[0].role == "system" else turns
-    if any(turn.role != role for turn, role in zip(dialogue, cycle(("user", "assistant")), strict=False)):
-        raise _Unusable("roles out of order")
-    if not dialogue or dialogue[-1].role != "assistant":
-        raise _Unusable("no answer at the end")
-    for turn in dialogue:
-        if not turn.content:
-            raise _Unusable("an empty answer" if turn.role == "assistant" else "an empty prompt")
-    return turns[:-1], list(dict.fromkeys(answers)) or [turns[-1].content]
+    roles = [turn.role for turn in dialogue]
+    in_order = all(later in _MAY_FOLLOW.get(earlier, ()) for earlier, later in pairwise(roles))
+    if not in_order or roles[:1] not in ([], ["user"]):
+        raise Unusable("roles out of order")
+    if not roles or roles[-1] == "user":
+        raise Unusable("no answer at the end")
+    while turns and not turns[-1].is_trained:
+        turns = turns[:-1]
+    if not turns:
+        raise Unusable("a weight of 0 on every answer")
+    for turn in turns:
+        if not turn.content and turn.role != "tool" and TOOL_CALLS not in turn.fields:
+            raise Unusable("an empty answer" if turn.role == "assistant" else "an empty prompt")
+    return turns
 
 
-def _prompt(record: Record, form: Form) -> list[Turn]:
-    cells = [_unpacked(record.get(name)) for name in form.prompt]
-    if not cells or _holds_turns(cells[0]):
-        return _turns(cells[0]) if cells else []
-    pairs = _listed(record.get("history") or [])
-    if not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
-        raise _Unusable("a history that is not pairs of prompt and answer")
-    earlier = [
-        Turn(role, _text(cell))
-        for pair in pairs
-        for role, cell in zip(("user", "assistant"), pair, strict=True)
-    ]
-    return [*earlier, Turn("user", "\n\n".join(filter(None, map(_text, cells))))]
-
-
-def _holds_turns(cell: Any) -> bool:
-    first = cell[0] if isinstance(cell, list) and cell else None
-    return isinstance(first, dict) and not {"role", "from"}.isdisjoint(map(str.casefold, first))
-
-
-def _unpacked(cell: Any) -> Any:
-    """The turns that a text spells out. Any other text stays as it is, since an answer may be JSON."""
-    is_candidate = isinstance(cell, str) and _OPENS_LIKE_RECORDS.match(cell)
-    parsed: Any = _parsed(cell) if is_candidate else None
-    is_turns = _holds_turns(parsed) and not {"content", "value"}.isdisjoint(map(str.casefold, parsed[0]))
-    return parsed if is_turns and _role(parsed[0]) in _ROLES else cell
-
-
-def _parsed(cell: str) -> Any:
-    """A table's cell can hold a list only as text: JSON, or Python's spelling if pandas wrote it."""
-    with suppress(ValueError, RecursionError):
-        return json.loads(cell, strict=False)
-    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return json.loads(json.dumps(ast.literal_eval(cell.strip())))
-    return cell
-
-
-def _listed(cell: Any) -> list[Any]:
-    cell = _parsed(cell) if isinstance(cell, str) else cell
-    if not isinstance(cell, list):
-        raise _Unusable("turns that are not a JSON list")
-    if len(cell) > MAX_TURNS:
-        raise _Unusable(f"over {MAX_TURNS:,} turns")
-    return cell
-
-
-def _turns(cell: Any) -> list[Turn]:
-    return [_turn(message) for message in _listed(cell)]
-
-
-def _turn(message: Any) -> Turn:
-    if not _holds_turns([message]):
-        raise _Unusable("a turn that names no role")
-    fields, role = _fields(message), _role(message)
-    _refuse_tools_and_media(fields | {"tools": role in _TOOL_ROLES})
-    if role not in _ROLES:
-        raise _Unusable(f"the unknown role {role[:20]!r}")
-    content = fields.get("content", fields.get("value"))
-    if isinstance(content, list):
-        parts = [part if isinstance(part, dict) else {"text": part} for part in content]
-        for other in (str(part["type"]) for part in parts if part.get("type", "text") != "text"):
-            raise _Unusable("tool calls" if "tool" in other else "images or other media")
-        content = "\n".join(_text(part.get("text")) for part in parts)
-    return Turn(_ROLES[role], _text(content))
-
-
-def _fields(message: dict[str, Any]) -> dict[str, Any]:
-    return {key.casefold(): value for key, value in message.items() if value is not None}
-
-
-def _role(message: dict[str, Any]) -> str:
-    fields = _fields(message)
-    return str(fields.get("role", fields.get("from", ""))).strip().casefold()
-
-
-def _refuse_tools_and_media(fields: Record) -> None:
-    for names, reason in ((_TOOLS, "tool calls"), (_MEDIA, "images or other media")):
-        if any(fields.get(name) and fields[name] != "[]" for name in names):
-            raise _Unusable(reason)
-
-
-def _text(cell: Any) -> str:
-    try:
-        return clean_text(cell)
-    except ValueError as error:
-        raise _Unusable(f"a cell that {error}") from error
+def _prompt(record: Record, form: Form, choices: options.Options) -> list[Turn]:
+    is_option = {*options.LISTS, *options.option_columns(record).values()} if choices else set()
+    cells = [unpacked(record.get(name)) for name in form.prompt if name not in is_option]
+    if not cells:
+        return []
+    if is_chat(cells[0]):
+        return read_turns(cells[0])
+    pairs = listed(record.get("history") or [])
+    if is_chat(pairs):
+        earlier = read_turns(pairs)
+    elif all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
+        roles = ("user", "assistant")
+        earlier = [
+            Turn(role, text_of(cell)) for pair in pairs for role, cell in zip(roles, pair, strict=True)
+        ]
+    else:
+        raise Unusable("a history that is not pairs of prompt and answer")
+    question = "\n\n".join(filter(None, map(text_of, cells)))
+    return [*earlier, Turn("user", options.with_options(question, choices))]

@@ -26,8 +26,12 @@ def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
             f"{path} is not UTF-8, cp1252, or UTF-16 with a byte-order mark. "
             "Save it as UTF-8, or give its `encoding` in a stream file."
         )
-    text = unix_line_ends(text.removeprefix("\ufeff"))
-    return _CODE_FENCE.sub(r"\1", text)
+    return unix_line_ends(text.removeprefix("\ufeff"))
+
+
+def read_structured(path: Path, encoding: str | None, notes: list[str]) -> str:
+    """A table, JSON or YAML, without the code fence that it has if it was copied from a chat or a page."""
+    return _CODE_FENCE.sub(r"\1", read_text(path, encoding, notes))
 
 
 def check_whole_size(path: Path, size: int) -> None:
@@ -50,6 +54,18 @@ def _pieces(path: Path) -> Iterator[bytes]:
 
 def unix_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def trimmed(text: str, keep_indent: bool = False) -> str:
+    """Without the space around it, apart from the indentation of the first of several lines.
+
+    `keep_indent` keeps that of a single line too. One space is padding, and never indentation.
+    """
+    body = text.strip()
+    if not body or not text[0].isspace() or not (keep_indent or "\n" in body):
+        return body
+    indent = text[: len(text) - len(text.lstrip())].rpartition("\n")[2]
+    return body if indent == " " or indent.strip(" \t") else indent + body
 
 
 def _decode(raw: bytes, path: Path, notes: list[str]) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from clbench.data.decoding import MAX_WHOLE_FILE_BYTES
+from clbench.data.decoding import MAX_WHOLE_FILE_BYTES, trimmed
 from clbench.protocol.errors import UserError
 
 HEADER_SEARCH_LINES = 50
@@ -110,7 +110,7 @@ def column_names(cells: list[str]) -> list[str]:
 
 def _trimmed(cells: list[str]) -> list[str]:
     """The cells without the empty ones that trailing separators leave."""
-    cells = [cell.strip() for cell in cells]
+    cells = list(map(trimmed, cells))
     while cells and not cells[-1]:
         cells.pop()
     return cells

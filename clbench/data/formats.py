@@ -4,7 +4,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from clbench.data.compression import CODECS, format_of, open_bytes
-from clbench.data.decoding import read_text
+from clbench.data.decoding import read_structured, read_text
 from clbench.data.delimited import header_names, read_delimited
 from clbench.data.headings import title_and_text
 from clbench.data.spreadsheet import read_workbook
@@ -24,7 +24,8 @@ from clbench.protocol.errors import UserError, first_line
 MAX_JSON_LINE_CHARACTERS = 64 * 2**20
 MARKDOWN = (".md", ".markdown")
 _ROWS_TO_FIND_COLUMNS = 1000
-_READ_OUT_OF_ORDER = (".parquet", ".arrow", ".xlsx")
+_BY_COLUMN = (".parquet", ".arrow")
+_READ_OUT_OF_ORDER = (*_BY_COLUMN, ".xlsx")
 
 Record = Mapping[str, Any]
 
@@ -32,6 +33,26 @@ Record = Mapping[str, Any]
 class _PlacedRecord(dict[str, Any]):
     place: str
     """Where in its file it is, for messages."""
+
+
+class _Number(str):
+    """A JSON number as it was typed, because a text of 1.50 is not 1.5."""
+
+
+_Number.__name__ = "str"  # JMESPath tells the type of a value by the name of its class.
+_JSON = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=lambda _: None, strict=False)
+
+
+def with_numbers(cell: Any) -> Any:
+    """A cell whose numbers are numbers again, as the arguments of a tool call need them."""
+    if isinstance(cell, dict):
+        return {key: with_numbers(value) for key, value in cell.items()}
+    if isinstance(cell, list):
+        return list(map(with_numbers, cell))
+    if isinstance(cell, _Number):
+        with suppress(ValueError):  # Python refuses to read an integer of thousands of digits.
+            return json.loads(cell)
+    return cell
 
 
 @dataclass(frozen=True)
@@ -60,11 +81,14 @@ def columns_of(path: Path, reading: Reading) -> set[str]:
     form = reading.format or format_of(path)
     if form in MARKDOWN or (form == ".txt" and reading.documents == "files"):
         return {"title", reading.required}
+    if form in _BY_COLUMN:
+        has_rows = next(read_records(path, reading), None) is not None
+        return set(map(_column_name, _schema(path, form).names)) if has_rows else set()
     if READERS.get(form) is not _delimited:
         records = islice(read_records(path, reading), _ROWS_TO_FIND_COLUMNS)
         return {column for record in records for column in record}
     with _opening(path, reading):
-        text = read_text(path, reading.encoding, reading.notes).strip()
+        text = read_structured(path, reading.encoding, reading.notes).strip()
     names = header_names(path, text, reading.required, reading.wanted) if text else []
     return set(names) if "\n" in text else set()
 
@@ -89,14 +113,33 @@ def _opening(path: Path, reading: Reading) -> Iterator[None]:
 
 def class_names(path: Path) -> dict[str, list[str]]:
     """The names of numbered labels by column, which `datasets` stores in the files that it writes."""
-    if path.suffix.lower() not in (".parquet", ".arrow"):
+    if path.suffix.lower() not in _BY_COLUMN:
         return {}
     try:
-        schema = pq.read_schema(path) if path.suffix.lower() == ".parquet" else _arrow_batches(path).schema
+        schema = _schema(path, path.suffix.lower())
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return {_column_name(column): kind["names"] for column, kind in features.items() if "names" in kind}
     except (KeyError, TypeError, ValueError):
         return {}
+
+
+def _schema(path: Path, form: str) -> Any:
+    return pq.read_schema(path) if form == ".parquet" else _arrow_batches(path).schema
+
+
+def arrow_rows(batch: Any) -> list[dict[str, Any]]:
+    """Arrow gives each object in a column the keys of all the others, with null. Those are taken out."""
+
+    def without_nulls(cell: Any) -> Any:
+        if isinstance(cell, dict):
+            return {key: without_nulls(value) for key, value in cell.items() if value is not None}
+        return list(map(without_nulls, cell)) if isinstance(cell, list) else cell
+
+    rows = batch.to_pylist()
+    for name in (field.name for field in batch.schema if pa.types.is_nested(field.type)):
+        for row in rows:
+            row[name] = without_nulls(row[name])
+    return rows
 
 
 def _parquet(path: Path, reading: Reading) -> Iterator[Record]:
@@ -104,7 +147,7 @@ def _parquet(path: Path, reading: Reading) -> Iterator[Record]:
     with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
         columns = _columns_to_read(file.schema_arrow.names, reading)
         for batch in file.iter_batches(batch_size=256, columns=columns, use_threads=False):
-            yield from (_record(row, str(path)) for row in batch.to_pylist())
+            yield from (_record(row, str(path)) for row in arrow_rows(batch))
 
 
 def _arrow(path: Path, reading: Reading) -> Iterator[Record]:
@@ -112,7 +155,7 @@ def _arrow(path: Path, reading: Reading) -> Iterator[Record]:
         batch = batch.select(_columns_to_read(batch.schema.names, reading))
         batch.validate(full=True)  # The reader trusts a file's offsets, and damaged ones would crash it.
         for start in range(0, len(batch), 256):
-            yield from (_record(row, str(path)) for row in batch.slice(start, 256).to_pylist())
+            yield from (_record(row, str(path)) for row in arrow_rows(batch.slice(start, 256)))
 
 
 def _arrow_batches(path: Path) -> Any:
@@ -140,7 +183,7 @@ def _document(path: Path, reading: Reading) -> Iterator[Record]:
 
 
 def _delimited(path: Path, reading: Reading) -> Iterator[Record]:
-    text = read_text(path, reading.encoding, reading.notes)
+    text = read_structured(path, reading.encoding, reading.notes)
     if text.strip():
         yield from read_delimited(path, text, reading.required, reading.wanted, reading.notes)
 
@@ -151,7 +194,7 @@ def _text(path: Path, reading: Reading) -> Iterator[Record]:
         return
     by_paragraph = reading.documents == "paragraphs"
     lines = [line.rstrip() for line in read_text(path, reading.encoding, reading.notes).split("\n")]
-    paragraphs = re.split(r"\n{2,}", "\n".join(lines).strip())
+    paragraphs = re.split(r"\n{2,}", "\n".join(lines).strip("\n"))
     if not by_paragraph and sum("\n" in paragraph for paragraph in paragraphs) > 2:
         reading.notes.append(
             f"{path} was read as one document per line. If its blank lines separate the documents, "
@@ -181,7 +224,7 @@ def _json_lines(path: Path, reading: Reading) -> Iterator[Record]:
 
 
 def _json(path: Path, reading: Reading) -> Iterator[Record]:
-    text = read_text(path, reading.encoding, reading.notes).strip()
+    text = read_structured(path, reading.encoding, reading.notes).strip()
     if re.match(r"\{[^\n]*\}\s*\n\s*\{", text):  # `datasets` and others give JSONL this extension.
         yield from _json_lines(path, reading)
     elif text:
@@ -203,8 +246,7 @@ def _picked(value: Any, where: str, reading: Reading) -> Any:
 
 def _parse_json(text: str, where: str, advice: str) -> Any:
     try:
-        # Numbers stay as they were typed: a text of 1.50 is not 1.5.
-        return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+        return _JSON.decode(text)
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in text.strip() else ""
         raise UserError(

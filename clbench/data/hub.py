@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from clbench.data.formats import Record
+from clbench.data.formats import Record, arrow_rows
 from clbench.data.spec import TaskSpec
 from clbench.protocol.errors import UserError, first_line
 
@@ -80,7 +80,7 @@ class HubSplit:
                 # RandomState, because its stream is frozen across NumPy versions.
                 data = data.select(np.sort(np.random.RandomState(0).permutation(len(data))[:at_most]))
             for batch in data.with_format("arrow").iter(batch_size=1000):
-                yield from batch.rename_columns([name.casefold() for name in batch.column_names]).to_pylist()
+                yield from arrow_rows(batch.rename_columns([name.casefold() for name in batch.column_names]))
 
 
 def _from_folders(task: TaskSpec, split: str, data_dirs: Sequence[Path]) -> Any:

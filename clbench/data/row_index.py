@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from clbench.data.labels import NO_LABEL, label_value
 from clbench.data.rows import Row
+from clbench.data.turns import answer_keys
 from clbench.protocol.errors import UserError
 
 HELD_OUT_EVERY = 10
@@ -58,9 +59,15 @@ def label_key(row: Row, labelled: bool) -> int:
     return Row(label_value(row.label)).key() if labelled else 0
 
 
-def scan(rows: Iterable[Row], labelled: bool, where: str, notes: list[str]) -> tuple[RowIndex, set[str]]:
-    """Indexes the distinct usable rows, in the order of their keys. Also gives their labels as spelt."""
+def scan(
+    rows: Iterable[Row], labelled: bool, where: str, notes: list[str], for_training: bool = True
+) -> tuple[RowIndex, set[str]]:
+    """Indexes the distinct usable rows, in the order of their keys. Also gives their labels as spelt.
+
+    For training, a conversation that a longer one contains is a repeat, since the longer trains its answers.
+    """
     positions, keys, labels = array("q"), array("Q"), array("Q")
+    last_answers, earlier_answers = array("Q"), array("Q")
     dropped: Counter[str] = Counter()
     spelt: Counter[str] = Counter()
     for position, row in enumerate(rows):
@@ -73,7 +80,14 @@ def scan(rows: Iterable[Row], labelled: bool, where: str, notes: list[str]) -> t
             positions.append(position)
             keys.append(row.key())
             labels.append(label_key(row, labelled))
+            if for_training and row.answer:
+                *earlier, last = answer_keys(row)
+                last_answers.append(last)
+                earlier_answers.extend(earlier)
     index = RowIndex(np.asarray(positions), np.asarray(keys), np.asarray(labels))
+    if earlier_answers:
+        index = index[~np.isin(last_answers, earlier_answers)]
+        dropped["that are the beginning of a longer conversation"] = len(keys) - len(index)
     _, first, text_of_row = np.unique(index.key, return_index=True, return_inverse=True)
     disputed = np.isin(index.key, index.key[index.label != index.label[first][text_of_row]])
     distinct = index[first[~disputed[first]]]

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from typing import Any, NamedTuple
 
-from clbench.data.decoding import unix_line_ends
+from clbench.data.decoding import trimmed, unix_line_ends
 
 _ALWAYS_HASHED = ("text", "title", "abstract", "pair", "label")
 _WHOLE_WORDS = re.compile(r"\S.{0,65536}\S*", re.DOTALL)
@@ -21,6 +21,8 @@ class Row(NamedTuple):
     """Generation: the right answers as a JSON list. `text` is then the turns before them, as JSON."""
     headline: str = ""
     """Generation: the score that counts, if the stream names one."""
+    details: str = ""
+    """Generation: the turns' weights and the answer's reasoning and tool calls, as JSON, if there are any."""
 
     def key(self) -> int:
         """Identifies the text, whatever its case and spacing. Sorting by it is the fixed shuffle."""
@@ -39,8 +41,11 @@ class Row(NamedTuple):
         return hashlib.sha256("\0".join(cells).encode()).digest()
 
 
-def clean_text(cell: Any) -> str:
-    """A cell as text, without the differences that come from the system that saved it."""
+def clean_text(cell: Any, keep_indent: bool = False) -> str:
+    """A cell as text, without the differences that come from the system that saved it.
+
+    A text of several lines always keeps the indentation of its first, since code needs it.
+    """
     if cell is None or cell != cell:  # NaN is how pandas writes a missing value.
         return ""
     if isinstance(cell, list | dict):
@@ -48,4 +53,4 @@ def clean_text(cell: Any) -> str:
     text = cell.decode() if isinstance(cell, bytes) else str(cell)
     # JSON can hold half an emoji (a lone surrogate), which no tokenizer accepts.
     text = text.encode(errors="ignore").decode().replace("\0", "")
-    return unicodedata.normalize("NFC", unix_line_ends(text)).strip()
+    return trimmed(unicodedata.normalize("NFC", unix_line_ends(text)), keep_indent)

@@ -14,6 +14,7 @@ from clbench.data.row_index import HELD_OUT_EVERY, RowIndex, label_key, scan
 from clbench.data.rows import Row
 from clbench.data.sources import Source
 from clbench.data.spool import Spool
+from clbench.data.turns import without_answers
 from clbench.protocol.errors import UserError
 from clbench.protocol.kinds import LANGUAGE_MODELLING, KindDescription
 from clbench.protocol.settings import RunSettings
@@ -106,7 +107,9 @@ class _Splits:
             train, test = train.withhold()
         else:
             test_rows = partial(source.test, test_limit)
-            test, test_labels = scan(test_rows(), self._labelled, f"{where}, test split", notes)
+            test, test_labels = scan(
+                test_rows(), self._labelled, f"{where}, test split", notes, for_training=False
+            )
             train, labels = self._without(test, train), labels | test_labels
         self._class_names = self._name_classes(labels)
         self._train, validation = train.withhold()
@@ -126,11 +129,24 @@ class _Splits:
         return Selection(
             self.source.name,
             self.source.origin,
-            Rows(self._read_again(self._train_rows, train), train.position),
+            Rows(self._masked(self._read_again(self._train_rows, train), scored), train.position),
             Rows(self._read_again(self._scored_rows, self.scored), self.scored.position),
             scored.count_by_task(self._train.first(self._settings.train_size).key),
             partial(self._read_validation, trained),
         )
+
+    def _masked(self, rows: Iterable[Row], scored: "_ScoredTexts") -> Iterator[Row]:
+        """A conversation may go on from a prompt that is scored. Its answer to that is not trained."""
+        changed = 0
+        for row in rows:
+            masked = without_answers(row, scored.has) if row.answer else row
+            changed += masked != row
+            yield masked
+        if changed:
+            self._notes.append(
+                f"{self._where}: {changed} conversations go on from a prompt that is scored, "
+                "so their answers to it were left out of the loss."
+            )
 
     def _read_validation(self, trained: NDArray[np.uint64], most: int) -> Rows:
         if not len(chosen := self._validation.first(most, usable=~np.isin(self._validation.key, trained))):
@@ -190,6 +206,9 @@ class _ScoredTexts:
 
     def contain(self, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
         return self._keys.take(np.searchsorted(self._keys, keys), mode="clip") == keys
+
+    def has(self, key: int) -> bool:
+        return bool(self.contain(np.array([key], np.uint64))[0])
 
     def count_by_task(self, keys: NDArray[np.uint64]) -> dict[str, int]:
         places = np.searchsorted(self._keys, keys[self.contain(keys)])

@@ -4,14 +4,16 @@ import glob
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from clbench.data.compression import format_of
-from clbench.data.conversations import conversation_rows, left_out_of_prompt
+from clbench.data.conversations import conversation_rows, unused_columns
 from clbench.data.documents import without_title
 from clbench.data.file_names import check_shards, looks_held_out
 from clbench.data.folders import could_be_documents, data_among, files_under, is_text, listed
+from clbench.data.formats import Record
 from clbench.data.hub import HubSplit
 from clbench.data.labels import Labeller
 from clbench.data.pinned import pinned_file
@@ -134,16 +136,19 @@ def _conversations(tables: Sequence[Table], task: TaskSpec, notes: list[str]) ->
                 "It needs `messages`, or a prompt and an answer; `columns` in a stream file maps other names."
             )
         forms.append(form)
-        notes += [
-            f"{table.name}: the column '{column}' was not used. If it belongs in the prompt, "
-            "list it under `columns: {prompt: [...]}` in a stream file."
-            for column in left_out_of_prompt(table.columns, form, task.columns)
-        ]
+        if unused := unused_columns(table.columns, form, task.columns):
+            notes.append(
+                f"{table.name}: these columns were not used: {', '.join(unused[:20])}. If one belongs in the "
+                "prompt, list the prompt's columns under `columns: {prompt: [...]}` in a stream file."
+            )
+
+    def records(table: Table, at_most: int | None) -> Iterator[Record]:
+        return islice(table.records(at_most), at_most if task.streaming else None)
 
     def rows(at_most: int | None) -> Iterator[Row]:
         for table, form in zip(tables, forms, strict=True):
-            records = islice(table.records(at_most), at_most if task.streaming else None)
-            yield from conversation_rows(table.name, records, form, task.headline or "", notes)
+            read = partial(records, table, at_most)
+            yield from conversation_rows(table.name, read, form, task.columns, task.headline or "", notes)
 
     return rows
 

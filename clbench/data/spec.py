@@ -22,7 +22,7 @@ from clbench.data.embedded import CORPORA
 from clbench.data.skills import SKILLS
 from clbench.protocol.errors import unknown
 from clbench.protocol.kinds import KINDS
-from clbench.protocol.settings import PRESETS
+from clbench.protocol.settings import PRESETS, ScorerName
 
 STREAM_SCHEMA = 1
 PROBE = "general"
@@ -226,6 +226,8 @@ class StreamSpec(Section):
     description: str = ""
     kind: Annotated[str, AfterValidator(_known_kind)] | None = None
     headline: Literal["task_agnostic", "task_aware"] = "task_agnostic"
+    scorer: ScorerName | None = None
+    """Generation: how answers are compared with their references."""
     tasks: list[TaskSpec] = Field(min_length=1)
     presets: dict[str, dict[str, str]] = {}
     cautions: dict[str, str] = {}
@@ -243,6 +245,11 @@ class StreamSpec(Section):
                 raise ValueError(f"two tasks are named '{name}'")
             names.add(name.casefold())
         return self
+
+    def settings(self, preset: str) -> dict[str, str]:
+        """The settings that the stream gives under a preset."""
+        scorer = {"scorer": self.scorer} if self.scorer else {}
+        return {**scorer, **self.presets.get(preset, {})}
 
     def task_names(self) -> list[str]:
         return [name for task in self.tasks if task.role != "replay" for name in task.task_names()]

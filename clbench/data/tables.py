@@ -23,7 +23,6 @@ NEAR_MISSES = {"labels": "label", "class": "label", "target": "label", "text_pai
 SPLIT_COLUMN = "split"
 
 _WITH_HEADER = (".csv", ".tsv", ".xlsx")
-_BY_COLUMN = (".parquet", ".arrow")
 
 Conversations = Literal["never", "without text", "always"]
 """When a table is read as conversations."""
@@ -57,8 +56,6 @@ class FileTable:
             task.columns.text[0], wanted, task.encoding, task.documents, notes, spec.format, spec.rows
         )
         form = spec.format or format_of(path)
-        if form in _BY_COLUMN:  # These tell only of the columns that they are asked for.
-            reading = replace(reading, wanted=wanted | conversation_columns(task))
         answers = (
             []
             if when == "never" or form in (".txt", *MARKDOWN)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from clbench.data.decoding import read_text
+from clbench.data.decoding import read_structured
 from clbench.protocol.errors import UserError
 
 MAX_BYTES = 2**20
@@ -26,7 +26,7 @@ def read_yaml(path: Path) -> Any:
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is over the limit of 1 MB for a YAML file.")
     # Web pages put no-break spaces into copied examples.
-    text = read_text(path, None, []).replace("\u00a0", " ")
+    text = read_structured(path, None, []).replace("\u00a0", " ")
     try:
         _check_shape(path, yaml.compose(text, _Loader))
         return yaml.load(text, _Loader)

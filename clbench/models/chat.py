@@ -53,7 +53,9 @@ class ChatModel(CausalModel):
     def __init__(self, backbone: Any, tokenizer: Any) -> None:
         super().__init__(backbone, tokenizer)
         self.template = ChatTemplate(tokenizer, _has_encoder(backbone.config))
-        self.stop_tokens = list(dict.fromkeys([self.template.end_of_turn, tokenizer.eos_token_id]))
+        own = getattr(getattr(backbone, "generation_config", None), "eos_token_id", None)
+        ends = [*self.template.end_tokens, tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])]
+        self.stop_tokens = [token for token in dict.fromkeys(ends) if token is not None]
         # In place of the author's sampling and penalties, so that an export answers as the run did.
         backbone.generation_config = transformers.GenerationConfig(
             do_sample=False,
@@ -97,6 +99,9 @@ class ChatModel(CausalModel):
             agreed = int((chosen == right)[:-1].cumprod(0).sum())
             found.append(self.until_stop(chosen[: min(agreed + 1, most_tokens)].tolist()))
         return found
+
+    def text(self, prompt: Tokens, answer: Tokens) -> str:
+        return self.template.text(prompt, answer, has_stopped=answer[-1] in self.stop_tokens)
 
     def has_ended(self, answer: list[int], most_tokens: int) -> bool:
         return answer[-1] in self.stop_tokens or len(answer) == most_tokens

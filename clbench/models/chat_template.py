@@ -1,111 +1,116 @@
-"""Turns a conversation into a model's tokens, by its own chat template or by a plain one."""
+"""Turns a conversation into a model's tokens, and the tokens of an answer back into text."""
 
-import json
 import re
 from collections.abc import Sequence
-from datetime import date
+from contextlib import suppress
 from typing import Any
 
-from clbench.data.conversations import Turn
-from clbench.protocol.errors import UserError, first_line
+from clbench.data.decoding import trimmed
+from clbench.data.turns import END_THINK, REASONING, THINK, Turn
+from clbench.models.chat_rendering import ANSWER, CALL, QUESTION, THOUGHT, CannotRender, Renderer, opens_trace
 
-_PLAIN = (
-    "{{ bos_token or '' }}{% for m in messages %}{{ m.role | capitalize }}: {{ m.content }}"
-    "{{ eos_token if m.role == 'assistant' else '' }}{{ '\\n' }}{% endfor %}"
-    "{{ 'Assistant:' if add_generation_prompt else '' }}"
-)
-# An encoder's input ends where the answer begins, so a single prompt needs no cue.
-_FOR_AN_ENCODER = (
-    "{% set dialogue = messages | selectattr('role', 'eq', 'assistant') | list %}{% for m in messages %}"
-    "{{ '' if loop.first else '\\n' }}{{ m.role | capitalize ~ ': ' if dialogue else '' }}{{ m.content }}"
-    "{% endfor %}{{ '\\nAssistant:' if dialogue else '' }}"
-)
-_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
-_FIXED_DAY = date(2025, 1, 1)  # Or a run would give other numbers tomorrow.
-_SAMPLE = [Turn("user", "A question"), Turn("assistant", "An answer")]
-_MARK = "\0"  # No row holds this character.
+_MARK = "\ufdd0"  # Unicode reserves this character for a program's own use.
+_TOKENS_OF_A_CUE = 8
 
 
 class ChatTemplate:
     def __init__(self, tokenizer: Any, for_encoder: bool) -> None:
-        """A tokenizer without a template is given the plain one, so that an export has it too."""
         self._tokenizer, self._for_encoder = tokenizer, for_encoder
-        if not tokenizer.chat_template:
-            tokenizer.chat_template = _framed(_FOR_AN_ENCODER, tokenizer) if for_encoder else _PLAIN
-        self._template = _TODAY.sub(
-            lambda call: json.dumps(_FIXED_DAY.strftime(call[2])), tokenizer.get_chat_template()
-        )
-        added = tokenizer.added_tokens_decoder
-        self._special = [token.content for token in added.values() if token.special]
-        self._quoted = re.compile("|".join(map(re.escape, sorted(self._special, key=len, reverse=True))))
-        self.end_of_turn: int = tokenizer.eos_token_id
-        self._before = self._after = ""
-        """What the template writes between cue and answer, and between answer and end of turn."""
-        if not for_encoder:
-            prompt, whole = self._render(_SAMPLE[:1], cue=True), self._render(_SAMPLE, cue=False)
-            before, _, after = whole.rpartition(_SAMPLE[1].content)
-            self._before = before.removeprefix(prompt) if before.startswith(prompt) else ""
-            for end in (token for token in self._encode(after) if token in added):
-                if added[end].content.strip():
-                    self.end_of_turn, self._after = end, after.partition(added[end].content)[0]
-                    break
+        self._renderer = renderer = Renderer(tokenizer, for_encoder)
+        self._added = tokenizer.added_tokens_decoder
+        special = {number: token.content for number, token in self._added.items() if token.special}
+        self._quotable = sorted({*special.values(), _MARK} - {THINK, END_THINK}, key=len, reverse=True)
+        self._quoted = re.compile("|".join(map(re.escape, self._quotable)))
 
-    def prompt(self, turns: Sequence[Turn]) -> list[int]:
-        """With the cue for the next answer."""
-        return self._encode(self._render(turns, cue=True))
+        # Sample answers show what the template writes around an answer, its reasoning and a tool call.
+        plain, thought, call = renderer.answer([QUESTION], ANSWER), "", ""
+        if ANSWER.content not in plain:
+            raise CannotRender("the model's chat template does not write a message that is plain text")
+        with suppress(CannotRender):
+            thought = renderer.answer([QUESTION], THOUGHT)
+        with suppress(CannotRender):
+            renderer.check([CALL])
+            call = renderer.answer([QUESTION], CALL)
+        before, _, after = plain.rpartition(ANSWER.content)
+        ends = [token for token in self._encode(after) if self._is_tag(token)]
+        self.end_of_turn: int = ends[0] if ends else tokenizer.eos_token_id
+        self._ending = after[after.index(self._added[ends[0]].content) :] if ends else after
+        """What the template writes from the end of an answer's turn on."""
+        self.end_tokens = [self.end_of_turn, *([self._without_ending(call)[1]] if call else [])]
+        written = self._encode(before + thought.rpartition(ANSWER.content)[0] + self._without_ending(call)[0])
+        self._skipped = special.keys() - {*written} | {tokenizer.unk_token_id}
+        """The special tokens that mean nothing in an answer. The others mark reasoning or tool calls."""
+        self._before = self._decode(self._encode(before))
+        opening, _, rest = self._decode(self._encode(thought)).partition(THOUGHT.fields[REASONING])
+        self._around_reasoning = opening.strip(), rest.partition(ANSWER.content)[0].strip()
 
-    def answer(self, turns: Sequence[Turn], prompt: list[int], text: str) -> list[int]:
-        """The tokens that follow `prompt`, which is that of `turns`, up to the end of the turn."""
-        text = self._before + self._escaped(text) + self._after
+    def check(self, turns: Sequence[Turn]) -> None:
+        self._renderer.check(turns)
+
+    def prompt(self, turns: Sequence[Turn], thinking: bool = False) -> list[int]:
+        """With the cue for the next answer. `thinking` says whether that answer reasons first."""
+        return self._encode(self._renderer.prompt(self._escaped(turns), thinking))
+
+    def answer(self, turns: Sequence[Turn], prompt: list[int], answer: Turn) -> list[int]:
+        """The tokens that follow `prompt`, which is that of `turns`, up to the end of the answer's turn."""
+        *turns, answer = self._escaped([*turns, answer])
+        text, end = self._without_ending(self._renderer.answer(turns, answer))
         # A text's first token often depends on what stands before it.
-        both = [] if self._for_encoder else self._encode(self._render(turns, cue=True) + text)
-        tokens = both[len(prompt) :] if both[: len(prompt)] == prompt else self._encode(text)
-        return [*tokens, self.end_of_turn]
+        cued = "" if self._for_encoder else self._renderer.prompt(turns, answer.has_reasoning)
+        both = self._encode(cued + text)
+        tokens = both[len(prompt) :] if cued and both[: len(prompt)] == prompt else self._encode(text)
+        return [*tokens, end]
 
-    def text(self, answer: Sequence[int]) -> str:
-        body = answer[:-1] if answer[-1] == self.end_of_turn else answer
-        return self._decode(body).removeprefix(self._decode(self._encode(self._before))).strip()
+    def text(self, prompt: Sequence[int], answer: Sequence[int], has_stopped: bool) -> str:
+        """What the model wrote after `prompt`. Reasoning stands between think tags, whatever marked it."""
+        text = self._decode(answer[:-1] if has_stopped else answer)
+        opening, closing = self._around_reasoning
+        if closing and END_THINK not in closing and text.lstrip().startswith(opening):
+            reasoning, closed, rest = text.lstrip().removeprefix(opening).partition(closing)
+            if closed or (opening and not has_stopped):
+                return trimmed(f"{THINK}{reasoning}{END_THINK if closed else ''}{rest}")
+        cue = self._tokenizer.decode(list(prompt[-_TOKENS_OF_A_CUE:]))
+        if not has_stopped and opens_trace(cue) and END_THINK not in text:
+            return trimmed(THINK + text)
+        return trimmed(text.removeprefix(self._before), keep_indent=True)
+
+    def _without_ending(self, text: str) -> tuple[str, int]:
+        """An answer's text before the token that ends it, and that token. A tool call can have its own."""
+        if text.endswith(self._ending):
+            return text.removesuffix(self._ending), self.end_of_turn
+        last = self._encode(text.rstrip())[-1:]
+        if last and last[0] in self._added and self._added[last[0]].special:
+            return text.rstrip().removesuffix(self._added[last[0]].content), last[0]
+        return text, self.end_of_turn
+
+    def _is_tag(self, token: int) -> bool:
+        return token in self._added and bool(self._added[token].content.strip())
 
     def _decode(self, tokens: Sequence[int]) -> str:
-        return self._tokenizer.decode(list(tokens), skip_special_tokens=True)
+        return self._tokenizer.decode([token for token in tokens if token not in self._skipped])
 
-    def _render(self, turns: Sequence[Turn], cue: bool) -> str:
-        messages = [{"role": role, "content": self._escaped(content)} for role, content in turns]
-        try:
-            return self._tokenizer.apply_chat_template(
-                messages,
-                chat_template=self._template,
-                tokenize=False,
-                add_generation_prompt=cue,
-                enable_thinking=False,  # Or some models reason until no token is left for the answer.
-            )
-        except Exception as error:  # A template can fail in any way.
-            roles = ", ".join(turn.role for turn in turns[:4])
-            raise UserError(
-                f"The model's chat template refuses turns that open with {roles}: {first_line(error)}"
-            ) from error
-
-    def _escaped(self, text: str) -> str:
+    def _escaped(self, turns: Sequence[Turn]) -> list[Turn]:
         """A special token that a user quotes is only text. It is hidden until the rest is tokenised."""
-        return self._quoted.sub(lambda found: f"{_MARK}{self._special.index(found[0])}{_MARK}", text)
+
+        def hidden(value: Any) -> Any:
+            if isinstance(value, str):
+                return self._quoted.sub(
+                    lambda found: f"{_MARK}{self._quotable.index(found[0])}{_MARK}", value
+                )
+            if isinstance(value, dict):
+                return {hidden(key): hidden(item) for key, item in value.items()}
+            return list(map(hidden, value)) if isinstance(value, list) else value
+
+        return [turn._replace(content=hidden(turn.content), fields=hidden(turn.fields)) for turn in turns]
 
     def _encode(self, text: str) -> list[int]:
         tokens = []
         for number, piece in enumerate(text.split(_MARK)):
             quoted = bool(number % 2)
             tokens += self._tokenizer.encode(
-                self._special[int(piece)] if quoted else piece,
+                self._quotable[int(piece)] if quoted else piece,
                 add_special_tokens=False,
                 split_special_tokens=quoted,
                 verbose=False,
             )
         return tokens
-
-
-def _framed(template: str, tokenizer: Any) -> str:
-    """With the special tokens that the tokenizer puts around any text."""
-    encoded = tokenizer("a", return_special_tokens_mask=True)
-    tokens, special = encoded.tokens(), encoded["special_tokens_mask"]
-    before, after = tokens[: special.index(0)], tokens[len(special) - special[::-1].index(0) :]
-    start, end = ("{{ " + json.dumps("".join(part)) + " }}" for part in (before, after))
-    return start + template + end

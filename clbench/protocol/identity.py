@@ -12,7 +12,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-PROTOCOL_SETTINGS = ("train_size", "eval_size", "eval_split", "epochs", "max_length", "max_new_tokens")
+PROTOCOL_SETTINGS = (
+    *("train_size", "eval_size", "eval_split", "epochs"),
+    *("max_length", "max_new_tokens", "scorer"),
+)
 RUNTIME_SETTINGS = (
     *("micro_batch_size", "gradient_checkpointing", "shard", "shortcuts"),
     *("probe_size", "probe_after", "eval_every"),

@@ -14,6 +14,8 @@ _LARGEST = {int: 2**63 - 1, float: 1e30}
 
 Count = Annotated[int, Field(gt=0)]
 Size = Annotated[Count | None, BeforeValidator(lambda size: None if str(size).lower() == "all" else size)]
+AnswerLength = Annotated[int, Field(gt=0, le=10**5)] | Literal["auto"]
+ScorerName = Literal["standard", "superni"]
 SettingsT = TypeVar("SettingsT", bound=BaseModel)
 
 
@@ -44,7 +46,10 @@ class RunSettings(BaseModel):
     probe_size: Size = Field(None, description="Rows of each probe's task or question set, or `all`.")
     probe_after: Literal["each", "last"] = Field("each", description="After which tasks probes are scored.")
     mask_classes: bool = Field(False, description="Classification: train among the row's own task's classes.")
-    max_new_tokens: Count = Field(64, le=10**5, description="Generation: the most tokens in a scored answer.")
+    max_new_tokens: AnswerLength = Field(
+        64, description="Generation: the most tokens in a scored answer; `auto` goes by its reference."
+    )
+    scorer: ScorerName = Field("superni", description="Generation: how answers are compared with references.")
     eval_every: int = Field(0, ge=0, description="Also score every this many steps of a task; 0 for never.")
 
 

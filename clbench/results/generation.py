@@ -11,15 +11,15 @@ from pydantic import Field, NonNegativeFloat, PositiveInt, TypeAdapter, model_va
 from clbench.protocol.errors import UserError
 from clbench.protocol.views import ANSWERS
 from clbench.results import metrics
-from clbench.results.answers import ANSWERS_FILE, exact_match, read_answers, rouge_l
+from clbench.results.answers import ANSWERS_FILE, read_answers
 from clbench.results.language_modelling import WindowScores, window_faults
 from clbench.results.outcome import Outcome, Samples
 from clbench.results.probes import probe_cells, probe_tables
 from clbench.results.record import Record
 from clbench.results.schema import Result, at_task_ends
+from clbench.results.scorers import Headline, score_answer
 from clbench.results.table import Table, change, number
 
-Headline = Literal["exact_match", "rouge_l"]
 TITLES = {"exact_match": "exact match", "rouge_l": "ROUGE-L"}
 
 
@@ -147,7 +147,10 @@ class GenerationResult(Result):
         ]
         summary = self._summary()
         return [
-            *(table(f"{title[0].upper()}{title[1:]} (0 to 100)", name) for name, title in TITLES.items()),
+            *(
+                table(f"{title[0].upper()}{title[1:]} (0 to 100, {scorer_of(self)} scorer)", name)
+                for name, title in TITLES.items()
+            ),
             table("Loss on the right answer (nats per token)", "loss", 3),
             *([table("General perplexity (lower is better)", "perplexity")] if self.general else []),
             Table(
@@ -201,6 +204,11 @@ class GenerationResult(Result):
         yield from answer_faults(self, self.tasks)
 
 
+def scorer_of(result: Result) -> str:
+    """Results from before there was a choice name no scorer, and used that of Super-NaturalInstructions."""
+    return result.settings.get("scorer", "superni")
+
+
 def answer_matrices(
     stages: Sequence[Any], tasks: Sequence[str], general: Sequence[str], headlines: Mapping[str, str]
 ) -> dict[str, list[list[Any]]]:
@@ -248,9 +256,9 @@ def _kept_answer_faults(result: Result) -> Iterator[str]:
         for stage, answer in line.answers.items():
             unseen.discard((stage, line.task, line.row))
             scores = stages[stage][line.task]
-            if exact_match(answer, line.references) != scores.exact_match[line.row] or not math.isclose(
-                rouge_l(answer, line.references), scores.rouge_l[line.row], abs_tol=1e-3
-            ):
+            match, rouge = score_answer(scorer_of(result), answer, line.references, bool(line.tool_calls))
+            same_rouge = math.isclose(rouge, scores.rouge_l[line.row], abs_tol=1e-3)
+            if match != scores.exact_match[line.row] or not same_rouge:
                 yield f"{ANSWERS_FILE}: row {line.row} of {line.task} ({stage}) has other scores"
     if unseen:
         yield f"{ANSWERS_FILE} lacks {len(unseen)} of the scored answers"

@@ -7,11 +7,12 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from clbench.results.change import BITS_PER_BYTE, Change, percent
-from clbench.results.generation import STAGES, Flips, Headline, answer_faults, answer_matrices
+from clbench.results.generation import STAGES, Flips, answer_faults, answer_matrices
 from clbench.results.language_modelling import WindowScores, window_faults, window_matrices
 from clbench.results.outcome import Outcome
 from clbench.results.record import Record
 from clbench.results.schema import ModelRecord, Result
+from clbench.results.scorers import Headline
 from clbench.results.table import Table
 
 _COLUMNS = ("before", "after", "change", "95% interval", "verdict")

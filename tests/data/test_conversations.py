@@ -8,10 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clbench import UserError
-from clbench.data.conversations import Form, answers_of, conversation_rows, turns_of
+from clbench.data.conversations import Form, conversation_rows
+from clbench.data.selection import select
 from clbench.data.skills import SKILLS, skill_records
+from clbench.data.spec import Columns
 from clbench.data.streams import find_stream
 from clbench.data.tasks import open_tasks
+from clbench.data.turns import Turn, answers_of, tools_and_messages, turns_of
+from clbench.protocol.kinds import GENERATION
+from clbench.protocol.settings import RunSettings
 from helpers import SHARED_DATA, needs_real_data, write_jsonl
 
 SYSTEM, REQUEST, MATERIAL, ANSWER = "Be brief.", "Add these.", "1, 2", "3"
@@ -46,6 +51,13 @@ FORMS = {
     },
     "system twice": {"system": SYSTEM, "messages": WHOLE},
     "as pandas prints it": {"messages": str(WHOLE)},
+    "accepted": {"system": SYSTEM, "prompt": ASKED, "completion": ANSWER, "label": True},
+    "preference": {"system": SYSTEM, "prompt": ASKED, "chosen": ANSWER, "rejected": "4"},
+    "preference in turns": {"prompt": WHOLE[:2], "chosen": WHOLE[2:], "rejected": turns(("assistant", "4"))},
+    "preference that repeats its prompt": {"prompt": ASKED, "chosen": WHOLE},
+    "preference without a prompt": {"chosen": WHOLE, "rejected": WHOLE[:2]},
+    "preference after turns": {"conversations": WHOLE[:2], "chosen": {"from": "gpt", "value": ANSWER}},
+    "an ignored last answer": {"messages": [*WHOLE, WHOLE[1], WHOLE[2] | {"weight": 0}]},
     "squad": {
         "system": SYSTEM,
         "question": REQUEST,
@@ -71,7 +83,7 @@ def test_every_form_of_a_conversation_is_the_same_row(form, suffix, tmp_path):
     kind, (row, _) = read(path)
     assert (kind, turns_of(row), answers_of(row)) == (
         "generation",
-        [("system", SYSTEM), ("user", ASKED)],
+        [Turn("system", SYSTEM), Turn("user", ASKED), Turn("assistant", ANSWER)],
         [ANSWER],
     )
 
@@ -93,8 +105,10 @@ def test_a_table_as_a_spreadsheet_saves_it(form, tmp_path):
         (turns(("user", "a"), ("user", "b"), ("assistant", "c")), "roles out of order"),
         (turns(("user", "a"), ("assistant", " ")), "an empty answer"),
         (turns(("user", "a")), "no answer at the end"),
-        (turns(("user", "a"), ("tool", "b"), ("assistant", "c")), "tool calls"),
-        ([{"role": "user", "content": "a"}, {"role": "assistant", "tool_calls": [{"id": 1}]}], "tool calls"),
+        (turns(("user", "a"), ("tool", "b"), ("assistant", "c")), "roles out of order"),
+        ([WHOLE[1], WHOLE[2] | {"weight": 0}], "a weight of 0 on every answer"),
+        ([WHOLE[1], WHOLE[2] | {"weight": -1}], "a weight that is not a number from 0 up"),
+        ([WHOLE[1], {"role": "assistant", "tool_calls": [{"id": 1}]}], "a tool call that names no function"),
         (turns(("user", [{"type": "image_url"}]), ("assistant", "c")), "images or other media"),
         (turns(("customer", "a"), ("assistant", "c")), "the unknown role 'customer'"),
         ("hello", "turns that are not a JSON list"),
@@ -114,18 +128,18 @@ JSON = st.recursive(
     st.none() | st.sampled_from(["user", "assistant", "a", "", "[]", 1]),
     lambda inner: (
         st.lists(inner, max_size=3)
-        | st.dictionaries(st.sampled_from(["role", "content", "type", "text"]), inner)
+        | st.dictionaries(st.sampled_from(["role", "content", "type", "text", "tool_calls", "name"]), inner)
     ),
 )
 
 
-@given(JSON, JSON, JSON, st.sampled_from([(), ("prompt",)]))
-def test_any_record_is_a_row_or_a_message(prompt, answer, history, columns):
-    record = {"prompt": prompt, "answer": answer, "history": history}
-    good = {"prompt": "a", "answer": WHOLE[2:] if columns else WHOLE}
-    rows = list(conversation_rows("file", [record, good], Form(columns, "answer"), "", notes := []))
+@given(JSON, JSON, JSON, st.sampled_from(["history", "messages", "tools", "tool_calls", "reasoning"]))
+def test_any_record_is_a_row_or_a_message(prompt, answer, history, other):
+    records = [{"prompt": prompt, "answer": answer, other: history}, {"messages": WHOLE}]
+    form = Form(("prompt",), "answer")
+    rows = list(conversation_rows("file", lambda: records, form, Columns(), "", notes := []))
     assert len(rows) + len(notes) == 2
-    assert all(turns_of(row)[-1].role == "user" and all(answers_of(row)) for row in rows)
+    assert all(turns_of(row)[-2].role in ("user", "tool") and turns_of(row)[-1].is_trained for row in rows)
 
 
 def test_an_answer_in_json_stays_text(tmp_path):
@@ -134,11 +148,175 @@ def test_an_answer_in_json_stays_text(tmp_path):
     assert answers_of(row) == [answer]
 
 
-def test_choices_that_the_prompt_lacks_are_pointed_out(tmp_path):
-    frame = pd.DataFrame([{"question": "Which?", "choices": ["a", "b"], "answer": 1}])
-    frame.to_parquet(tmp_path / "task.parquet")
-    read(tmp_path / "task.parquet", notes := [])
-    assert "the column 'choices' was not used" in notes[0]
+def saved(records, path):
+    if path.suffix == ".parquet":
+        pd.DataFrame(records).to_parquet(path)
+    elif path.suffix == ".csv":
+        pd.DataFrame(records).to_csv(path, index=False)
+    elif path.suffix == ".json":
+        path.write_text(json.dumps(records))
+    else:
+        write_jsonl(path, records)
+    return path
+
+
+def contents(path, notes=None):
+    return [[turn.content for turn in turns_of(row)] for row in read(path, notes)[1]]
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv", ".parquet"])
+@pytest.mark.parametrize("verdicts", [(True, False), (1, 0)])
+def test_a_rejected_answer_is_left_out_and_counted(verdicts, suffix, tmp_path):
+    records = [
+        {"prompt": "Add 1, 2", "completion": n, "label": v} for n, v in zip("43", verdicts[::-1], strict=True)
+    ]
+    assert contents(saved(records, tmp_path / f"task{suffix}"), notes := []) == [["Add 1, 2", "3"]]
+    assert any("1 with an answer that is marked as rejected" in note for note in notes)
+
+
+@pytest.mark.parametrize("suffix", [".json", ".jsonl"])
+def test_a_key_that_first_appears_late_in_a_file_is_read(suffix, tmp_path):
+    records = [{"instruction": f"Say {n}", "output": n} for n in range(1200)]
+    records += [FORMS["alpaca"], FORMS["messages"]]
+    assert contents(saved(records, tmp_path / f"task{suffix}"))[-2:] == [[SYSTEM, ASKED, ANSWER]] * 2
+
+
+@pytest.mark.parametrize(
+    ("suffix", "columns", "answers"),
+    [
+        (".csv", {"A": "oak", "B": "elm"}, "AB"),
+        (".parquet", {"option_a": "oak", "option_b": "elm"}, "AB"),
+        (".parquet", {"choices": ["oak", "elm"]}, [0, 1]),
+        (".csv", {"options": ["oak", "elm"]}, [1, 2]),
+        (".jsonl", {"options": {"A": "oak", "B": "elm"}}, "AB"),
+        (".jsonl", {"options": ["A) oak", "B) elm"]}, "AB"),
+        (".parquet", {"choices": {"text": ["oak", "elm"], "label": ["A", "B"]}}, "AB"),
+    ],
+)
+def test_the_options_of_a_question_are_in_its_prompt(suffix, columns, answers, tmp_path):
+    records = [{"question": "Which?", **columns, "answer": answer} for answer in answers]
+    expected = [["Which?\n\nA. oak\nB. elm", letter] for letter in "AB"]
+    assert contents(saved(records, tmp_path / f"task{suffix}")) == expected
+
+
+def test_a_number_is_an_option_s_text_if_it_always_is_and_an_unclear_one_is_refused(tmp_path):
+    record, path = {"question": "Half of 2?", "choices": [1, 2, 3], "answer": 1}, tmp_path / "task.jsonl"
+    assert contents(saved([record], path)) == [["Half of 2?\n\nA. 1\nB. 2\nC. 3", "1"]]
+    with pytest.raises(UserError, match="from 0 or from 1"):
+        read(saved([record | {"choices": ["oak", "elm", "ash"]}], path))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_columns_that_the_prompt_lacks_are_pointed_out(suffix, tmp_path):
+    read(
+        saved([{"question": "Which?", "hint": "A tree", "answer": "oak"}], tmp_path / f"t{suffix}"),
+        notes := [],
+    )
+    assert "these columns were not used: hint." in notes[0]
+
+
+def test_code_keeps_its_indentation_and_an_object_is_an_answer_in_json(tmp_path):
+    records = [
+        {"prompt": "def f():", "completion": "    return 1"},
+        {"prompt": " a ", "completion": {"n": 2}},
+    ]
+    assert contents(saved(records, tmp_path / "task.jsonl")) == [
+        ["def f():", "    return 1"],
+        ["a", '{"n": 2}'],
+    ]
+
+
+FUNCTION = {"name": "add", "parameters": {"type": "object", "properties": {"a": {"minimum": 0}}}}
+TOOLS = [{"type": "function", "function": FUNCTION}]
+CALL = {"name": "add", "arguments": {"a": 1.5, "b": [2, True]}}
+QUESTION, RESULT = {"role": "user", "content": "Add."}, {"role": "assistant", "content": "Three."}
+CALLING = {"role": "assistant", "content": "", "tool_calls": [{"type": "function", "function": CALL}]}
+AS_TEXT = CALL | {"arguments": json.dumps(CALL["arguments"])}
+WITH_TOOLS = {
+    "transformers": {"tools": TOOLS, "messages": [QUESTION, CALLING, *turns(("tool", "3")), RESULT]},
+    "openai": {
+        "tools": TOOLS,
+        "messages": [
+            QUESTION,
+            {"role": "assistant", "content": None, "tool_calls": [{"function": AS_TEXT}]},
+            *turns(("tool", "3")),
+            RESULT,
+        ],
+    },
+    "functions": {
+        "functions": [FUNCTION],
+        "messages": [
+            QUESTION,
+            {"role": "assistant", "function_call": AS_TEXT},
+            *turns(("function", "3")),
+            RESULT,
+        ],
+    },
+    "sharegpt": {
+        "tools": json.dumps([FUNCTION]),
+        "conversations": turns(
+            *(
+                ("human", "Add."),
+                ("function_call", json.dumps(CALL)),
+                ("observation", "3"),
+                ("gpt", "Three."),
+            ),
+            keys=("from", "value"),
+        ),
+    },
+    "parts": {
+        "tools": [{"name": "add", "input_schema": FUNCTION["parameters"]}],
+        "messages": turns(
+            ("user", "Add."),
+            ("assistant", [{"type": "tool_use", "name": "add", "input": CALL["arguments"]}]),
+            ("user", [{"type": "tool_result", "content": "3"}]),
+            ("assistant", "Three."),
+        ),
+    },
+}
+
+
+@pytest.mark.parametrize("form", WITH_TOOLS)
+def test_every_form_of_a_tool_call_becomes_the_one_that_templates_read(form, tmp_path):
+    (row,) = read(saved([WITH_TOOLS[form]], tmp_path / "task.jsonl"))[1]
+    assert tools_and_messages(turns_of(row)) == (TOOLS, WITH_TOOLS["transformers"]["messages"])
+
+
+def test_parquet_does_not_give_a_call_the_arguments_of_another(tmp_path):
+    calls = [[{"type": "function", "function": {"name": "f", "arguments": {key: 1}}}] for key in "ab"]
+    records = [{"messages": [QUESTION, CALLING | {"tool_calls": each}]} for each in calls]
+    rows = read(saved(records, tmp_path / "task.parquet"))[1]
+    assert [turns_of(row)[-1].fields["tool_calls"] for row in rows] == calls
+
+
+def chosen_rows(path):
+    notes = []
+    source = open_tasks(find_stream(str(path), notes), None, (), notes).tasks[0]
+    preset = {key: value for key, value in GENERATION.presets["quick"].items() if key != "model"}
+    return select(source, RunSettings(**preset), GENERATION, notes)
+
+
+def prefixes(number):
+    whole = turns(("user", "Hello"), ("assistant", "Hi"))
+    for step in range(3):
+        whole += turns(("user", f"Frage  {number} ß{step}"), ("assistant", f"answer {number} {step}"))
+    return [{"messages": whole[:end]} for end in (2, 4, 6, 8)]
+
+
+def test_a_row_for_each_prefix_is_the_same_data_as_the_whole_conversations(tmp_path):
+    whole = chosen_rows(saved([prefixes(n)[-1] for n in range(40)], tmp_path / "whole.jsonl"))
+    split = chosen_rows(saved([row for n in range(40) for row in prefixes(n)], tmp_path / "split.jsonl"))
+    assert (list(split.train), list(split.eval)) == (list(whole.train), list(whole.eval))
+
+
+def test_a_scored_answer_is_not_trained_inside_a_longer_row(tmp_path):
+    saved([prefixes(n)[-1] for n in range(20)], tmp_path / "task" / "train.jsonl")
+    saved([prefixes(n)[2] for n in range(20)], tmp_path / "task" / "test.jsonl")
+    chosen = chosen_rows(tmp_path)
+    assert {answers_of(row)[0][-1] for row in chosen.eval} == {"1"}
+    assert {turn.content[-1] for row in chosen.train for turn in turns_of(row) if turn.is_trained} == set(
+        "i02"
+    )
 
 
 def test_a_text_column_is_read_as_ever_unless_the_stream_says_otherwise(tmp_path):
@@ -178,6 +356,6 @@ def test_superni_puts_definition_input_and_cue_in_each_prompt():
         160,
         [text.strip() for text in first["output"]],
     )
-    assert turns_of(rows[0]) == [
-        ("user", f"{content['Definition'][0].strip()}\n\nInput: {first['input']}\nOutput:")
+    assert turns_of(rows[0])[:-1] == [
+        Turn("user", f"{content['Definition'][0].strip()}\n\nInput: {first['input']}\nOutput:")
     ]

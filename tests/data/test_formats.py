@@ -187,6 +187,8 @@ def test_a_compressed_file_is_limited_by_what_it_unpacks_to(tmp_path, monkeypatc
         assert path.stat().st_size < 20_000
         with pytest.raises(UserError, match="read whole"):
             read(path)
+    with pytest.raises(UserError, match="over 1,000,000 lines"):
+        read(saved(tmp_path, "a.jsonl.gz", gzip.compress(b"\n" * 2_000_000)))
     monkeypatch.setattr(compression, "ALWAYS_UNPACKED_BYTES", 1000)
     with pytest.raises(UserError, match="over 100 times its size"):
         read(saved(tmp_path, "a.jsonl.gz", gzip.compress(b"\n" * 100_000)))
@@ -227,6 +229,8 @@ def test_a_workbook_gives_the_same_rows(tmp_path):
         ("\ufeff\r\nTort\r\n====\r\nA wrong.", "Tort", "A wrong."),
         ("```sh\n# a comment\n```\n## Tort\nA", "Tort", "```sh\n# a comment\n```\n## Tort\nA"),
         ('---\ntitle: "Tort"\ntags: law\n---\nA wrong.\n## Kinds', "Tort", "A wrong.\n## Kinds"),
+        ("```sh\nls\n```\nThen:\n```sh\ncd\n```\n", "", "```sh\nls\n```\nThen:\n```sh\ncd\n```"),
+        ("# Tort\n\n    if a:\n        b\n", "Tort", "    if a:\n        b"),
         ("A wrong.\n\n#hashtag", "", "A wrong.\n\n#hashtag"),
     ],
 )

@@ -1,17 +1,18 @@
 import json
 import shutil
+from itertools import cycle
+from operator import itemgetter
 
 import pytest
 import torch
 import transformers
-from hypothesis import given
-from hypothesis import strategies as st
-from rouge_score.rouge_scorer import RougeScorer
+from more_itertools import map_reduce
 
 from clbench import Output, Strategy, UserError, load_result
-from clbench.data.conversations import Turn
+from clbench.boards.grouping import protocol
+from clbench.data.turns import Turn
 from clbench.models.chat_template import ChatTemplate
-from clbench.results.answers import exact_match, read_answers, rouge_l
+from clbench.results.answers import read_answers
 from clbench.results.generation import Flips
 from clbench.results.verify import contradictions
 from clbench.workflows.export.exporter import export
@@ -30,7 +31,7 @@ def models(tiny, tmp_path_factory):
     """With a template of its own, whose turns end in <pad>; with none; and an encoder-decoder."""
     folders = {name: tmp_path_factory.mktemp(name) / "model" for name in ("chat", "plain", "t5")}
     for name, template in {"chat": CHAT, "plain": None, "t5": None}.items():
-        shutil.copytree(tiny("bert" if name == "t5" else "llama", max_position_embeddings=128), folders[name])
+        shutil.copytree(tiny("bert" if name == "t5" else "llama", max_position_embeddings=256), folders[name])
         (folders[name] / "chat_template.jinja").unlink()
         if template:
             (folders[name] / "chat_template.jinja").write_text(template)
@@ -264,7 +265,7 @@ def test_plain_training_forgets_and_the_result_counts_it_without_any_text(run_ch
 
 def test_a_headline_is_part_of_the_protocol(run_chats, chats, tmp_path):
     results = []
-    for headline in ("", "headline: exact_match"):
+    for headline in ("headline: rouge_l", "headline: exact_match"):
         (tmp_path / "s.yaml").write_text(
             f"tasks: [{{name: sky, train: {chats}/sky.jsonl, {headline}}}, "
             f"{{name: general, train: {chats}/general.jsonl}}]"
@@ -300,27 +301,80 @@ def test_what_does_not_carry_over_is_refused_with_the_reason(strategy, model, re
         run_chats(strategy, {"max_length": 48}, model=models[model])
 
 
-@pytest.mark.parametrize(
-    ("answer", "references", "match", "rouge"),
-    [
-        (" the  CAT. ", ["a dog", "The cat"], 1, 100),
-        ("cats running", ["cat runs fast"], 0, 80),
-        ("", ["+"], 0, 0),
-        ("«Да», кот", ["да кот"], 1, 100),
-        ("猫が好き", ["犬が好き"], 0, 75),
-    ],
-)
-def test_scores_of_an_answer(answer, references, match, rouge):
-    assert (exact_match(answer, references), rouge_l(answer, references)) == (match, rouge)
+def chats_ending_in(answers, tmp_path, **columns):
+    rows = [
+        {"messages": [{"role": "user", "content": text}, {"role": "assistant", **answer}], **columns}
+        for text, answer in zip(sentences("farm", 30, 3), cycle(answers))
+    ]
+    write_jsonl(tmp_path / "stream" / "general.jsonl", [{"text": text} for text in sentences("general", 30)])
+    return write_jsonl(tmp_path / "stream" / "task.jsonl", rows).parent
 
 
-TEXTS = st.lists(st.sampled_from(["runs", "running", "Cat,", "cats", "the", "3.5"]), max_size=6).map(" ".join)
+def test_an_answer_s_weight_is_its_weight_in_the_loss(models, tmp_path):
+    messages = dialogue("cow", "ship", "hay", "moon", "barn", "star")
+    messages[1]["weight"], messages[3]["weight"] = 0, 0.5
+    bench = bench_of(messages, models["chat"], tmp_path)
+    example, decode = bench.tasks[0].train[0], bench.model.tokenizer.decode
+    by_weight = map_reduce(zip(example.weights, example.tokens, strict=True), itemgetter(0), itemgetter(1))
+    assert (decode(by_weight[0.5]), decode(by_weight[1])) == ("moon<pad>", "star<pad>")
+    assert "ship" in decode(example.context)
 
 
-@given(TEXTS, st.lists(TEXTS, min_size=1, max_size=3))
-def test_rouge_l_is_rouge_score_s_against_the_best_reference(answer, references):
-    expected = RougeScorer(["rougeL"], use_stemmer=True).score_multi(references, answer)["rougeL"].fmeasure
-    assert rouge_l(answer, references) == pytest.approx(100 * expected, abs=1e-3)
+def test_a_tool_call_is_learned_and_scored_as_right_or_wrong(models, run_chats, tmp_path):
+    call = {"function": {"name": "cow", "arguments": '{"n": 1}'}}
+    stream = chats_ending_in([{"tool_calls": [call]}], tmp_path, tools=[{"name": "cow"}])
+    settings = LEARNS | {"max_length": 40, "max_new_tokens": "auto", "epochs": 40}
+    result = run_chats("finetune", settings, stream=stream, model=models["plain"])
+    line = next(read_answers(result.path.parent))
+    assert (result.headlines, result.matrices["score"]) == ({"task": "exact_match"}, [[0], [100]])
+    assert line.references == [line.answers["after task"]] == ['{"name": "cow", "arguments": {"n": 1}}']
+    assert contradictions(load_result(result.path)) == []
+    with pytest.raises(UserError, match=r"nothing left to score: .* has no place for tools"):
+        run_chats("finetune", settings, stream=stream, model=models["chat"])
+
+
+def test_each_answer_gets_the_room_that_its_reference_needs(models, tiny, tmp_path):
+    stream = chats_ending_in([{"content": "cow"}, {"content": "moon " * 90}], tmp_path)
+    settings = SMALL_CHATS | {"max_length": 40, "max_new_tokens": "auto", "eval_size": 3}
+    bench = Bench("finetune", stream, tiny("llama", max_position_embeddings=600), **settings)
+    room = {len(example.tokens) > 90: bench.kind.new_tokens(example) for example in bench.tasks[0].eval}
+    assert room == {False: 64, True: 256}
+    rows = [
+        position
+        for positions, _ in bench.kind._batches_by_room(bench.tasks[0].eval)
+        for position in positions
+    ]
+    assert sorted(rows) == [0, 1, 2]
+
+
+def test_an_answer_ends_where_the_model_s_own_settings_end_it(models, chats, tmp_path):
+    folder = shutil.copytree(models["chat"], tmp_path / "model")
+    settings = SMALL_CHATS | {"max_length": 40}
+    bench = Bench("finetune", chats, folder, **settings)
+    first = bench.model.answers([bench.tasks[0].eval[0].context], 4)[0][0]
+    assert bench.score(0).answers[0]
+    transformers.GenerationConfig(eos_token_id=[0, first]).save_pretrained(folder)
+    assert Bench("finetune", chats, folder, **settings).score(0).answers[0] == ""
+
+
+def test_a_huge_answer_is_refused_with_its_row_and_the_limit(models, tmp_path):
+    with pytest.raises(
+        UserError, match=r"the answer 'moon moon.* to 'cow' is over the limit of 16,384 tokens"
+    ):
+        bench_of(dialogue("cow", "moon " * 20_000), models["t5"], tmp_path)
+
+
+def test_two_scorers_never_share_a_board_and_a_continued_run_keeps_its_own(run_chats, chats, tmp_path):
+    tasks = ", ".join(f"{{name: {name}, train: {chats}/{name}.jsonl}}" for name in ("farm", "sky", "general"))
+    runs = {}
+    for key in ("", "scorer: superni"):
+        (stream := tmp_path / "s.yaml").write_text(f"{key}\ntasks: [{tasks}]")
+        run = run_chats("finetune", stream=stream, tasks="farm", keep_checkpoint=True)
+        runs[run.settings["scorer"]] = run
+    assert [run.headlines["farm"] for run in runs.values()] == ["exact_match", "rouge_l"]
+    assert protocol(runs["standard"]) != protocol(runs["superni"])
+    continued = run_chats("finetune", tasks="farm,sky", continue_from=runs["superni"].path)
+    assert (continued.settings["scorer"], continued.resumed_from_task) == ("superni", 1)
 
 
 def test_answers_lost_and_gained_do_not_cancel():

@@ -1,46 +1,77 @@
 """Makes examples of conversations. A prompt that is too long is cut; an answer and its cue never are."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 
-from clbench.data.conversations import Turn, answers_of, turns_of
 from clbench.data.examples import Example
 from clbench.data.rows import Row
+from clbench.data.turns import REASONING, TOOLS, Turn, answers_of, turns_of
 from clbench.models.chat import ChatModel, EncoderDecoder
+from clbench.models.chat_rendering import QUESTION, CannotRender
 from clbench.protocol.errors import UserError
 from clbench.protocol.settings import RunSettings
 
+MAX_ANSWER_TOKENS = 16_384
+"""A larger `max_length` or `max_new_tokens` raises this limit."""
+_LEAST_NEW_TOKENS = 64
 _GENEROUS_CHARACTERS_PER_TOKEN = 32
 
 
+class _DoesNotFit(Exception):
+    """Why an answer is left out."""
+
+
+def new_tokens(model: ChatModel, settings: RunSettings, reference_tokens: int) -> int:
+    """The most tokens that the model may write, for a reference of that length.
+
+    With `auto` it is a power of two, so that rows of similar length can share a batch.
+    """
+    if settings.max_new_tokens != "auto":
+        return settings.max_new_tokens
+    most = _LEAST_NEW_TOKENS
+    while most < 1.5 * reference_tokens:
+        most *= 2
+    return min(most, max(model.max_positions // 2, reference_tokens))
+
+
 class ExampleMaker:
-    def __init__(self, model: ChatModel, settings: RunSettings, task: int) -> None:
-        self._model, self._template, self._settings, self._task = model, model.template, settings, task
+    def __init__(self, model: ChatModel, settings: RunSettings, task: int, name: str) -> None:
+        self._model, self._template, self._settings = model, model.template, settings
+        self._task, self._name = task, name
+        self._tool_tokens = lru_cache(maxsize=64)(self._count_tool_tokens)
         self.counts: Counter[str] = Counter()
         """How often each thing happened that the user should know of."""
 
     def for_training(self, row: Row, number: int) -> Iterator[Example]:
         """One example for as many answers as can follow each other in a sequence."""
-        turns, example, first = [*turns_of(row), Turn("assistant", answers_of(row)[0])], None, 0
-        system, dialogue = _system_and_rest(turns)
-        for end in range(1, len(dialogue), 2):
-            found, dropped = self._example([*system, *dialogue[first:end]], dialogue[end].content, number, 0)
-            first += dropped
-            if found and example and (longer := self._continued(example, found)):
-                example = longer
-            elif found:
-                yield from filter(None, [example])
-                example = found
-        yield from filter(None, [example])
+        example = None
+        before: list[Turn] = []
+        for turn in turns_of(row):
+            if turn.is_trained:
+                found, before = self._example(before, turn, number, is_scored=False)
+                if found and turn.weight != 1:
+                    found = found.weighted([turn.weight] * len(found.tokens))
+                if found and example and (longer := self._continued(example, found)):
+                    example = longer
+                elif found:
+                    if example:
+                        yield example
+                    example = found
+            before.append(turn)
+        if example:
+            yield example
 
     def for_scoring(self, row: Row, number: int) -> Iterator[Example]:
         """Its last answer, after all the turns before it as they were written."""
-        most = self._settings.max_new_tokens
-        if example := self._example(turns_of(row), answers_of(row)[0], number, most)[0]:
-            self.counts[f"scored answers are longer than max_new_tokens ({most})"] += (
-                len(example.tokens) > most + 1
-            )
+        *before, answer = turns_of(row)
+        for other in answers_of(row)[1:]:
+            self._check_length(before, other, len(self._model.tokenizer.tokenize(other, verbose=False)))
+        if example := self._example(before, answer, number, is_scored=True)[0]:
+            most = new_tokens(self._model, self._settings, len(example.tokens))
+            if len(example.tokens) > most + 1:
+                self.counts[f"scored answers are longer than max_new_tokens ({most})"] += 1
             yield example
 
     def _continued(self, example: Example, later: Example) -> Example | None:
@@ -52,51 +83,96 @@ class ExampleMaker:
         weights = (
             *(example.weights or [1.0] * len(example.tokens)),
             *[0.0] * len(between),
-            *[1.0] * len(later.tokens),
+            *(later.weights or [1.0] * len(later.tokens)),
         )
         return replace(example, tokens=(*example.tokens, *between, *later.tokens), weights=weights)
 
-    def _example(self, turns: list[Turn], text: str, number: int, reserve: int) -> tuple[Example | None, int]:
-        """Also how many of the oldest turns had to go. `reserve` positions are left for an answer."""
-        template, positions = self._template, self._model.max_positions
-        fitted, prompt = self._fitted(turns, min(self._settings.max_length, positions - reserve))
-        answer = template.answer(fitted, prompt, text)
-        if (room := positions + 1 - len(answer)) < len(prompt):
-            try:
-                fitted, prompt = self._fitted(fitted, room)
-            except UserError:
-                self.counts[
-                    f"answers were left out, as too long for the model's {positions:,} positions"
-                ] += 1
-                return None, 0
-        self.counts["prompts were cut to fit"] += fitted != turns
-        unknown = self._model.tokenizer.unk_token_id
-        self.counts["answers have characters that the model cannot write"] += unknown in answer[:-1]
-        example = Example(tuple(answer), self._task, context=tuple(prompt), document=number)
-        return example, len(turns) - len(fitted)
+    def _example(
+        self, turns: list[Turn], answer: Turn, number: int, is_scored: bool
+    ) -> tuple[Example | None, list[Turn]]:
+        """Also the turns that were kept, since those that had to go would not fit a later prompt either."""
+        try:
+            self._template.check([*turns, answer])
+            fitted, prompt, tokens = self._tokens(turns, answer, is_scored)
+        except (CannotRender, _DoesNotFit) as reason:
+            self.counts[f"answers were left out, because {reason}"] += 1
+            return None, turns
+        if fitted != turns:
+            self.counts["prompts were cut to fit"] += 1
+        while len(turns) > len(fitted):
+            turns = _without_oldest(turns) or fitted
+        if self._model.tokenizer.unk_token_id in tokens[:-1]:
+            self.counts["answers have characters that the model cannot write"] += 1
+        return Example(tuple(tokens), self._task, context=tuple(prompt), document=number), turns
 
-    def _fitted(self, turns: list[Turn], room: int) -> tuple[list[Turn], list[int]]:
-        """The oldest exchanges go first, and then the middle of the longest message."""
+    def _tokens(
+        self, turns: list[Turn], answer: Turn, is_scored: bool
+    ) -> tuple[list[Turn], list[int], list[int]]:
+        """The turns as they are cut to leave room for the answer, their tokens, and the answer's tokens."""
+        positions, thinking = self._model.max_positions, answer.has_reasoning
+        too_long = _DoesNotFit(f"they are too long for the model's {positions:,} positions")
+        # A huge answer is turned away by its characters, without the cost of tokenising it.
+        if (at_least := _size([answer]) // _GENEROUS_CHARACTERS_PER_TOKEN) > positions:
+            raise too_long
+        self._check_length(turns, answer.content, at_least)
+        # Tool definitions cannot be cut, so they do not count towards max_length.
+        room = self._settings.max_length + (self._tool_tokens(turns[0].content) if _has_tools(turns) else 0)
+        fitted, prompt = self._fitted(turns, min(room, positions), thinking)
+        tokens = self._template.answer(fitted, prompt, answer)
+        room = positions + 1 - len(tokens)
+        if room < 1:
+            raise too_long
+        self._check_length(turns, answer.content, len(tokens))
+        if is_scored:
+            room = min(room, positions - new_tokens(self._model, self._settings, len(tokens)))
+        if room < len(prompt):
+            try:
+                fitted, prompt = self._fitted(fitted, room, thinking)
+            except _DoesNotFit:
+                if room == positions + 1 - len(tokens):
+                    raise too_long from None
+                raise
+        return fitted, prompt, tokens
+
+    def _check_length(self, turns: list[Turn], text: str, tokens: int) -> None:
+        asked_for = self._settings.max_new_tokens
+        limit = max(MAX_ANSWER_TOKENS, self._settings.max_length, 0 if asked_for == "auto" else asked_for)
+        if tokens > limit:
+            raise UserError(
+                f"Task '{self._name}': the answer {text[:40]!r} to {turns[-1].content[:40]!r} is over the "
+                f"limit of {limit:,} tokens. Take that row out, or set max_length above its length."
+            )
+
+    def _count_tool_tokens(self, tools: str) -> int:
+        return len(self._template.prompt([Turn(TOOLS, tools), QUESTION])) - len(
+            self._template.prompt([QUESTION])
+        )
+
+    def _fitted(self, turns: list[Turn], room: int, thinking: bool) -> tuple[list[Turn], list[int]]:
+        """The oldest exchanges go first, then earlier reasoning, then the middle of the longest message."""
         most = max(room, 1) * _GENEROUS_CHARACTERS_PER_TOKEN
         turns = [
-            Turn(role, text if len(text) <= 2 * most else f"{text[:most]} {text[-most:]}")
-            for role, text in turns
+            turn._replace(content=f"{turn.content[:most]} {turn.content[-most:]}")
+            if turn.role != TOOLS and len(turn.content) > 2 * most
+            else turn
+            for turn in turns
         ]
-        system, dialogue = _system_and_rest(turns)
-        while len(dialogue) > 1 and sum(len(turn.content) for turn in dialogue) > most:
-            dialogue = dialogue[2:]  # Without the cost of tokenising what cannot fit.
-        turns = [*system, *dialogue]
-        while (excess := len(prompt := self._template.prompt(turns)) - room) > 0:
-            if len(turns) - len(system) > 1:
-                del turns[len(system) : len(system) + 2]
-                continue
-            longest = max(turns, key=lambda turn: len(turn.content))
-            if not (shorter := self._shortened(longest.content, excess)):
-                raise UserError(
-                    f"The chat template alone takes about {len(prompt)} tokens, but a prompt has room for "
-                    f"{max(room, 0)}. Raise max_length, or lower max_new_tokens."
-                )
-            turns[turns.index(longest)] = Turn(longest.role, shorter)
+        # What cannot fit by its characters alone goes without the cost of tokenising it.
+        while _size(turns[_has_tools(turns) :]) > most and (fewer := _without_oldest(turns)):
+            turns = fewer
+        while (excess := len(prompt := self._template.prompt(turns, thinking)) - room) > 0:
+            if fewer := _without_oldest(turns):
+                turns = fewer
+            elif any(REASONING in turn.fields for turn in turns):
+                turns = [turn.without(REASONING) for turn in turns]
+            else:
+                longest = max(turns[_has_tools(turns) :], key=lambda turn: len(turn.content))
+                if not (shorter := self._shortened(longest.content, excess)):
+                    raise _DoesNotFit(
+                        "the chat template alone takes more tokens than a prompt has room for "
+                        "(raise max_length, or lower max_new_tokens)"
+                    )
+                turns[turns.index(longest)] = longest._replace(content=shorter)
         return turns, prompt
 
     def _shortened(self, text: str, excess: int) -> str:
@@ -112,6 +188,18 @@ class ExampleMaker:
         return shorter if len(shorter) < len(text) else text[: len(text) // 2]
 
 
-def _system_and_rest(turns: Sequence[Turn]) -> tuple[list[Turn], list[Turn]]:
-    start = int(turns[0].role == "system")
-    return list(turns[:start]), list(turns[start:])
+def _has_tools(turns: list[Turn]) -> bool:
+    return turns[0].role == TOOLS
+
+
+def _size(turns: list[Turn]) -> int:
+    return sum(len(turn.content) + sum(len(str(value)) for value in turn.fields.values()) for turn in turns)
+
+
+def _without_oldest(turns: list[Turn]) -> list[Turn] | None:
+    """Without the oldest exchange or, if only one is left, without its oldest use of a tool."""
+    for role in ("user", "assistant"):
+        starts = [index for index, turn in enumerate(turns) if turn.role == role]
+        if len(starts) > 1:
+            return turns[: starts[0]] + turns[starts[1] :]
+    return None

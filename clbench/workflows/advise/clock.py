@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 
 from clbench.kinds import Kind
-from clbench.protocol.kinds import GENERATION
+from clbench.kinds.generation.kind import Generation
 from clbench.workflows.advise.scoring import count_tokens
 from clbench.workflows.advise.trial import OutOfTime
 
@@ -47,9 +47,10 @@ class Clock:
     def keep_back(self, on_test: Kind) -> None:
         """For three models: the base, the recommendation and plain training."""
         tokens = count_tokens(on_test.scored_after(0))
-        if on_test.description is GENERATION:
-            answers = sum(len(task.eval) for task in on_test.tasks)
-            tokens += _WRITING_COST * answers * on_test.settings.max_new_tokens
+        if isinstance(on_test, Generation):
+            tokens += _WRITING_COST * sum(
+                on_test.new_tokens(row) for task in on_test.tasks for row in task.eval
+            )
         self.reserve = 3 * _CAUTION * (self.loading + tokens * self.per_token)
 
     def affordable_size(self, kind: Kind) -> int:

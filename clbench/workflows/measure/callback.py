@@ -102,7 +102,7 @@ class ForgettingCallback(transformers.TrainerCallback):
         if not state.global_step:
             scores, probes = self._score()
             kept[key] = [
-                {name: of.model_dump(exclude={"answers"}) for name, of in part.items()}
+                {name: of.model_dump(exclude={"answers", "calls"}) for name, of in part.items()}
                 for part in (scores, probes)
             ]
         elif key not in kept:

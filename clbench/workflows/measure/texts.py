@@ -29,7 +29,7 @@ GENERAL_TEXTS = {
     f"{PROBE}-code": "python-functions",
 }
 _SCORING_SETTINGS = {
-    *("eval_size", "eval_split", "max_length", "max_new_tokens", "probe_size"),
+    *("eval_size", "eval_split", "max_length", "max_new_tokens", "scorer", "probe_size"),
     *("micro_batch_size", "precision", "shortcuts"),
     "train_size",  # It decides how much of a data set on the hub is read.
 }
@@ -105,7 +105,7 @@ def _settings(
     request: ScoringRequest, stream: Stream, kind: KindDescription, notes: list[str]
 ) -> tuple[RunSettings, dict[str, Any]]:
     """With those that differ from the defaults."""
-    of_stream = {key.strip().lower(): value for key, value in stream.spec.presets.get(PRESET, {}).items()}
+    of_stream = {key.strip().lower(): value for key, value in stream.spec.settings(PRESET).items()}
     defaults = {key: value for key, value in kind.presets[PRESET].items() if key != "model"}
     defaults |= {"eval_size": EVAL_SIZE} | {
         key: of_stream[key] for key in _SCORING_SETTINGS & of_stream.keys()

@@ -39,7 +39,7 @@ class Configuration:
             raise unknown("preset", request.preset, PRESETS)
         self._request, self._stream = request, stream
         self._given = _by_owner(request.settings)
-        self._of_stream = _by_owner(stream.spec.presets.get(request.preset, {}))
+        self._of_stream = _by_owner(stream.spec.settings(request.preset))
         names = [part.name for part in found]
         for owner in sorted(self._given.keys() - {"", *names}):
             key = f"{owner}.{next(iter(self._given[owner]))}"

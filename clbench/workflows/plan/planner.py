@@ -15,7 +15,7 @@ from clbench.data.streams import Stream, find_stream
 from clbench.data.tasks import DEFAULT_PROBE_NOTE, OpenTasks, open_tasks
 from clbench.kinds import Kind, kind_class
 from clbench.protocol.errors import UserError
-from clbench.protocol.identity import Code
+from clbench.protocol.identity import PROTOCOL_SETTINGS, Code
 from clbench.protocol.request import Request
 from clbench.protocol.settings import RunSettings, refuse_huge
 from clbench.results.schema import TaskSize
@@ -25,7 +25,7 @@ from clbench.workflows.plan.registry import StrategyClass
 from clbench.workflows.probes.loading import load_probes, question_probe
 from clbench.workflows.probes.probe import Probe
 
-_DATA_SETTINGS = {"train_size", "eval_size", "eval_split", "max_length", "max_new_tokens", "probe_size"}
+_DATA_SETTINGS = {*PROTOCOL_SETTINGS, "probe_size"} - {"epochs"}
 
 T = TypeVar("T")
 

@@ -1,10 +1,13 @@
 """Starts a run from the kept weights of a finished one that had fewer tasks."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from clbench.protocol.errors import UserError
 from clbench.protocol.identity import flat_settings
+from clbench.protocol.request import Request
+from clbench.results.generation import GenerationResult, scorer_of
 from clbench.results.schema import Result
 from clbench.results.store import load_result, only_run
 from clbench.training.checkpoint import Checkpoint
@@ -35,6 +38,15 @@ def _find_kept(path: str | Path) -> tuple[Result, Checkpoint]:
             f"Train it again: {result.command} --overwrite"
         )
     return result, checkpoint
+
+
+def scored_as_earlier(request: Request, path: str | Path) -> Request:
+    """The request with the scorer and answer length of the run that it continues, unless it sets them."""
+    earlier = only_run(load_result(Path(path).expanduser()))
+    if not isinstance(earlier, GenerationResult):
+        return request
+    scoring = {"scorer": scorer_of(earlier), "max_new_tokens": earlier.settings["max_new_tokens"]}
+    return replace(request, settings={**scoring, **request.settings})
 
 
 def earlier_checkpoint(path: str | Path, plan: Plan, described: dict[str, Any]) -> Checkpoint:

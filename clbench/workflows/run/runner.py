@@ -27,7 +27,7 @@ from clbench.training.trackers import check_trackers, trackers_for
 from clbench.training.trainer import StreamTrainer
 from clbench.workflows.plan.planner import Plan, make_plan
 from clbench.workflows.plan.provenance import describe
-from clbench.workflows.run.continuing import earlier_checkpoint
+from clbench.workflows.run.continuing import earlier_checkpoint, scored_as_earlier
 from clbench.workflows.run.folder import RunFolder
 
 _PACKAGES = ("clbench", "torch", "transformers", "tokenizers", "accelerate", "peft", "datasets", "numpy")
@@ -38,6 +38,8 @@ def execute(request: Request, options: RunOptions) -> Result:
     processes = Processes()
     reporter = Reporter(options.quiet or processes.rank > 0)
     check_trackers(options.log_to)
+    if options.continue_from is not None:
+        request = scored_as_earlier(request, options.continue_from)
     plan, described = prepare(request, processes)
     earlier = None
     if options.continue_from is not None:

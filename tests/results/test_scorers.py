@@ -1,0 +1,150 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rouge_score.rouge_scorer import RougeScorer
+
+from clbench.results.scorers import default_headline, score_answer
+
+CALL = '<tool_call>\n{"name": "add", "arguments": {"a": 1, "b": "X"}}\n</tool_call>'
+
+
+@pytest.mark.parametrize(
+    ("answer", "reference", "rouge"),
+    [
+        ("5", "-5", 0),
+        ("314", "3.14", 0),
+        ("5", ".5", 0),
+        ("12", "1/2", 0),
+        ("7", "007", 0),
+        ("5 or 6", "5", 0),
+        ("x < 3", "x > 3", 200 / 3),
+        ("x = 3", "x != 3", 600 / 7),
+        ("a b", "a-b", 80),
+        ("C#", "C++", 0),
+        ("C", "C++", 0),
+        ("$5", "€5", 50),
+        ("👎", "👍", 0),
+        ("👍🏿", "👍", 0),
+        ("!", "?", 0),
+        ("", "+", 0),
+        ("٤٣", "٤٢", 0),
+        ("Größe", "Grüße", 0),
+        ("Masse", "Maße", 0),
+        ("कम", "काम", 0),
+        ("猫が好き", "犬が好き", 75),
+        ("แมวดำ", "แมวขาว", 60),
+        ("cats running", "cat runs fast", 80),
+        ('{"queue": "tech"}', '{"queue": "billing"}', 0),
+        ('{"open": 1}', '{"open": true}', 0),
+        ('{"queue": "tech"', '{"queue": "tech"}', 0),
+        ("<think>The answer is Paris", "Paris", 0),
+        ("<think>Paris?</think>Rome", "<think>Paris?</think>Paris", 0),
+    ],
+)
+def test_answers_that_differ_for_a_reader_do_not_match(answer, reference, rouge):
+    assert score_answer("standard", answer, [reference]) == (0, pytest.approx(rouge, abs=1e-3))
+
+
+@pytest.mark.parametrize(
+    ("answer", "reference"),
+    [
+        (" the  CAT. ", "The cat"),
+        ("«Да», кот", "да кот"),
+        ("İSTANBUL", "istanbul"),
+        ("是的！", "是的。"),
+        ("٤٢", "42"),
+        ("４２", "42"),
+        ("−5.", "-5"),
+        ("1,000.50", "1000.5"),
+        ("x<3", "x < 3"),
+        ("**Paris**", "Paris"),
+        ("(B)", "B"),
+        ("❤️", "❤"),
+        ("<think>\nRome? No.\n</think>\n\nParis", "Paris"),
+        ("Rome? No.\n</think>\n\nParis", "<think>Easy.</think>Paris"),
+        ('```json\n{"b": 2.0,\n "a": "é"}\n```', '{"a": "\\u00e9", "b": 2}'),
+    ],
+)
+def test_answers_that_are_the_same_for_a_reader_match(answer, reference):
+    assert score_answer("standard", answer, ["a dog", reference]) == (1, 100)
+
+
+@pytest.mark.parametrize(
+    ("answer", "match"),
+    [
+        ('I will add.<tool_call>{"arguments":{"b":"X","a":1.0},"name":"add","id":"7"}</tool_call>', 1),
+        (CALL.replace("1", "-1"), 0),
+        (CALL.replace("X", "x"), 0),
+        (CALL.replace("add", "sub") + CALL, 0),
+        ("", 0),
+    ],
+)
+def test_a_tool_call_is_right_or_wrong(answer, match):
+    assert score_answer("standard", answer, [CALL], is_call=True) == (match, 100 * match)
+
+
+@given(st.text(min_size=1), st.text())
+def test_any_text_matches_itself_and_any_other_gets_a_score(text, other):
+    assert score_answer("standard", text, [text]) == (1, 100)
+    assert 0 <= score_answer("standard", other, [text])[1] <= 100
+
+
+@given(*[st.decimals(-(10**6), 10**6, places=2) | st.integers(-20, 20)] * 2)
+def test_numbers_match_if_they_are_equal(answer, reference):
+    assert score_answer("standard", f"{answer:,}", [str(reference)])[0] == (answer == reference)
+
+
+VALUES = st.recursive(
+    st.sampled_from([None, True, -1, 1, "a", "A", "1"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("ab"), inner),
+    max_leaves=3,
+)
+
+
+@given(VALUES, VALUES)
+def test_json_matches_if_its_values_are_equal(answer, reference):
+    said, right = (json.dumps([value], sort_keys=True) for value in (answer, reference))
+    assert score_answer("standard", json.dumps([answer], indent=1), [right])[0] == (said == right)
+
+
+WORDS = st.sampled_from(["runs", "running", "Cat,", "cats.", "the", "well-known", "isn't", "35 cats"])
+TEXTS = st.lists(WORDS, min_size=1, max_size=6).map(" ".join)
+
+
+@pytest.mark.parametrize("scorer", ["standard", "superni"])
+@given(answer=TEXTS, references=st.lists(TEXTS, min_size=1, max_size=3))
+def test_rouge_l_of_plain_english_is_rouge_score_s_against_the_best_reference(scorer, answer, references):
+    expected = RougeScorer(["rougeL"], use_stemmer=True).score_multi(references, answer)["rougeL"].fmeasure
+    assert score_answer(scorer, answer, references)[1] == pytest.approx(100 * expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("answer", "reference", "scores"),
+    [
+        ("5", "-5", (1, 100)),
+        ("", "+", (0, 0)),
+        ("«Да», кот", "да кот", (1, 100)),
+        ("猫が好き", "犬が好き", (0, 75)),
+    ],
+)
+def test_the_published_scorer_ignores_symbols(answer, reference, scores):
+    assert score_answer("superni", answer, [reference]) == scores
+
+
+@pytest.mark.parametrize(
+    ("references", "calls", "headline"),
+    [
+        (["spam", "not spam"], 0, "exact_match"),
+        (["-3.5", "<think>Two and two make four.</think>4"], 0, "exact_match"),
+        (['{"queue": "tech", "note": "the printer is on fire"}'], 0, "exact_match"),
+        (["send it to the billing team"] * 2, 0, "exact_match"),
+        (["It is sunny in Rome today."], 2, "exact_match"),
+        (["It is sunny in Rome today.", "It will rain in Oslo.", "Yes."], 0, "rouge_l"),
+        (["今天罗马天气晴朗，明天会下雨。"], 0, "rouge_l"),
+    ],
+)
+def test_the_headline_follows_from_the_references(references, calls, headline):
+    assert default_headline("standard", references, calls) == headline
+    assert default_headline("superni", references, calls) == "rouge_l"
