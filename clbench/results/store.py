@@ -70,11 +70,17 @@ def locked(folder: Path, before_waiting: Callable[[], None] | None = None) -> It
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write to, which takes the place of `path` only once it is whole and on disk."""
+def replacing(path: Path, private: bool = True) -> Iterator[Path]:
+    """A draft to write to, which takes the place of `path` only once it is whole and on disk.
+
+    Only its owner can read the file. Pass `private=False` for one that cannot hold the user's text.
+    """
     draft = path.with_name(f".{path.name}.draft")
     with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
         try:
+            draft.unlink(missing_ok=True)  # A draft that a killed process left would keep its permissions.
+            draft.touch(0o600 if private else 0o666)
             yield draft
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())
@@ -90,7 +96,7 @@ def to_json(result: Result) -> str:
 
 
 def save_result(result: Result, folder: Path) -> None:
-    with replacing(folder / RESULT_FILE) as draft:
+    with replacing(folder / RESULT_FILE, private=False) as draft:
         draft.write_text(to_json(result), encoding="utf-8")
 
 

@@ -125,8 +125,10 @@ class Checkpoint:
         self.remove()
         with replacing(self._state_file) as draft:
             skipped = shutil.ignore_patterns(self._state_file.name)
-            shutil.copytree(other.folder, self.folder, ignore=skipped, copy_function=_link_or_copy)
-            shutil.copy(other._state_file, draft)
+            shutil.copytree(
+                other.folder, self.folder, ignore=skipped, copy_function=_link_or_copy, dirs_exist_ok=True
+            )
+            shutil.copyfile(other._state_file, draft)
 
     def remove(self) -> None:
         self._state_file.unlink(missing_ok=True)  # First, so that it never names weights that are gone.

@@ -34,8 +34,9 @@ def build_question_set(
     written = 0
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
+        out.touch(0o600, exist_ok=False)  # The questions quote the user's documents.
         # Line by line, so that an interruption keeps what there is.
-        with out.open("x", 1, encoding="utf-8") as file, Reporter().bar("write questions", count) as advance:
+        with out.open("w", 1, encoding="utf-8") as file, Reporter().bar("write questions", count) as advance:
             for question, passage in islice(writer.write(row.text for row in documents), count):
                 file.write(question_line(question, model, passage))
                 written += 1
