@@ -252,3 +252,35 @@ def test_a_run_is_repeated_on_its_own_revision_after_the_model_has_changed(label
         done = command("reproduce", result.path, "--json", env=env)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["agrees"]
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def test_a_submission_removes_and_changes_nothing_that_is_there(board, unchecked, tmp_path):
+    def submit(board, strategy):
+        results = clbench.submit(board, strategy, quiet=True)
+        (folder,) = {result.path.parents[1] for result in results}
+        return folder
+
+    protocol = json.loads(board.read_text()) | {"trials": 1}
+    board.write_text(json.dumps(protocol))
+    strategy = mine(tmp_path)
+    first = submit(board, strategy)
+    copy = shutil.copytree(next(first.glob("*/")), first / "my copy")
+    (copy / "note.txt").write_text("Keep this.")
+    before = contents(first)
+    assert (submit(board, strategy), contents(first)) == (first, before)
+
+    namesake = tmp_path / "own" / board.name
+    runs = [run | {"seed": run["seed"] + 10} for run in protocol["runs"]]
+    namesake.write_text(json.dumps(protocol | {"runs": runs}))
+    second = submit(namesake, strategy)
+    assert (second.name, len(contents(second)), contents(first)) == ("tiny-mine-2", 3, before)
+
+    (first / "mine.py").write_text("# Edited since.")
+    before = contents(first)
+    third = submit(board, strategy)
+    assert (third.name, contents(first)) == ("tiny-mine-3", before)
+    assert (third / "mine.py").read_text() == (tmp_path / "own/mine.py").read_text()

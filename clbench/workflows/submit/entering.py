@@ -2,9 +2,6 @@
 
 import gc
 import math
-import re
-import shlex
-import shutil
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,18 +17,15 @@ from clbench.protocol.identity import PROTOCOL_SETTINGS, setting_key
 from clbench.protocol.request import Request, RunOptions, make_request
 from clbench.protocol.views import Measure
 from clbench.results.schema import Result
-from clbench.results.store import load_result, save_result, shipped_results
+from clbench.results.store import shipped_results
 from clbench.results.submission import Submission, TuningTrial
-from clbench.results.verify import contradictions
 from clbench.strategy.hooks import has_hook
 from clbench.workflows.plan.planner import Plan, make_plan
 from clbench.workflows.run.runner import execute
 from clbench.workflows.submit.checking import require_checks
+from clbench.workflows.submit.row_folder import WORKING_FOLDER, write_row
 from clbench.workflows.submit.search import Point, Ranges, compass_search
 from clbench.workflows.submit.trial import trial_score
-
-WORKING_FOLDER = ".runs"
-"""Hidden, so that a board that reads the submissions does not show each run twice."""
 
 
 def submit(
@@ -72,7 +66,7 @@ def submit(
         )
     row.note_edges(best.settings, ranges)
     results = [row.run(run, best.settings) for run in ranked.runs]
-    return _write(results, submission, plan, out / re.sub(r"[^\w+=.]+", "-", f"{ranked.name} {name}"))
+    return write_row(results, submission, plan, out)
 
 
 def search_ranges(plan: Plan) -> Ranges:
@@ -185,46 +179,3 @@ def _row_name(plan: Plan, fixed: Mapping[str, Any]) -> str:
         f"{key}={','.join(map(str, v)) if isinstance(v, list) else v}".lower() for key, v in changed.items()
     ]
     return " ".join([plan.strategy_name, *(word.removeprefix(f"{plan.strategy_name}.") for word in words)])
-
-
-def _write(results: list[Result], submission: Submission, plan: Plan, folder: Path) -> list[Result]:
-    """Replaces the row's earlier submission, if there is one."""
-    files = {
-        part.source: Path(part.source.rpartition(":")[0]) for part in plan.found if ".py:" in part.source
-    }
-    copies = {}
-    for number, result in enumerate(results):
-        assert result.path is not None
-        copy = result.model_copy(
-            deep=True, update={"submission": submission, "command": _portable(result, files)}
-        )
-        copy.drop_inner_positions()
-        if number:
-            copy.drop_feature_map()  # One shows enough, and each is a third of its file.
-        if faults := contradictions(copy):
-            raise UserError(f"{result.path} contradicts itself: {faults[0]}.")
-        copies[folder / result.path.parent.name] = copy
-    for place, copy in copies.items():
-        place.mkdir(parents=True, exist_ok=True)
-        save_result(copy, place)
-    for stale in {file.parent for file in folder.glob("*/result.json")} - copies.keys():
-        shutil.rmtree(stale)
-    for file in files.values():
-        if not (folder / file.name).exists() or not (folder / file.name).samefile(file.expanduser()):
-            shutil.copy(file.expanduser(), folder)
-    return list(map(load_result, copies))
-
-
-def _portable(result: Result, files: Mapping[str, Path]) -> str:
-    """Its command without this machine's folders. Pinned data is the same wherever it is read from."""
-    command = result.command
-    for source, file in files.items():
-        command = command.replace(source, source.replace(str(file), file.name))
-    words = shlex.split(command)
-    if "data-dir" not in result.data_origins.values():
-        words = [
-            word
-            for before, word in zip(["", *words], words, strict=False)
-            if "--data-dir" not in (before, word)
-        ]
-    return shlex.join(words)
