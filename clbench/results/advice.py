@@ -105,6 +105,8 @@ class Advice(Record):
     """On validation rows, as the points are."""
     seconds: NonNegativeFloat = 0
     """Of all its sittings."""
+    finished: bool = True
+    """False from the first trial of a call until that call has scored its best trials on test rows."""
     recommended: Choice | None = None
     plain: Choice | None = None
     """The best plain training, unscaled, within the budget."""
@@ -118,6 +120,14 @@ class Advice(Record):
     def _choices_are_trials(self) -> Self:
         if any(choice.trial >= len(self.trials) for choice in self.choices().values()):
             raise ValueError("it has chosen a trial that it does not list")
+        return self
+
+    @model_validator(mode="after")
+    def _infer_finished(self) -> Self:
+        """A file without `finished` is of an unfinished search if its choices are not its best trials."""
+        if "finished" not in self.model_fields_set:
+            chosen = [choice.trial if choice else None for choice in (self.recommended, self.plain)]
+            self.finished = chosen == [self.best_trial(), self.best_trial(plain=True)]
         return self
 
     def choices(self) -> dict[str, Choice]:
@@ -192,6 +202,8 @@ class Advice(Record):
         budget, count = f"the budget of {100 * self.budget:g}%", len(self.trials)
         if not count:
             return ["No trial finished in time, so there is no advice. Give more --minutes."]
+        if not self.finished:
+            return self._sentences_so_far(budget)
         lines = [f"Nothing that was tried learns within {budget}. Raise it, or give more --minutes."]
         if best := self.recommended:
             standing = "within" if best.general_rise <= self.budget else "which on these rows is OVER"
@@ -219,6 +231,21 @@ class Advice(Record):
             )
         return lines
 
+    def _sentences_so_far(self, budget: str) -> list[str]:
+        lines = ["The search is unfinished. Give the same command again to finish it."]
+        if (best := self.best_trial()) is not None and (held := self.trials[best].held):
+            lines.append(
+                f"The best trial so far within {budget} is {self.trials[best].label}: on validation rows, "
+                f"domain perplexity changes by {percent(self.domain_change(held))} "
+                f"and general perplexity by {percent(held.general_rise)}."
+            )
+        if earlier := self.recommended:
+            lines.append(
+                f"Before its latest trials, it recommended {earlier.strategy}: "
+                f"on test rows, {_outcome(earlier)}."
+            )
+        return lines
+
     def to_json(self) -> str:
         return json.dumps(self.model_dump(mode="json"), indent=1, allow_nan=False) + "\n"
 
@@ -231,7 +258,7 @@ def _outcome(choice: Choice) -> str:
 
 
 def save_advice(advice: Advice, folder: Path) -> None:
-    with replacing(folder / ADVICE_FILE) as draft:
+    with replacing(folder / ADVICE_FILE, private=False) as draft:
         draft.write_text(advice.to_json(), encoding="utf-8")
 
 

@@ -74,7 +74,16 @@ def test_an_interrupted_search_continues_as_an_unbroken_one(advise, monkeypatch,
         advise(1)
     (weights,) = (tmp_path / "advice").glob("*/.weights")
     shutil.rmtree(weights)
+    file = weights.with_name("advice.json")
+    stored = json.loads(file.read_text())
+    for content in (stored, {key: value for key, value in stored.items() if key != "finished"}):
+        file.write_text(json.dumps(content))
+        verdict, so_far = load_advice(file).sentences()
+        assert "unfinished" in verdict and load_advice(file).trials[0].label in so_far
+    page = clbench.report(file, output=tmp_path / "report.html").read_text()
+    assert "The search is unfinished" in page and "Nothing that was tried" not in page
     first = advise(0)
+    assert first.sentences()[0].startswith("Train with")
     assert (len(first.trials), first.recommended.trial) == (1, 0)
     continued = advise(1, minutes=90)
     assert (continued.path, continued.seconds > first.seconds) == (first.path, True)
@@ -96,6 +105,14 @@ def test_a_trial_far_over_the_budget_is_stopped_and_nothing_fits(
 
 def test_a_diverged_trial_is_only_a_bad_trial(advise):
     assert [trial.state for trial in advise(1, {"lr": 1e20}).trials] == ["diverged"]
+
+
+def test_a_search_that_is_interrupted_before_anything_fits_is_unfinished(advise, monkeypatch, tmp_path):
+    monkeypatch.setattr(advising._Search, "report", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        advise(1, {"lr": 1e20})
+    (verdict,) = load_advice(next(tmp_path.glob("advice/*"))).sentences()
+    assert verdict.startswith("The search is unfinished")
 
 
 def test_it_gives_up_a_trial_that_would_overrun_its_minutes(advise, monkeypatch):

@@ -27,7 +27,8 @@ def advice(found: Advice) -> Page:
         lines = (_trial_cells(found, trial) for trial in found.trials)
         yield blocks.details("All trials", blocks.table_of("On validation rows", header, lines))
     yield blocks.heading("Repeat it")
-    yield blocks.command(found.command, "To search again, or for longer")
+    purpose = "To search again, or for longer" if found.finished else "To finish the search"
+    yield blocks.command(found.command, purpose)
     if found.plain:
         yield blocks.command(found.plain.command, "To run the best plain training")
     yield from map(blocks.small, found.notes)

@@ -155,7 +155,7 @@ class _Search:
             advice.trials.append(trial)
             self._keep(weights)
             del weights
-            self._save()
+            self._save(finished=False)
             self._reporter.say(f"[{len(advice.trials)}] {trial.label}: {self._outcome(trial)}")
 
     def _keep(self, weights: Mapping[str, Tensor]) -> None:
@@ -220,7 +220,7 @@ class _Search:
             )
 
         advice.recommended, advice.plain = choose(plain=False), choose(plain=True)
-        self._save()
+        self._save(finished=True)
         shutil.rmtree(self.folder / _WEIGHTS, ignore_errors=True)
 
     def _train_again(self, trial: Trial) -> Mapping[str, Tensor]:
@@ -229,6 +229,7 @@ class _Search:
         plan = self._space.plan(trial.strategy, trial.settings)
         return trials.run(plan, trial.strategy, trial.settings, trial.limit)[1]
 
-    def _save(self) -> None:
+    def _save(self, finished: bool) -> None:
+        self._advice.finished = finished
         self._advice.seconds = round(self._earlier_seconds + self._clock.elapsed, 1)
         save_advice(self._advice, self.folder)
