@@ -1,21 +1,24 @@
 """The ranked boards as static pages, for `clbench leaderboard --export`."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from clbench.boards import captions
 from clbench.boards.board import Board
 from clbench.boards.pages import blocks
 from clbench.boards.pages.blocks import Page, link, tag
 from clbench.boards.pages.board import background, introduction, ranking
-from clbench.boards.pages.document import write_page
+from clbench.boards.pages.document import check_replaceable, is_own_page, write_page
 from clbench.boards.pages.links import Links
 from clbench.boards.pages.run import run
 from clbench.boards.pages.trade_offs import trade_offs
 from clbench.boards.rows import BoardRow
 from clbench.boards.sound import load_sound_result
 from clbench.boards.typeset import slug
+from clbench.protocol.disk import writing
 from clbench.protocol.errors import UserError
 from clbench.protocol.views import View
 
@@ -24,6 +27,8 @@ from .method import method
 from .overview import overview, ranked_boards
 
 _HOME = "index.html"
+_PAGE_NAME = re.compile(r"(board|run|method)-[\w-]*-[0-9a-f]{6}\.html")
+"""Matches every name that `_file` gives."""
 
 
 class _Files(Links):
@@ -42,8 +47,16 @@ class _Files(Links):
         return _file("method", name)
 
 
-def export(folder: Path, own: Sequence[Path], shipped: bool) -> Path:
-    """Returns the first page. Other files in `folder` are left alone."""
+class _SitePage(NamedTuple):
+    file: str
+    title: str
+    content: Page
+    private: bool = False
+    """Whether it may quote the user's text."""
+
+
+def export(folder: Path, own: Sequence[Path], shipped: bool, show_text: bool = False) -> Path:
+    """Returns the first page. The pages of an earlier export are replaced, and other files are left alone."""
     contents = ResultIndex(own, shipped).contents()
     if contents.problems:
         raise UserError(contents.problems[0])
@@ -51,20 +64,40 @@ def export(folder: Path, own: Sequence[Path], shipped: bool) -> Path:
         raise UserError("No ranked board has a row among these results. `clbench submit` enters one.")
     links = _Files(boards)
     menu = tag("nav", link("Which method?", _HOME), *(link(b.name or "", links.board(b)) for b in boards))
-    for file, title, page in _pages(contents, boards, links):
-        write_page(folder / file, f"clbench: {title}", [menu, *page])
+    pages = list(_pages(contents, boards, links, show_text))
+    for page in pages:
+        check_replaceable(folder / page.file)
+    for page in pages:
+        write_page(folder / page.file, page.title, [menu, *page.content], page.private)
+    _remove_earlier_pages(folder, {page.file for page in pages})
     return folder / _HOME
 
 
-def _pages(contents: Contents, boards: Sequence[Board], links: _Files) -> Iterator[tuple[str, str, Page]]:
-    yield _HOME, "Which method?", overview(contents, links)
+def _remove_earlier_pages(folder: Path, current: Collection[str]) -> None:
+    """A report that was written into the folder is clbench's too, but has no name of the site's."""
+    with writing(folder):
+        for file in list(folder.iterdir()):
+            if file.name not in current and _PAGE_NAME.fullmatch(file.name) and is_own_page(file):
+                file.unlink()
+
+
+def _pages(
+    contents: Contents, boards: Sequence[Board], links: _Files, show_text: bool
+) -> Iterator[_SitePage]:
+    yield _SitePage(_HOME, "Which method?", overview(contents, links))
     for board in boards:
         title, view = contents.titles[board.key], board.views[0]
-        yield links.board(board) or "", title, _board(title, board, links)
+        yield _SitePage(links.board(board) or "", title, _board(title, board, links))
         for row in (row for row in board.rows if row.entries):
-            yield links.run(board, view, row), f"{row.name} on {title}", _run(title, board, row)
+            shipped = row.entries[0].shipped  # Nothing in a shipped result is the user's.
+            yield _SitePage(
+                links.run(board, view, row),
+                f"{row.name} on {title}",
+                _run(title, board, row, show_text or shipped),
+                private=show_text and not shipped,
+            )
     for name in sorted({entry.run.strategy for board in boards for entry in board.entries}):
-        yield links.strategy(name), name, method(name, contents, links)
+        yield _SitePage(links.strategy(name), name, method(name, contents, links))
 
 
 def _board(title: str, board: Board, links: Links) -> Page:
@@ -81,11 +114,11 @@ def _board(title: str, board: Board, links: Links) -> Page:
     yield from background(board, main)
 
 
-def _run(title: str, board: Board, row: BoardRow) -> Page:
+def _run(title: str, board: Board, row: BoardRow, show_text: bool) -> Page:
     first = row.entries[0]
     yield tag("h1", f"{row.name} on {title}")
     yield blocks.text(f"The first of its {len(row.entries):,} runs, with seed {first.run.seed}.")
-    yield from run(load_sound_result(first.path), board.views[0], first.repeatable)
+    yield from run(load_sound_result(first.path), board.views[0], first.repeatable, show_text)
 
 
 def _file(kind: str, name: str, key: str = "") -> str:

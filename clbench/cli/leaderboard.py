@@ -26,6 +26,9 @@ def leaderboard(
     export: Annotated[
         Path | None, Option(metavar="DIR", help="Write the ranked boards there as static pages, and stop.")
     ] = None,
+    show_text: Annotated[
+        bool, Option("--show-text", help="Let the exported pages quote your prompts, answers and labels.")
+    ] = False,
 ) -> None:
     """Browse your runs and the shipped results: boards, trade-offs, single runs and the papers' claims."""
     folders = [folder.expanduser() for folder in folders or []]
@@ -36,7 +39,8 @@ def leaderboard(
         from clbench.console.terminal import show
 
         # Pages are for publishing, so they hold a user's own runs only if those were named.
-        first = import_module("clbench.leaderboard.export").export(export.expanduser(), folders, shipped)
+        site = import_module("clbench.leaderboard.export")
+        first = site.export(export.expanduser(), folders, shipped, show_text)
         show([], [f"The pages start at {first}."])
         return
     launch = import_module("clbench.leaderboard.launch")

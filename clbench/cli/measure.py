@@ -13,8 +13,6 @@ from clbench.workflows.run.allocator import reuse_freed_memory
 if TYPE_CHECKING:
     from clbench.results.measured import MeasuredResult
 
-_MOST_TEXTS = 3
-
 
 def measure(
     base: Annotated[str, Argument(metavar="BASE", help="The model before training: a folder or a hub id.")],
@@ -45,6 +43,7 @@ def measure(
         "measurements"
     ),
     as_json: Annotated[bool, Option("--json", help="Print result.json and nothing else.")] = False,
+    show_text: Annotated[bool, Option("--show-text", help="Print your texts that got worst.")] = False,
 ) -> None:
     """Show what models from any trainer have forgotten and learned, against their base model.
 
@@ -65,31 +64,25 @@ def measure(
             settings=settings,
             budget=budget,
             out=out,
+            show_text=show_text and as_json,  # Without --json, they go among the other tables.
         )
     if as_json:
         from clbench.results.store import to_json
 
         sys.stdout.write(to_json(result))
     else:
-        _show(result)
+        _show(result, show_text)
     raise Exit(1 if result.over_budget else 0)
 
 
-def _show(result: "MeasuredResult") -> None:
-    from more_itertools import map_reduce
-
+def _show(result: "MeasuredResult", show_text: bool) -> None:
     from clbench.console.terminal import show
-    from clbench.results.worst import WORST_FILE, read_worst, worst_table
+    from clbench.results.worst import WORST_FILE, own_worst_table
 
-    assert result.path is not None
-    tables, last = result.tables(), result.stages[-1].name
-    own = (
-        text
-        for text in read_worst(result.path.parent)
-        if text.stage == last and result.data_origins[text.name] != "embedded"
-    )
-    if worst := [
-        text for texts in map_reduce(own, lambda text: text.name).values() for text in texts[:_MOST_TEXTS]
-    ]:
-        tables.append(worst_table(f"Your texts that got worst under {last} (more in {WORST_FILE})", worst))
-    show(tables, [*result.sentences(), f"Result: {result.path}"], "The result has all the `changes`.")
+    tables, lines = result.tables(), result.sentences()
+    if worst := own_worst_table(result):
+        if show_text:
+            tables.append(worst)
+        else:
+            lines.append(f"Your texts that got worst are in {WORST_FILE}. --show-text prints them.")
+    show(tables, [*lines, f"Result: {result.path}"], "The result has all the `changes`.")

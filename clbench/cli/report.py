@@ -13,9 +13,12 @@ def report(
     output: Annotated[Path, Option(metavar="FILE.html", help="Where to write the page.")] = Path(
         "report.html"
     ),
+    show_text: Annotated[
+        bool, Option("--show-text", help="Quote your documents, prompts, answers and labels.")
+    ] = False,
 ) -> None:
     """Write one self-contained page on a run, a comparison, a measurement or advice."""
     from clbench.console.terminal import show
     from clbench.workflows import report as workflow
 
-    show([], [f"The report is in {workflow.report(runs, output=output)}."])
+    show([], [f"The report is in {workflow.report(runs, output=output, show_text=show_text)}."])

@@ -4,14 +4,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
+from more_itertools import map_reduce
 from pydantic import Field, NonNegativeInt
 
 from clbench.results.answers import read_lines
 from clbench.results.change import BITS_PER_BYTE
+from clbench.results.measured import MeasuredResult
 from clbench.results.record import Record
 from clbench.results.table import Table, number
 
 WORST_FILE = "worst.jsonl"
+_SHOWN_TEXTS = 3
 _SHOWN_CHARACTERS = 70
 
 
@@ -39,7 +42,23 @@ def read_worst(folder: Path) -> Iterator[WorstText]:
     return read_lines(folder / WORST_FILE, WorstText)
 
 
-def worst_table(title: str, texts: Sequence[WorstText]) -> Table:
+def own_worst_table(result: MeasuredResult) -> Table | None:
+    """Quotes the user's texts that got worst under the last checkpoint, if any did. `result` is stored."""
+    assert result.path is not None
+    last = result.stages[-1].name
+    own = (
+        text
+        for text in read_worst(result.path.parent)
+        if text.stage == last and result.data_origins[text.name] != "embedded"
+    )
+    by_name = map_reduce(own, lambda text: text.name)
+    shown = [text for texts in by_name.values() for text in texts[:_SHOWN_TEXTS]]
+    if not shown:
+        return None
+    return _worst_table(f"Your texts that got worst under {last} (more in {WORST_FILE})", shown)
+
+
+def _worst_table(title: str, texts: Sequence[WorstText]) -> Table:
     def cells(worst: WorstText) -> list[str]:
         shown = _opening(": ".join(filter(None, (worst.title, worst.text))), _SHOWN_CHARACTERS)
         if worst.answers:

@@ -11,7 +11,7 @@ from clbench.boards.entry import Entry
 from clbench.boards.pages import blocks
 from clbench.boards.pages.blocks import Page, tag
 from clbench.boards.pages.board import background, introduction, ranking
-from clbench.boards.pages.document import write_page
+from clbench.boards.pages.document import check_replaceable, write_page
 from clbench.boards.pages.links import Links
 from clbench.boards.pages.pair import pair
 from clbench.boards.pages.run import run
@@ -27,19 +27,25 @@ Source = str | Path | Result | Advice
 _MOST_ROWS_IN_FULL = 3
 
 
-def report(*runs: Source | Iterable[Source], output: str | Path = "report.html") -> Path:
-    """Does what `clbench report` does, and returns the file. A run is a path, or a result that has one."""
+def report(
+    *runs: Source | Iterable[Source], output: str | Path = "report.html", show_text: bool = False
+) -> Path:
+    """Does what `clbench report` does, and returns the file. A run is a path, or a result that has one.
+
+    The page quotes the user's data only with `show_text`, and then only its owner can read the file.
+    """
     output = Path(output).expanduser()
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise UserError(f"--output takes a file whose name ends in .html, and {output} is not one.")
+    check_replaceable(output)
     files = _files(list(collapse(runs, base_type=(Result, Advice))))
     found = list(map(read_entry_or_study, files))
     boards = boards_of(each for each in found if isinstance(each, Entry))
     titles = captions.titles(boards)
-    sections = [(each.title, study(each)) for each in found if isinstance(each, Study)]
-    sections += [(titles[board.key], _section(titles[board.key], board)) for board in boards]
+    sections = [(each.title, study(each, show_text)) for each in found if isinstance(each, Study)]
+    sections += [(titles[board.key], _section(titles[board.key], board, show_text)) for board in boards]
     page = [block for title, section in sections for block in (tag("h1", title), *section)]
-    write_page(output, f"clbench: {verdicts.listed([title for title, _ in sections])}", page)
+    write_page(output, verdicts.listed([title for title, _ in sections]), page, private=show_text)
     return output
 
 
@@ -57,10 +63,10 @@ def _files(runs: Sequence[Source]) -> list[Path]:
     return list({file.resolve(): file for file in files}.values())
 
 
-def _section(title: str, board: Board) -> Page:
+def _section(title: str, board: Board, show_text: bool) -> Page:
     view = board.views[0]
     if len(board.entries) == 1:
-        yield from run(load_sound_result(board.entries[0].path), view)
+        yield from run(load_sound_result(board.entries[0].path), view, show_text=show_text)
         return
     heading, places = captions.heading(title, board, view), board.standings(view)
     rows = [place.row for place in places if place.row.entries]
@@ -78,6 +84,6 @@ def _section(title: str, board: Board) -> Page:
         first = row.entries[0]
         if len(rows) <= _MOST_ROWS_IN_FULL:
             yield tag("h1", f"{row.name}, seed {first.run.seed}")
-            yield from run(load_sound_result(first.path), view)
+            yield from run(load_sound_result(first.path), view, show_text=show_text)
         else:
             yield blocks.command(first.run.command, f"The first run of {row.name}")

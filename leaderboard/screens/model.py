@@ -27,7 +27,7 @@ def show(contents: Contents) -> None:
     titles = dict(zip(studies, numbered(each.title for each in studies.values()), strict=True))
     chosen = studies[widgets.select("Result", "result", titles)]
     try:
-        render(study(chosen))
+        render(study(chosen, show_text=True))
     except UserError as error:
         render([blocks.caution(f"This result is not drawn. {error}")])
     render([blocks.small(f"From {chosen.path}.")])

@@ -11,10 +11,13 @@ _ROWS_PER_TASK = 4
 _MOST_LETTERS = 400
 
 
-def sample_answers(result: Result) -> Page:
+def sample_answers(result: Result, show_text: bool) -> Page:
     if not isinstance(result, GenerationResult):
         return
     yield blocks.heading("Answers")
+    if not show_text:
+        yield blocks.small(f"A run keeps them in {ANSWERS_FILE}. --show-text quotes some of them here.")
+        return
     chosen = {(task, row): None for task in result.tasks for row in _telling_rows(result, task)}
     kept = read_answers(result.path.parent) if result.path else ()
     lines = {(line.task, line.row): line for line in kept if (line.task, line.row) in chosen}
@@ -29,7 +32,7 @@ def sample_answers(result: Result) -> Page:
         stages = list(dict.fromkeys(Stage.after(result.tasks, n).name for n in (0, done, len(result.tasks))))
         rows = [
             [
-                shortened(line.messages[-1].get("content", "") if line.messages else ""),
+                shortened((line.messages[-1].get("content") or "") if line.messages else ""),
                 shortened("\nor: ".join(line.references)),
                 *(shortened(line.answers.get(stage, "-")) for stage in stages),
             ]

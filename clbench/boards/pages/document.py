@@ -2,7 +2,10 @@
 
 import base64
 import hashlib
+import os
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +15,7 @@ from markupsafe import Markup
 from clbench.boards import typeset
 from clbench.boards.pages.blocks import SCRIPT, STYLE, Block, Choice, Downloads, Figure, joined, small, tag
 from clbench.protocol.disk import writing
+from clbench.protocol.errors import UserError
 from clbench.results.store import replacing
 
 if TYPE_CHECKING:
@@ -32,13 +36,33 @@ _LOOK = {
     "legend": _INK,
 }
 _CHART_PIXELS = 460  # A chart is scaled to its place. At this width a phone shows all of it, legibly.
+_OWN_OPENING = re.compile(
+    rb'<!doctype html>\r?\n<html lang="en"><head><meta charset="utf-8"><meta name="viewport" [^>]*>'
+    rb'<meta http-equiv="Content-Security-Policy" [^>]*><link rel="icon" href="data:,"><title>clbench: '
+)
 
 
-def write_page(file: Path, title: str, blocks: Iterable[Block]) -> None:
-    page = document(title, blocks)
+def is_own_page(file: Path) -> bool:
+    """Whether clbench wrote it, going by the opening that the pages of every release share."""
+    with suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as content:
+                return bool(_OWN_OPENING.match(content.read(2000)))
+    return False
+
+
+def check_replaceable(file: Path) -> None:
+    """Refuses a path at which a page would replace something that clbench did not write."""
     with writing(file):
-        file.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(file) as draft:
+        if not os.path.lexists(file) or is_own_page(file) or (file.is_file() and not file.stat().st_size):
+            return
+    raise UserError(f"{file} exists, and clbench did not write it. Move it away, or choose another place.")
+
+
+def write_page(file: Path, title: str, blocks: Iterable[Block], private: bool = False) -> None:
+    page = document(f"clbench: {title}", blocks)
+    check_replaceable(file)
+    with replacing(file, private) as draft:
         draft.write_text(page, "utf-8", errors="backslashreplace")
 
 

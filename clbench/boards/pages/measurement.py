@@ -18,7 +18,7 @@ from clbench.results.worst import WORST_FILE, WorstText, read_worst
 _TEXTS_PER_SET = 3
 
 
-def measurement(result: MeasuredResult) -> Page:
+def measurement(result: MeasuredResult, show_text: bool = False) -> Page:
     """`result` must have passed verification."""
     last = result.stages[-1].name
     finding, *more = result.sentences()
@@ -32,7 +32,7 @@ def measurement(result: MeasuredResult) -> Page:
         "The 95% intervals are paired, and allow for the choice of scored rows. Each stands alone, so among "
         "twenty that did not change, expect one verdict by chance."
     )
-    yield from _worst(result, last)
+    yield from _worst(result, last, show_text)
     yield from provenance(result)
 
 
@@ -81,12 +81,15 @@ def _over_checkpoints(result: MeasuredResult) -> Page:
         )
 
 
-def _worst(result: MeasuredResult, stage: str) -> Page:
+def _worst(result: MeasuredResult, stage: str, show_text: bool) -> Page:
     kept = read_worst(result.path.parent) if result.path else ()
     by_set = map_reduce((text for text in kept if text.stage == stage), lambda text: text.name)
     if not by_set:
         return
     yield blocks.heading("The texts that got worst")
+    if not show_text:
+        yield blocks.small(f"They are in {WORST_FILE}, beside the result. --show-text quotes them here.")
+        return
     yield blocks.small(f"Under {stage}. {WORST_FILE} has more.")
     for name, texts in by_set.items():
         header = ["Text", f"{texts[0].quantity} before", "after"]

@@ -13,14 +13,15 @@ from clbench.boards.pages import blocks
 from clbench.boards.pages.answers import sample_answers
 from clbench.boards.pages.blocks import Choice, Figure, Page, tag
 from clbench.protocol.views import COSTS, View
+from clbench.results.classification import ClassificationResult
 from clbench.results.schema import Result
 from clbench.results.table import number
 
 _MOST_CURVES = 8
 
 
-def run(result: Result, view: View, repeatable: bool = True) -> Page:
-    """`result` must have passed verification."""
+def run(result: Result, view: View, repeatable: bool = True, show_text: bool = False) -> Page:
+    """`result` must have passed verification. Only with `show_text` is any cell of its data quoted."""
     if view.name not in result.outcomes():
         view = result.headline_score()[0]
         yield blocks.caution(f"This strategy needs the task's identity, so its {view.name} scores are shown.")
@@ -28,14 +29,17 @@ def run(result: Result, view: View, repeatable: bool = True) -> Page:
     yield _metrics(result, view)
     yield from _scores(result, view)
     yield from _training(result)
-    yield from _inside(result)
-    yield from sample_answers(result)
+    yield from _inside(result, show_text)
+    yield from sample_answers(result, show_text)
     yield blocks.heading("Tables")
     yield from (blocks.table(table) for table in result.tables())
     if result.description.scores_general_text and not result.probes:
         yield blocks.small("This run has no probes. Add knowledge benchmarks with --probes arc_easy,piqa.")
     if "routing" not in result.matrices and any(each.tells_task for each in result.views()):
         yield blocks.small("This strategy has no experts or prompts to choose among, so it has no routing.")
+    if isinstance(result, ClassificationResult) and result.notes and not show_text:
+        left_out = "Its notes may quote labels, so they are left out. result.json and --show-text give them."
+        result = result.model_copy(update={"notes": [left_out]})
     yield from provenance(result, repeatable)
 
 
@@ -105,7 +109,7 @@ def _training(result: Result) -> Page:
         yield blocks.small(f"The result also has curves of {verdicts.listed(more)}.")
 
 
-def _inside(result: Result) -> Page:
+def _inside(result: Result, show_text: bool) -> Page:
     def by_position(name: str) -> Figure:
         series = {
             stage: list(enumerate(losses, 1)) for stage, losses in result.loss_by_position(name).items()
@@ -116,7 +120,10 @@ def _inside(result: Result) -> Page:
         )
 
     def features(colour: str) -> Figure:
-        return Figure("Features (t-SNE)", charts.feature_map(pd.DataFrame(result.feature_points()), colour))
+        points = pd.DataFrame(result.feature_points())
+        if not show_text:
+            points["label"] = [f"class {code + 1}" for code in points["label"].factorize()[0]]
+        return Figure("Features (t-SNE)", charts.feature_map(points, colour))
 
     if result.loss_by_position(result.tasks[0]):
         yield Choice("Text", "text", {name: partial(by_position, name) for name in result.data})

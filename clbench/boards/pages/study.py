@@ -9,9 +9,9 @@ from clbench.results.advice import ADVICE_FILE, load_advice
 from clbench.results.measured import MeasuredResult
 
 
-def study(found: Study) -> Page:
+def study(found: Study, show_text: bool = False) -> Page:
     if found.path.name == ADVICE_FILE:
         return advice(load_advice(found.path))
     result = load_sound_result(found.path)
     assert isinstance(result, MeasuredResult)
-    return measurement(result)
+    return measurement(result, show_text)
