@@ -114,7 +114,7 @@ def _in_command(result: Result) -> Iterator[str]:
     flags, source = dict(options), "its command has"
     for key in ("seed", "preset") if result.is_run else ():
         yield from differences(key, str(getattr(result, key)), flags.get(f"--{key}"), source)
-    if model := flags.get("--model"):
+    if (model := flags.get("--model")) and not _is_expansion(result.model.name, model):
         yield from differences("model.name", result.model.name, model, source)
     # A strategy from a file, or a class that was passed in, goes by a name that the command does not spell.
     named = flags.get("--strategy", "")
@@ -125,6 +125,11 @@ def _in_command(result: Result) -> Iterator[str]:
         key: ",".join(map(str, v)) if isinstance(v, list) else str(v) for key, v in result.overrides.items()
     }
     yield from differences("overrides", spelt, assigned, source)
+
+
+def _is_expansion(name: str, typed: str) -> bool:
+    """Whether `typed` starts with a `~` that gives `name` on some machine, which need not be this one."""
+    return typed.startswith("~") and name.endswith(re.sub(r"^~[^/\\]*", "", typed))
 
 
 def _in_record(result: Result) -> Iterator[str]:

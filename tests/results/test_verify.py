@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from clbench.results.verify import contradictions
 from helpers import ROOT, call
 
 LANGUAGE, LABELLED = (ROOT / f"tests/results/schema1/{kind}.json" for kind in ("language", "classification"))
@@ -122,3 +123,13 @@ def test_verifying_needs_no_torch():
     code = "import sys, clbench.cli; assert clbench.cli.app(standalone_mode=False) == 0; "
     code += "assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code, "verify", LANGUAGE, LABELLED], check=True)
+
+
+def test_a_model_in_the_home_folder_is_verified_on_any_machine(run_labelled, tiny, monkeypatch):
+    folder = tiny("bert")
+    monkeypatch.setenv("HOME", str(folder.parent))
+    result = run_labelled("lda", model=f"~/{folder.name}", tasks="a")
+    monkeypatch.setenv("HOME", "/elsewhere")
+    assert contradictions(result) == []
+    result.model.name = str(folder.with_name(f"other-{folder.name}"))
+    assert "model.name" in contradictions(result)[0]
