@@ -17,6 +17,7 @@ from typing import TypeVar
 
 from platformdirs import user_cache_path
 
+from clbench.data.cache_upkeep import count_new_file, make_private_folder, mark_used, size_limit
 from clbench.protocol.errors import UserError
 
 CACHE_VARIABLE = "CLBENCH_CACHE_DIR"
@@ -26,8 +27,9 @@ T = TypeVar("T")
 
 
 def recall(key: object, parse: Callable[[gzip.GzipFile], T]) -> T | None:
-    if (path := _path(key)) and path.exists():
+    if path := _path(key):
         with suppress(OSError, EOFError, ValueError, zlib.error, UserError), gzip.open(path) as file:
+            mark_used(path)
             return parse(file)
     return None
 
@@ -36,18 +38,25 @@ def store(key: object, content: Iterable[bytes]) -> None:
     if (path := _path(key)) is None:
         return
     draft = path.with_name(f"{uuid.uuid4()}.draft")  # The runs of a sweep may write one entry at once.
+    limit = size_limit()
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_private_folder(path.parent)
         try:
-            with gzip.open(draft, "wb", compresslevel=1) as file:  # For its checksum.
-                file.writelines(content)
+            draft.touch(0o600)
+            with draft.open("wb") as raw, gzip.open(raw, "wb", compresslevel=1) as file:  # For its checksum.
+                for part in content:
+                    file.write(part)
+                    if raw.tell() > limit:
+                        return
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+        count_new_file(path)
 
 
 def cache_folder() -> Path | None:
     """None if the cache is turned off."""
+    size_limit()  # A bad limit is refused at the first use of the cache, which comes before any training.
     folder = os.environ.get(CACHE_VARIABLE) or user_cache_path("clbench")
     return None if folder == "off" else Path(folder).expanduser()
 

@@ -1,47 +1,73 @@
 """Files that are named by address and hash, so that everyone gets the same bytes."""
 
-import logging
-import sys
+import hashlib
 import tempfile
+import uuid
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from clbench.data.cache import cache_folder
-from clbench.protocol.errors import UserError, first_line
+from clbench.data.cache_upkeep import PINNED, count_new_file, make_private_folder, mark_used
+from clbench.protocol.disk import writing
+from clbench.protocol.errors import UserError
 
 
 def pinned_file(url: str, sha256: str, data_dirs: Sequence[Path]) -> Path:
     """From `data_dirs` if any are given, and then never from the network. Otherwise it is fetched once."""
-    import pooch  # Slow to import, and most streams do without it.
-
     relative = PurePosixPath(unquote(urlsplit(url).path).lstrip("/"))
     if data_dirs:
         path = next((folder / relative for folder in data_dirs if (folder / relative).is_file()), None)
         if path is None:
             raise UserError(f"{relative} is not in the data folder ({', '.join(map(str, data_dirs))}).")
-        if (found := pooch.file_hash(str(path))) != sha256:
+        if (found := _hash(path)) != sha256:
             raise UserError(
                 f"{path} is not the file that the stream pins: its SHA-256 is {found}, not {sha256}."
             )
         return path
-    pooch.get_logger().setLevel(logging.WARNING)
-    folder = (cache_folder() or Path(_temporary_folder().name)) / "pinned" / sha256
+    path = (cache_folder() or Path(_temporary_folder().name)).absolute() / PINNED / sha256 / relative.name
+    with writing(path):
+        if path.is_file() and _hash(path) == sha256:
+            mark_used(path)
+        else:
+            _fetch(url, sha256, path, relative)
+            count_new_file(path)
+    return path
+
+
+def _fetch(url: str, sha256: str, path: Path, relative: PurePosixPath) -> None:
+    from clbench.data.download import DownloadFailed, download  # Slow to import, and seldom needed.
+
+    make_private_folder(path.parent)
+    draft = path.with_name(f"{uuid.uuid4()}.draft")  # The runs of a sweep may fetch one file at once.
     try:
-        return Path(
-            pooch.retrieve(url, f"sha256:{sha256}", relative.name, folder, progressbar=sys.stderr.isatty())
-        )
-    except ValueError as error:
+        draft.touch(0o600)
+        download(url, draft)
+        if _hash(draft) != sha256:
+            if _is_web_page(draft) and path.suffix.lower() not in (".html", ".htm"):
+                raise DownloadFailed("a web page came in its place, as from a proxy or a login form")
+            raise UserError(
+                f"What {url} sent is not the file that the stream pins: its SHA-256 is not {sha256}. "
+                "The download was broken off, or the file has changed. Nothing was kept."
+            )
+        draft.replace(path)
+    except DownloadFailed as error:
         raise UserError(
-            f"What {url} sent is not the file that the stream pins: its SHA-256 is not {sha256}. "
-            "The download was broken off, or the file has changed. Nothing was kept."
+            f"Cannot fetch {url}: {error}. Try again, or give --data-dir DIR with a copy at DIR/{relative}."
         ) from error
-    except OSError as error:  # The errors of `requests` are among these.
-        raise UserError(
-            f"Cannot fetch {url}: {first_line(error).rstrip('.')}. "
-            f"Try again, or give --data-dir DIR with a copy at DIR/{relative}."
-        ) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _is_web_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(1000).lstrip().lower().startswith((b"<!doctype html", b"<html"))
 
 
 @cache

@@ -12,6 +12,7 @@ import pytest
 from clbench import UserError
 from clbench.boards.board import boards_of
 from clbench.boards.entry import read_entry
+from clbench.data import download
 from clbench.data.rows import Row
 from clbench.data.streams import find_stream
 from helpers import SHARED_DATA, SMALL, Bench, call, needs_real_data, sentences, write_jsonl
@@ -77,7 +78,10 @@ def test_a_file_is_fetched_once_and_shares_a_board_with_its_local_copy(server, t
         ("whole", "0" * 64, "not the file that the stream pins"),
     ],
 )
-def test_a_failed_download_gives_one_message_and_leaves_nothing(server, tmp_path, name, sha256, cause):
+def test_a_failed_download_gives_one_message_and_leaves_nothing(
+    server, tmp_path, monkeypatch, name, sha256, cause
+):
+    monkeypatch.setattr(download, "ATTEMPTS", 1)
     with pytest.raises(UserError, match=cause):
         rows(tmp_path, {"train": {"url": f"{server[0]}/{name}.jsonl", "sha256": sha256}})
     assert not [path for path in Path(os.environ["CLBENCH_CACHE_DIR"]).rglob("*") if path.is_file()]
