@@ -79,7 +79,8 @@ def replacing(path: Path, private: bool = True) -> Iterator[Path]:
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            draft.unlink(missing_ok=True)  # A draft that a killed process left would keep its permissions.
+            if os.path.lexists(draft):  # A draft that a killed process left would keep its permissions.
+                draft.unlink()
             draft.touch(0o600 if private else 0o666)
             yield draft
             with draft.open("r+b") as file:
