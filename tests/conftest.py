@@ -8,6 +8,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # Tiny models only lose time to more.
 os.environ.pop("CLBENCH_DATA_DIR", None)
 
 import pytest
+import submitit  # noqa: F401  Its first import closes the streams of all log handlers, which may be pytest's.
 from hypothesis import settings as hypothesis_settings
 
 import clbench
