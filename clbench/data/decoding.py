@@ -1,7 +1,6 @@
 """Bytes to text, for the formats that are read whole."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from bs4.dammit import UnicodeDammit
@@ -16,7 +15,9 @@ _CODE_FENCE = re.compile(r"\A\s*```\w*\n(.*\n)```\s*\Z", re.DOTALL)
 def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
     """The file's text with Unix line ends, from UTF-8, UTF-16 or cp1252 unless `encoding` names another."""
     check_whole_size(path, path.stat().st_size)
-    raw = b"".join(_pieces(path))
+    with open_bytes(path) as file:
+        raw = file.read(MAX_WHOLE_FILE_BYTES + 1)
+    check_whole_size(path, len(raw))  # A compressed file tells its size only as it is unpacked.
     if not raw:
         return ""
     text = raw.decode(encoding) if encoding else _decode(raw, path, notes)
@@ -40,16 +41,6 @@ def check_whole_size(path: Path, size: int) -> None:
             f"{path} is over {MAX_WHOLE_FILE_BYTES // 2**20} MB, the limit for a format that is read whole. "
             "Save it as JSONL or Parquet, which have no limit."
         )
-
-
-def _pieces(path: Path) -> Iterator[bytes]:
-    """A compressed file tells its size only as it is unpacked."""
-    size = 0
-    with open_bytes(path) as file:
-        while piece := file.read(2**20):
-            size += len(piece)
-            check_whole_size(path, size)
-            yield piece
 
 
 def unix_line_ends(text: str) -> str:

@@ -13,7 +13,8 @@ from clbench.data.spec import TaskSpec
 from clbench.data.spool import Spool
 from clbench.protocol.errors import UserError
 
-_WORDS_THAT_ARE_NO_ACCIDENT = 4
+_WORDS_IN_A_LONG_TITLE = 4
+"""A text that opens with a title of this many words repeats it, and does not merely begin alike."""
 
 
 def without_title(text: str, title: str) -> str:
@@ -23,7 +24,7 @@ def without_title(text: str, title: str) -> str:
     if not words or not found:
         return text
     set_apart = found[1].strip(" \t") or title[-1] in ".?!" or found.end() == len(text)
-    long = len(words) >= _WORDS_THAT_ARE_NO_ACCIDENT and not text[found.end() :][:1].islower()
+    long = len(words) >= _WORDS_IN_A_LONG_TITLE and not text[found.end() :][:1].islower()
     return text[found.end() :] if set_apart or (long and found[1]) else text
 
 

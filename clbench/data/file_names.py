@@ -1,124 +1,65 @@
-"""What a file's name says: its task, its split, and which shard it is."""
+"""What a file's name says: its subject, its split, and which shard it is."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from clbench.data.compression import unpacked_name
 from clbench.protocol.errors import UserError
 
-_COPY = re.compile(r" ?\(\d+\)$|[-_ ]+copy( \d+)?$", re.IGNORECASE)
-_SHARD = re.compile(rf"[-_. ]?(?<!\d)(\d+)[-_]of[-_](\d+)(-[0-9a-f]+)?({_COPY.pattern})?$", re.IGNORECASE)
-_USUAL = re.compile(r"(?:(.+)[-_. ])?(train|test|validation|valid|val|dev)([-_.]?\d.*)?")
-_SPLIT_WORD = re.compile(
-    r"(?<![^\W\d_])(train(?:ing)?|test(?:ing|s)?|h[eo]ld[-_ ]?out|eval(?:uation)?|val(?:id(?:ation)?)?"
-    r"|dev(?:elopment)?)(?:[-_. ]?(?:data|set|split))*(?![^\W\d_])([-_.]?\d.*)?"
+COPY = re.compile(r" ?\(\d+\)$|[-_ ]+copy( \d+)?$", re.IGNORECASE)
+_SHARD = re.compile(rf"[-_. ]?(?<!\d)(\d+)[-_]of[-_](\d+)(-[0-9a-f]+)?({COPY.pattern})?$", re.IGNORECASE)
+_SPLIT_WORDS = (
+    r"(?P<train>train(?:ing)?)|(?P<test>test(?:ing|s)?|h[eo]ld[-_ ]?out)"
+    r"|(?P<validation>eval(?:uation)?|val(?:id(?:ation)?)?|dev)"
 )
-_HELD_OUT = "te?st|eval|valid|h[eo]ldout|unseen"
-_GLUED = re.compile(rf"(?<![^\W\d_])(?:{_HELD_OUT})|(?:{_HELD_OUT})(?![^\W\d_])")
+_SPLIT = re.compile(
+    rf"(?<![^\W\d_])(?:{_SPLIT_WORDS})(?:[-_. ]?(?:data|set|split))*(?![^\W\d_])"
+    r"(?:[-_.]?(?P<number>\d[-_.\d]*))?"
+)
+_JOINED_SPLIT = re.compile(rf"(?<![^\W\d_])(?:{_SPLIT_WORDS})|(?:train|test|eval|valid)(?![^\W\d_])")
 _FILLERS = ("data", "dataset", "set", "split")
-_ALSO_SUBJECTS = ("testing", "tests", "evaluation", "development")
 
 
-@dataclass(frozen=True)
-class FileName:
-    """`news_train_2019.csv` is the `before`, the split's `word` and the `number`."""
+class Name(NamedTuple):
+    """`news_train_2019.csv` has the subject `news`, the split `train` and the number `2019`."""
 
-    path: Path
-    stem: str
-    """Without the extensions and the shard."""
-    before: str
-    word: str = ""
+    subject: str
+    split: str = ""
     number: str = ""
-    after: str = ""
-    usual: bool = False
-    """Whether it is spelt as `law_train`, `test-2` or `dev` are. Such a file goes before any look-alike."""
 
     @property
-    def split(self) -> str | None:
-        if not self.word:
-            return None
-        if self.word.startswith("train"):
-            return "train"
-        return "test" if self.word.startswith(("t", "h")) else "validation"
+    def is_shard_number(self) -> bool:
+        return self.number.startswith("000")
 
     @property
-    def is_held_out(self) -> bool:
-        return self.split in ("test", "validation")
-
-    @property
-    def subject(self) -> tuple[str, ...]:
+    def words(self) -> tuple[str, ...]:
         """The words that the files of one task share."""
-        return words(f"{self.before} {self.after}")
-
-    @property
-    def is_only_a_split(self) -> bool:
-        """Whether it cannot be meant as a task's name, as `driving_test` and `testing` can."""
-        return bool(self.word) and not self.subject and self.word not in _ALSO_SUBJECTS
-
-    @property
-    def hints_at_a_test(self) -> bool:
-        """As `mytest` and `testfile` do, and `contest` too."""
-        return not self.word and _GLUED.search(self.before) is not None
-
-    def as_subject(self) -> "FileName":
-        """The same file, with no word of its name taken for a split."""
-        return FileName(self.path, self.stem, self.stem)
+        found = re.findall(r"\d+|[^-_.\s\d()=]+", self.subject.casefold())
+        return tuple(word for word in found if word not in _FILLERS)
 
 
-def parse_names(paths: Iterable[Path]) -> list[FileName]:
-    """Of files side by side. Only `law` or `lawtrain` beside it shows that `lawtest` is two words."""
-    names = [parse_name(path) for path in paths]
-    unsplit = {name.before for name in names if not name.word}
-    glued: dict[str, tuple[str, str, str, str]] = {}
-    for name in names:
-        if not name.word and (found := _GLUED.search(name.before)):
-            before, after = name.before[: found.start()], name.before[found.end() :]
-            if {before + after, f"{before}train{after}"} & unsplit:
-                glued |= {before + word + after: (before, word, "", after) for word in (found[0], "train")}
-    return [
-        FileName(name.path, name.stem, *glued[name.before])
-        if not name.word and name.before in glued
-        else name
-        for name in names
-    ]
-
-
-def parse_name(path: Path) -> FileName:
+def parse_name(path: Path) -> Name:
     stem = _SHARD.sub("", stem_of(path))
-    if found := _USUAL.fullmatch(stem.lower()):
-        return FileName(path, stem, found[1] or "", found[2], (found[3] or "").lstrip("-_."), usual=True)
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", _COPY.sub("", stem)).lower()
-    if not (found := _SPLIT_WORD.search(spaced)):
-        return FileName(path, stem, spaced)
-    before, after = (part.strip("-_. ()=") for part in (spaced[: found.start()], spaced[found.end() :]))
-    return FileName(path, stem, before, found[1], (found[2] or "").lstrip("-_."), after)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", COPY.sub("", stem)).lower()
+    if not (matches := list(_SPLIT.finditer(spaced))):
+        return Name(stem)
+    found = matches[-1]
+    split = next(name for name in ("train", "test", "validation") if found[name])
+    rest = (part.strip("-_. ()=") for part in (spaced[: found.start()], spaced[found.end() :]))
+    return Name("_".join(filter(None, rest)), split, (found["number"] or "").strip("-_."))
 
 
-def looks_held_out(path: Path, root: Path, is_document: bool) -> bool:
-    if name := split_of(path, root):
-        return name.is_held_out
-    places = _places(path, root)[is_document:]  # A document's name may be any word.
-    return any(parse_name(place).hints_at_a_test for place in places)
-
-
-def split_of(path: Path, root: Path) -> FileName | None:
-    """The innermost name that mentions a split."""
-    return next((name for name in map(parse_name, _places(path, root)) if name.split), None)
-
-
-def _places(path: Path, root: Path) -> list[Path]:
-    return [path, *(root / parent for parent in path.relative_to(root).parents[:-1])]
+def parse_joined_name(path: Path) -> Name:
+    """The reading of a name such as `lawtest` as two words, which would be wrong for `contest`."""
+    spaced = _JOINED_SPLIT.sub(r"_\g<0>_", stem_of(path).lower(), count=1)
+    return parse_name(Path(f"{spaced}.csv"))
 
 
 def stem_of(path: Path) -> str:
     return path.name if path.is_dir() else unpacked_name(path).stem
-
-
-def words(name: str) -> tuple[str, ...]:
-    return tuple(word for word in re.findall(r"\d+|[^-_.\s\d()=]+", name.casefold()) if word not in _FILLERS)
 
 
 def name_order(name: str) -> list[str]:

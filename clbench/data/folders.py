@@ -7,7 +7,7 @@ from pathlib import Path
 
 from clbench.data.compression import CODECS, format_of, open_bytes, unpacked_name
 from clbench.data.decoding import read_text
-from clbench.data.file_names import is_shard, name_order, stem_of
+from clbench.data.file_names import COPY, is_shard, name_order, stem_of
 from clbench.data.formats import MARKDOWN, READERS
 from clbench.data.spec import FileSpec, TaskSpec
 from clbench.data.tables import FileTable, form_in
@@ -33,7 +33,8 @@ def entries_of(folder: Path, notes: list[str]) -> list[Path]:
     has_other_data = bool(originals) or any(path.is_dir() for path in paths)
     entries, unreadable = [], []
     for path in sorted(paths, key=lambda path: (name_order(stem_of(path)), path.name)):
-        paperwork = _PAPERWORK.fullmatch(stem_of(path))
+        stem = stem_of(path)
+        paperwork = _PAPERWORK.fullmatch(stem)
         if path.is_dir():
             entries.append(path)
         elif paperwork and _NEVER_DATA.fullmatch(path.name):
@@ -42,8 +43,14 @@ def entries_of(folder: Path, notes: list[str]) -> list[Path]:
             notes.append(f"{path} was not used: it looks like documentation. If it is data, rename it.")
         elif format_of(path) not in READERS:
             unreadable.append(path)
-        elif not _is_plain_data(path) and stem_of(path) in originals:
-            notes.append(f"{path} was not used: {originals[stem_of(path)].name} has the same name.")
+        elif not _is_plain_data(path) and stem in originals:
+            notes.append(f"{path} was not used: {originals[stem].name} has the same name.")
+        elif (
+            not is_text(path) and COPY.search(stem) and COPY.sub("", stem) in originals and not is_shard(path)
+        ):
+            notes.append(
+                f"{path} was not used: it looks like a copy of {originals[COPY.sub('', stem)].name}."
+            )
         elif format_of(path) == ".xlsx" and has_other_data and not is_table_of_texts(path):
             notes.append(f"{path} was not used: it has no single sheet with a 'text' column.")
         else:

@@ -11,7 +11,7 @@ from pathlib import Path
 from clbench.data.compression import format_of
 from clbench.data.conversations import conversation_rows, unused_columns
 from clbench.data.documents import without_title
-from clbench.data.file_names import check_shards, looks_held_out
+from clbench.data.file_names import check_shards, parse_joined_name, parse_name
 from clbench.data.folders import could_be_documents, data_among, files_under, is_text, listed
 from clbench.data.formats import Record
 from clbench.data.hub import HubSplit
@@ -194,10 +194,16 @@ def _paths(pattern: str, folder: Path, notes: list[str]) -> list[Path]:
         raise UserError(f"The file {folder / portable} does not exist.")
     check_shards(paths)
     root = Path(os.path.commonpath([path.parent for path in paths]))
-    held_out = [path for path in paths if looks_held_out(path, root, is_text(path))]
+    held_out = [path for path in paths if _looks_held_out(path, root)]
     if 0 < len(held_out) < len(paths):
         notes.append(f"'{pattern}' also takes in what looks like a test split: {listed(held_out)}.")
     return paths
+
+
+def _looks_held_out(path: Path, root: Path) -> bool:
+    folders = [root / folder for folder in path.relative_to(root).parents[:-1]]
+    names = [parse_name(path) if is_text(path) else parse_joined_name(path), *map(parse_name, folders)]
+    return next((name.split for name in names if name.split), "train") != "train"
 
 
 def _parts_read(task: TaskSpec, parts: frozenset[str], kind: str | None) -> set[str]:

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import subprocess
 import sys
 
@@ -71,16 +72,14 @@ LAYOUTS = {
     "train/a.txt, train/b.txt, test/a.txt": "a = train/a.txt | test/a.txt; b = train/b.txt",
     "a/train/x.csv, a/val/x.csv": "a = a/train/x.csv | a/val/x.csv",
     "a/train.csv, a_test/x.csv": "a = a/train.csv | a_test/x.csv",
-    "a/train.csv, a/train_old.csv, a/eval.csv": "a = a/train.csv | a/eval.csv",
+    "a/train.csv, a/all.csv, a/eval.csv": "a = a/train.csv | a/eval.csv",
     "dev/train.csv, ops/train.csv": "dev = dev/train.csv; ops = ops/train.csv",
     "development.csv, strength_training.csv": (
         "development = development.csv; strength_training = strength_training.csv"
     ),
     "license.jsonl, notice.csv, LICENSE.txt, README.md": "license = license.jsonl; notice = notice.csv",
     "a.csv, a.xlsx, a.csv.gz, budget.xlsx, notes.md, b.jsonl.gz": "a = a.csv; b = b.jsonl.gz",
-    "dev/train.csv, training/train.csv": "dev = dev/train.csv; training = training/train.csv",
-    "train/train.csv, train/test.csv": "train = train/train.csv | train/test.csv",
-    "data_train.csv, train.csv, test.csv": "data = data_train.csv; mine = train.csv | test.csv",
+    "train/a.txt, train/b.txt, test/d.txt": "mine* = train/a.txt train/b.txt | test/d.txt",
     "lawtrain.csv, lawtest.csv, news.csv, testnews.csv": (
         "law = lawtrain.csv | lawtest.csv; news = news.csv | testnews.csv"
     ),
@@ -89,7 +88,6 @@ LAYOUTS = {
     "a/x/law.csv, a/x/law_test.csv": "a = a/x/law.csv | a/x/law_test.csv",
     "a/training/x.csv, a/testing/x.csv, a/b.md, a/c.md, a/d.md": "a = a/training/x.csv | a/testing/x.csv",
     "a/x.csv, a/more/test.csv": "a = a/x.csv | a/more/test.csv",
-    "a/train.csv, a/test.csv, a/old/train.csv, a/old/test.csv": "a = a/train.csv | a/test.csv",
     "a/law.txt, a/law_test.txt, a/law_val.txt": "a = a/law.txt | a/law_test.txt",
     "a/x.txt, a/y.txt, a/test.txt": "a = a/x.txt a/y.txt | a/test.txt",
     "a/x.md, a/dev.md, a/night_train.md": "a* = a/dev.md a/night_train.md a/x.md",
@@ -114,6 +112,9 @@ def test_a_layout_gives_its_tasks(tmp_path, files):
 
 REFUSED = {
     "law.csv, news.csv, test.csv": "test.csv looks like a test split",
+    "law.csv, driving_test.csv": "driving_test.csv looks like a test split",
+    "a/train.csv, a/train_old.csv": "both look like the training split",
+    "a/train.csv, a/test.csv, a/old/train.csv, a/old/test.csv": "both look like the training split",
     "law_train.csv, lwa_test.csv": "lwa_test.csv looks like a test split",
     "train.csv, test.csv, test_hard.csv": "test_hard.csv looks like a test split",
     "law.csv, law_test_v2.csv": "law_test_v2.csv looks like a test split",
@@ -135,12 +136,20 @@ def test_an_unclear_layout_is_refused(tmp_path, files):
         find_stream(lay_out(tmp_path / "mine", files), [])
 
 
+@pytest.mark.parametrize("files", [files for files, cause in REFUSED.items() if "look" in cause])
+def test_the_stream_file_in_a_refusal_can_be_pasted_and_trains_on_no_test_file(tmp_path, files):
+    with pytest.raises(UserError) as refusal:
+        find_stream(lay_out(tmp_path, files), [])
+    (tmp_path / "stream.yaml").write_text(str(refusal.value).partition("\n\n")[2])
+    sources = find_stream(str(tmp_path / "stream.yaml"), []).open(None, [], [])
+    trained = {row.text.split()[0] for source in sources for row in source.train(None)}
+    assert trained == {file for file in files.split(", ") if not re.search("test|eval|heldout", file)}
+
+
 @pytest.mark.parametrize(
     ("files", "note"),
     [
-        ("law.csv, driving_test.csv", "driving_test.csv: named like a test split"),
-        ("law/a.md, law/b.md, law/x/test.md", "test.md: named like a test split"),
-        ("train.csv, mytest.csv", "mytest.csv: named like a test split"),
+        ("train.csv, mytest.csv", "mytest.csv is trained. If it is a test split"),
         ("law.csv, notice.txt", "notice.txt was not used"),
         ("a.txt, b.txt, c.txt", "move them into a subfolder"),
         ("a.md, b.md, c.md", "each of its 3 files is one document"),

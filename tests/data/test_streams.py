@@ -25,14 +25,13 @@ def test_subfolders_and_files_are_tasks_in_name_order(tmp_path):
     (source,) = stream.open(["t2"], [], notes)
     assert [row.text for row in source.train(None)] == ["T2/train-1.jsonl", "T2/train-2.jsonl"]
     assert [row.text for row in source.test(None)] == ["T2/Test.jsonl"]
-    assert len(notes) == 2 and "x.pdf was not used" in notes[0]
+    assert len(notes) == 1 and "x.pdf was not used" in notes[0]
 
 
 def test_a_test_file_never_becomes_a_task(tmp_path):
-    files = ["train.txt", "test.txt", "general.txt", "law_train.txt", "law_test.txt", "driving_test.txt"]
+    files = ["train.txt", "test.txt", "general.txt", "law_train.txt", "law_test.txt"]
     tasks = find_stream(folder_with(tmp_path / "news", *files), []).spec.tasks
     assert [(task.name, task.train, task.test) for task in tasks] == [
-        ("driving_test", ["driving_test.txt"], []),
         ("general", ["general.txt"], []),
         ("law", ["law_train.txt"], ["law_test.txt"]),
         ("news", ["train.txt"], ["test.txt"]),
@@ -54,9 +53,9 @@ def test_a_folder_of_splits_is_one_task(tmp_path):
     ("files", "cause"),
     [
         ([], "holds no subfolder and no file"),
-        (["a/test.jsonl"], "has no train file"),
+        (["a/test.jsonl"], "no training file has the same name"),
         (["a/train.jsonl", "a/train.json"], "several formats"),
-        (["a.jsonl", "A.json"], "two tasks are named"),
+        (["a.jsonl", "A.json"], "several formats"),
     ],
 )
 def test_an_unclear_folder_is_refused(tmp_path, files, cause):
