@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# The first of these commands that is a supported Python makes the environment. `make PYTHON=...` names another.
+PYTHON ?= python3 python3.13 python3.12 python3.11
+SUPPORTED := import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))
 BIN := .venv/bin
 # `make run GPU=yes` installs for a GPU that this machine does not show, as on a cluster's login node.
 GPU ?= $(shell nvidia-smi -L > /dev/null 2>&1 && echo yes)
@@ -38,7 +40,8 @@ lint: .venv/.dev
 	touch $@ .venv/.run
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || { \
-	    echo "clbench needs Python 3.11 to 3.13. Name one, as in: make $(MAKECMDGOALS) PYTHON=python3.13" >&2; \
-	    exit 2; }
-	$(PYTHON) -m venv .venv
+	@for python in $(PYTHON); do \
+	    if $$python -c '$(SUPPORTED)' 2> /dev/null; then exec $$python -m venv .venv; fi; \
+	done; \
+	echo "clbench needs Python 3.11 to 3.13. Install one, or name it: make $(MAKECMDGOALS) PYTHON=/path/to/python" >&2; \
+	exit 2
