@@ -1,11 +1,24 @@
 """Errors that the user can fix, and the wording that they share."""
 
-from collections.abc import Iterable
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
+
+# torch has a class of error only for a GPU's allocator. Elsewhere, the message is all there is to go by.
+_NO_MEMORY = (
+    "out of memory",
+    "DefaultCPUAllocator",
+    "size calculation overflowed",
+    "ALLOC_FAILED",
+    "bad_alloc",
+    os.strerror(errno.ENOMEM),
+)
 
 
 class UserError(Exception):
@@ -46,3 +59,20 @@ def explain(error: "ValidationError", prefix: str = "") -> str:
 def first_line(error: BaseException) -> str:
     """A library's error without its paragraphs of advice."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    return not isinstance(error, UserError | ValueError) and any(words in str(error) for words in _NO_MEMORY)
+
+
+@contextmanager
+def reporting_memory(advice: str) -> Iterator[None]:
+    """Turns any library's error for a lack of memory into a message that ends with `advice`."""
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        raise UserError(f"The device ran out of memory. {advice}") from error

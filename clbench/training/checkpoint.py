@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from safetensors import SafetensorError
-from torch import Tensor
+from torch import AcceleratorError, Tensor
 
 from clbench.data.examples import TaskInfo
 from clbench.protocol.disk import writing
-from clbench.protocol.errors import UserError, first_line
+from clbench.protocol.errors import UserError, first_line, reporting_memory
 from clbench.results.probes import ProbeScore
 from clbench.results.schema import Cost, Curves
 from clbench.results.stages import Stage
@@ -134,8 +134,12 @@ class Checkpoint:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
+        """Calls the checkpoint damaged only if the fault does not lie with the machine that reads it."""
         try:
-            yield
+            with reporting_memory(f"Free some and give the same command again. Keep {self.folder} as it is."):
+                yield
+        except (AcceleratorError, PermissionError) as error:
+            raise UserError(f"Cannot load the checkpoint in {self.folder}: {first_line(error)}.") from error
         except (OSError, ValueError, KeyError, AttributeError, RuntimeError, SafetensorError) as error:
             raise UserError(
                 f"The checkpoint in {self.folder} is damaged, or from a newer clbench ({first_line(error)}). "

@@ -16,6 +16,7 @@ from clbench.kinds.base import Task
 from clbench.models.dropout import disable_dropout
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.models.shortcuts import enable_shortcuts
+from clbench.protocol.errors import reporting_memory
 from clbench.strategy.combination import Combination
 from clbench.strategy.context import Context
 from clbench.training.meter import CostMeter
@@ -49,8 +50,11 @@ class Learner(nn.Module):
             self.model.backbone.activation_checkpointing_enable({"use_reentrant": False})
             # Only the reentrant form needs this, and it would drag gradients through frozen blocks.
             self.model.backbone.disable_input_require_grads()
-        self._to_device()
-        self.shortcuts = enable_shortcuts(self.model, kind.settings.shard) if kind.settings.shortcuts else []
+        with reporting_memory("Free some, or use a smaller model."):
+            self._to_device()
+            self.shortcuts = (
+                enable_shortcuts(self.model, kind.settings.shard) if kind.settings.shortcuts else []
+            )
         # A strategy that is not built in might cache features of a changed backbone, and spoil later runs.
         if strategy.built_in:
             self.model.cached = lambda key, work: self.meter.cached((self._base_model(), key), work)

@@ -10,7 +10,7 @@ from clbench.console.progress import Reporter
 from clbench.data.spool import compact_json
 from clbench.kinds.base import Task
 from clbench.models.model import Model
-from clbench.protocol.errors import Diverged, UserError
+from clbench.protocol.errors import Diverged, reporting_memory
 from clbench.results.probes import ProbeScore
 from clbench.results.stages import Stage
 from clbench.training.checkpoint import Checkpoint, RunState
@@ -21,6 +21,11 @@ from clbench.training.seeds import forked_rng, reseed
 from clbench.training.state import state_bytes
 from clbench.training.timed_checkpoints import TimedCheckpoints
 from clbench.training.trackers import Trackers
+
+_MEMORY_ADVICE = (
+    "Lower micro_batch_size or max_length, set gradient_checkpointing=true, "
+    "or make the model or the strategy's additions smaller."
+)
 
 
 class Probe(Protocol):
@@ -61,25 +66,17 @@ class StreamTrainer:
         tasks = self._kind.tasks
         self._learner.meter.cost = state.cost
         try:
-            self._resume(state, checkpoint)
-            for task in tasks[state.tasks_done :]:
-                self._learn(task, state, checkpoint)
-                resumable = not foreign_loop(self._learner.strategy)
-                if resumable if state.tasks_done < len(tasks) else keep_checkpoint:
-                    checkpoint.save(self._learner, state)
+            with reporting_memory(_MEMORY_ADVICE):
+                self._resume(state, checkpoint)
+                for task in tasks[state.tasks_done :]:
+                    self._learn(task, state, checkpoint)
+                    resumable = not foreign_loop(self._learner.strategy)
+                    if resumable if state.tasks_done < len(tasks) else keep_checkpoint:
+                        checkpoint.save(self._learner, state)
         except FloatingPointError as error:
             raise Diverged(
                 f"Training diverged: {error}. "
                 f"Try a lower learning rate than {self._kind.settings.lr:g} (--set lr=...)."
-            ) from error
-        except RuntimeError as error:
-            # On a CPU, torch has no class of error for a tensor that is too large.
-            too_large = "DefaultCPUAllocator" in str(error) or "size calculation overflowed" in str(error)
-            if not (too_large or isinstance(error, torch.OutOfMemoryError)):
-                raise
-            raise UserError(
-                "The device ran out of memory. Lower micro_batch_size or max_length, "
-                "set gradient_checkpointing=true, or make the model or the strategy's additions smaller."
             ) from error
         state.cost.stored_bytes = self._stored_bytes()
 

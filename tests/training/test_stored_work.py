@@ -6,8 +6,10 @@ import os
 import shutil
 from itertools import count
 from pathlib import Path
+from unittest import mock
 
 import pytest
+import torch
 import transformers
 from safetensors import SafetensorError
 
@@ -162,6 +164,27 @@ def test_a_damaged_checkpoint_is_not_resumed(run_language, tmp_path):
     for cause in each_damage(checkpoint, DAMAGE + inside):
         with pytest.raises(UserError, match=cause):
             run_language(Stopping, **TWO)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("Tried to allocate 2 GiB"),
+        RuntimeError("CUDA error: out of memory"),
+        RuntimeError("DefaultCPUAllocator: can't allocate memory"),
+        OSError(errno.ENOMEM, os.strerror(errno.ENOMEM)),
+        MemoryError(),
+    ],
+)
+def test_a_lack_of_memory_does_not_condemn_a_checkpoint(run_language, stop_at, monkeypatch, error):
+    stop_at(1)
+    with pytest.raises(KeyboardInterrupt):
+        run_language("cpt", **TWO)
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="ran out of memory") as refusal:
+        patch.setattr(tensor_files, "safe_open", mock.Mock(side_effect=error))
+        run_language("cpt", **TWO)
+    assert "damaged" not in str(refusal.value)
+    assert run_language("cpt", **TWO).resumed_from_task == 1
 
 
 def test_a_damaged_classifier_is_refused(run_labelled, tmp_path):
