@@ -42,8 +42,7 @@ class CausalModel(Model):
 
     def __init__(self, backbone: Any, tokenizer: Any) -> None:
         super().__init__(backbone, tokenizer)
-        if isinstance(self.head, nn.Linear):
-            self.head.register_forward_hook(_in_fp32)
+        self.head.register_forward_hook(_in_fp32, with_kwargs=True)
 
     @property
     def head(self) -> nn.Module:  # type: ignore[override]
@@ -78,7 +77,8 @@ class CausalModel(Model):
         features: list[Tensor] = []
 
         def keep_wanted(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor | None:
-            features.append(arguments[0][wanted])
+            # A model that is spread over several devices has its last layer on another than its inputs.
+            features.append(arguments[0][wanted.to(arguments[0].device)])
             return features[0][None, : None if with_logits else 0] if self.selects_before_head else None
 
         balance = getattr(self.text_config, "router_aux_loss_coef", 0) if self.training else 0
@@ -92,10 +92,22 @@ class CausalModel(Model):
         return Output(logits, features[0], router_loss=balanced), result
 
 
-def _in_fp32(head: Any, inputs: tuple[Tensor, ...], logits: Tensor) -> Tensor:
+def _in_fp32(head: nn.Module, inputs: tuple[Tensor, ...], named: dict[str, Any], logits: Tensor) -> Tensor:
     """Recomputes the head in fp32 for scoring, because rounding to bf16 inflates perplexity."""
     if head.training or logits.dtype == torch.float32:
         return logits
+    again = _WithoutHooks(head)
+    weights = {name: w.float() for name, w in again.named_parameters() if w.is_floating_point()}
     with torch.autocast(logits.device.type, enabled=False):
-        bias = None if head.bias is None else head.bias.float()
-        return nn.functional.linear(inputs[0].float(), head.weight.float(), bias)
+        return torch.func.functional_call(again, weights, (inputs[0].float(),), named)
+
+
+class _WithoutHooks(nn.Module):
+    """Runs the head's own `forward`, which applies any adapter and fetches weights from other devices."""
+
+    def __init__(self, head: nn.Module) -> None:
+        super().__init__()
+        self.head = head
+
+    def forward(self, states: Tensor, **named: Any) -> Tensor:
+        return self.head.forward(states, **named)

@@ -17,9 +17,11 @@ from safetensors import safe_open
 from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
 
 from clbench.data.hub import hub_refusal
-from clbench.protocol.errors import UserError, first_line
+from clbench.models.quantization import dequantizing
+from clbench.protocol.errors import UserError, first_line, reporting_memory
 
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+WEIGHT_FILES = (SAFE_WEIGHTS_NAME, SAFE_WEIGHTS_INDEX_NAME)
 _EIGHT_BITS = re.compile("[IUF]8")
 _KERNELS_VARIABLE = "USE_HUB_KERNELS"
 
@@ -82,9 +84,9 @@ def hub_address(name: str) -> tuple[str, str | None]:
 
 
 def locate(name: str, default_base: Repository | None = None) -> tuple[Repository, Repository | None]:
-    """The whole model; and the PEFT adapter to be merged into it, if `name` is one.
+    """The whole model; and the PEFT adapter to be applied to it, if `name` is one.
 
-    `default_base` serves an adapter whose own base model cannot be found.
+    `default_base` serves an adapter whose own base model cannot be found or used, such as a 4-bit one.
     """
     with loading(name):
         if (adapter_config := find_file(name, ADAPTER_CONFIG)) is None:
@@ -106,13 +108,17 @@ def locate(name: str, default_base: Repository | None = None) -> tuple[Repositor
         with loading(base):
             if not base or find_file(base, ADAPTER_CONFIG):
                 raise UserError("It must be a whole model.")
-            return _whole_model(base), adapter
+            whole = _whole_model(base)
+            dequantizing(json.loads((whole.folder / "config.json").read_bytes()), base)
+            if not any(find_file(base, file) for file in WEIGHT_FILES):
+                raise UserError(f"It has no {SAFE_WEIGHTS_NAME}; clbench unpickles nothing.")
+            return whole, adapter
     except UserError as error:
         if default_base:
             return default_base, adapter
         raise UserError(
             f"{name} is an adapter, and the base model that its {ADAPTER_CONFIG} names ('{base}') "
-            f"cannot be used. {error}"
+            f"cannot be used. {error} To use another, set base_model_name_or_path in that file."
         ) from error
 
 
@@ -166,7 +172,7 @@ def loading(name: str) -> Iterator[None]:
     """Around a library's loading: it prints nothing, fetches no code, and fails with one message."""
     kernels, os.environ[_KERNELS_VARIABLE] = os.environ.get(_KERNELS_VARIABLE), "NO"
     try:
-        with quietly():
+        with quietly(), reporting_memory(f"Free some, or use a smaller model than {name}."):
             yield
     except UserError:
         raise

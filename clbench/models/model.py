@@ -83,6 +83,8 @@ class Model(nn.Module):
         super().__init__()
         self.backbone = backbone
         self.tokenizer = tokenizer
+        self.reserved_positions: int = getattr(backbone, "virtual_tokens", 0)
+        """Not public: the positions that are kept free for a learned prompt."""
         self.cached: Callable[[object, Callable[[], Tensor]], Tensor] | None = None
         """Not public: set by the harness where frozen features may be shared between runs."""
         self.width = self.text_config.hidden_size if backbone.device.type == "meta" else self._find_width()
@@ -102,14 +104,19 @@ class Model(nn.Module):
         return self.backbone.base_model
 
     @property
+    def embedding_rows(self) -> int:
+        """Not public: read from the weight, because an adapter's wrapper has no `num_embeddings`."""
+        return self.backbone.get_input_embeddings().weight.shape[0]
+
+    @property
     def pad_token(self) -> int:
         """Not public: a token to pad with."""
         token = self.tokenizer.pad_token_id or 0
-        return token if token < self.backbone.get_input_embeddings().num_embeddings else 0
+        return token if token < self.embedding_rows else 0
 
     def sample_inputs(self, lengths: Sequence[int]) -> Inputs:
         """Not public: rows of ordinary tokens, the same every time, on which to try the model."""
-        vocabulary = min(self.tokenizer.vocab_size, self.backbone.get_input_embeddings().num_embeddings)
+        vocabulary = min(self.tokenizer.vocab_size, self.embedding_rows)
         ordinary = torch.tensor(
             sorted(set(range(min(vocabulary, 1000))) - set(self.tokenizer.all_special_ids))
         )
@@ -129,7 +136,8 @@ class Model(nn.Module):
         stated = [
             getattr(self.text_config, key, None) or 0 for key in ("max_position_embeddings", "max_seq_len")
         ]
-        return next((limit - self.first_position for limit in stated if limit > 0), NO_LIMIT)
+        taken = self.first_position + self.reserved_positions
+        return next((limit - taken for limit in stated if limit > 0), NO_LIMIT)
 
     @property
     def first_position(self) -> int:
@@ -181,5 +189,5 @@ class Model(nn.Module):
             }
             given["inputs_embeds"] = torch.cat([prefix, words], 1)
         states = self.encoder(**given, use_cache=False).last_hidden_state
-        real = inputs.attention_mask.unsqueeze(-1)
+        real = inputs.attention_mask.unsqueeze(-1).to(states.device)  # The layers may span several devices.
         return (states[:, -real.shape[1] :].float() * real).sum(1) / real.sum(1)

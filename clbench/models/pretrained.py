@@ -1,21 +1,33 @@
 """A pretrained model: first its configuration and tokenizer, and its weights only when they are needed."""
 
 import copy
+import gc
 import hashlib
-import inspect
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from transformers.quantizers.auto import AUTO_QUANTIZATION_CONFIG_MAPPING
 
 from clbench.data import cache
-from clbench.models.adapters import fit_embeddings, merge_adapter
-from clbench.models.files import Repository, find_file, hub_address, loading, locate, quietly
+from clbench.models.adapted import Adapted
+from clbench.models.adapters import apply_adapter, fit_embeddings
+from clbench.models.files import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    Repository,
+    find_file,
+    hub_address,
+    loading,
+    locate,
+    quietly,
+)
+from clbench.models.merging import CannotMerge, merge_adapter, record_tying
+from clbench.models.quantization import take_quantization
 from clbench.protocol.errors import UserError
 from clbench.results.schema import ModelRecord
 
@@ -36,16 +48,24 @@ _FINGERPRINTS: dict[str, str] = {}  # So that a sweep reads a model once even wi
 
 class Pretrained:
     def __init__(
-        self, name: str, auto_class: Any, tokenizer: str = "", default_base: Repository | None = None
+        self,
+        name: str,
+        auto_class: Any,
+        tokenizer: str = "",
+        default_base: Repository | None = None,
+        merge: bool = True,
     ) -> None:
-        """`tokenizer` names another model whose tokenizer to use. For `default_base`, see `locate`."""
+        """`tokenizer` names another model whose tokenizer to use. For `default_base`, see `locate`.
+
+        Without `merge`, an adapter stays as PEFT applies it, and the model serves only for scoring.
+        """
         self.name = name = os.path.expanduser(name)  # noqa: PTH111  A Path would drop the `./` of a folder.
-        self.auto_class = auto_class
+        self.auto_class, self._merge = auto_class, merge
         self._base, self._adapter = locate(name, default_base)
         with loading(name):
             self.config = transformers.AutoConfig.from_pretrained(self._base.folder, **_NO_CODE)
             self.config.update(_HOW_TO_RUN)
-            self._quantization = _take_quantization(self.config, name)
+            self._quantization = take_quantization(self.config, name)
             has_own_tokenizer = self._adapter and find_file(name, "tokenizer_config.json")
             owner = self._adapter if self._adapter and has_own_tokenizer else self._base
             source, revision = hub_address(tokenizer) if tokenizer else owner.address
@@ -59,6 +79,7 @@ class Pretrained:
         self._hash = _hash_without_weights(self._base.folder / "config.json", self.tokenizer)
         self.weightless_fingerprint = self._hash.hexdigest()
         self.revision = (self._adapter or self._base).revision
+        self._config_as_loaded = self.config
 
     def empty_backbone(self, device: str = "meta") -> Any:
         """The architecture alone. On the `meta` device its weights have shapes, and take no memory."""
@@ -69,11 +90,21 @@ class Pretrained:
             if (self._base.folder / GENERATION_FILE).exists():
                 backbone.generation_config = transformers.GenerationConfig.from_pretrained(self._base.folder)
             if self._adapter:
-                fit_embeddings(backbone, self._adapter)
-            self._check_vocabulary(backbone.get_input_embeddings().num_embeddings)
+                self._fit_embeddings(backbone, self._adapter)
+            self._check_vocabulary(backbone)
         return _without_pooler(backbone).to(device).eval()  # XLNet makes some weights on the CPU regardless.
 
-    def _check_vocabulary(self, embeddings: int) -> None:
+    def _fit_embeddings(self, backbone: Any, adapter: Repository) -> None:
+        fit_embeddings(backbone, adapter, len(self.tokenizer) if self._lacking_tokens(backbone) else 0)
+
+    def _check_vocabulary(self, backbone: Any) -> None:
+        if lacking := self._lacking_tokens(backbone):
+            raise UserError(
+                f"The tokenizer of {self.name} has more tokens than the model has embeddings: "
+                f"there is none for {self.tokenizer.convert_ids_to_tokens(lacking[0])!r}."
+            )
+
+    def _lacking_tokens(self, backbone: Any) -> list[int]:
         """No text yields a special token, so only those that frame a text need an embedding."""
         tokenizer = self.tokenizer
         framing = {
@@ -83,14 +114,45 @@ class Pretrained:
             tokenizer.sep_token_id,
         }
         special = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
-        for number in sorted(set(range(embeddings, len(tokenizer))) - (special - framing)):
-            raise UserError(
-                f"The tokenizer of {self.name} has more tokens than the model has embeddings: "
-                f"there is none for {tokenizer.convert_ids_to_tokens(number)!r}."
-            )
+        embeddings = backbone.get_input_embeddings().num_embeddings
+        return sorted(set(range(embeddings, len(tokenizer))) - (special - framing))
 
     def load(self, as_saved: bool = False) -> tuple[Any, ModelRecord]:
         """`as_saved` keeps the files' precision, and so can leave the weights on disk until they are read."""
+        if self._adapter and not self._merge:
+            return self._load_unmerged(self._adapter)
+        return self._load_merged(as_saved)
+
+    def _load_merged(self, as_saved: bool) -> tuple[Any, ModelRecord]:
+        # An adapter is merged in fp32, because most of a small update would be rounded away in 16 bits.
+        backbone = self._load_base(as_saved and not self._adapter)
+        if self._adapter:
+            with loading(self.name):
+                merge_adapter(backbone, self._adapter)
+        # An adapter can change the size of the vocabulary.
+        self._config_as_loaded = copy.deepcopy(backbone.config if self._adapter else self.config)
+        for config in (self._config_as_loaded, backbone.config):
+            record_tying(backbone, config)
+        record = self._record(backbone)
+        cache.store(self._files_key(), [record.fingerprint.encode()])
+        return backbone, record
+
+    def _load_unmerged(self, adapter: Repository) -> tuple[Adapted, ModelRecord]:
+        """The record is that of the merged model where there is one, so it is the same as in a run."""
+        try:
+            merged = self._load_merged(as_saved=False)[1]
+        except CannotMerge:
+            merged = None
+        gc.collect()  # The merged model must be freed before the base model is loaded again.
+        backbone = self._load_base(as_saved=False)
+        files = [adapter.folder / name for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS)]
+        record, base_weights = merged or self._record(backbone, files), list(backbone.parameters())
+        with loading(self.name):
+            adapted = Adapted(apply_adapter(backbone, adapter), backbone)
+        adapted.is_mergeable, adapted.base_weights = merged is not None, base_weights
+        return adapted.eval(), record
+
+    def _load_base(self, as_saved: bool) -> Any:
         config = copy.deepcopy(self.config)
         config.update({"dtype": None} | self._quantization)  # So that `auto` goes by the tensors themselves.
         repository, revision = self._base.address
@@ -114,18 +176,19 @@ class Pretrained:
                     "transformers applies. Give the model that it was made from."
                 )
             if self._adapter:
-                backbone = merge_adapter(backbone, self._adapter)
-        if not as_saved:
-            backbone.float()  # Dequantised weights come in 16 bits.
-        self._record_true_tying(backbone)
+                self._fit_embeddings(backbone, self._adapter)
+        return backbone if as_saved else backbone.float()  # Dequantised weights come in 16 bits.
+
+    def _record(self, backbone: Any, other_files: Sequence[Path] = ()) -> ModelRecord:
         content = self._hash.copy()
+        for file in other_files:
+            content.update(file.read_bytes())
         for key, weight in backbone.named_parameters():
             values = weight.detach().float().contiguous()
             if values.numel() and values.max().isnan():
                 raise UserError(f"The weights of {self.name} are damaged: {key} holds NaN.")
             content.update(values.numpy().data)
-        cache.store(self._files_key(), [content.hexdigest().encode()])
-        return backbone, ModelRecord(
+        return ModelRecord(
             name=self.name,
             revision=self.revision,
             fingerprint=content.hexdigest(),
@@ -133,46 +196,26 @@ class Pretrained:
             parameters=sum(weight.numel() for weight in backbone.parameters()),
         )
 
-    def _record_true_tying(self, backbone: Any) -> None:
-        """A head with weights of its own stays untied, whatever the configuration says. Copies must know."""
-        head = backbone.get_output_embeddings()
-        if head is not None and head.weight is not backbone.get_input_embeddings().weight:
-            for config in (self.config, backbone.config):
-                config.tie_word_embeddings = config.get_text_config().tie_word_embeddings = False
-
     def fingerprint(self) -> str:
         """The one that `load` records. The weights are read only if no run has hashed these very files."""
         if (key := repr(self._files_key())) not in _FINGERPRINTS:
             known = cache.recall(self._files_key(), lambda file: file.read().decode())
-            _FINGERPRINTS[key] = known or self.load(as_saved=not self._adapter)[1].fingerprint
+            _FINGERPRINTS[key] = known or self.load(as_saved=True)[1].fingerprint
         return _FINGERPRINTS[key]
 
     def _files_key(self) -> object:
         stamps = [part.stamp() for part in (self._base, self._adapter) if part]
-        return "weights", self.weightless_fingerprint, self.auto_class.__name__, stamps
+        # Under "weights", a cache may hold the hash of an adapter that was merged into both tied layers.
+        label = "merged weights" if self._adapter else "weights"
+        return label, self.weightless_fingerprint, self.auto_class.__name__, stamps
 
     def save_without_weights(self, folder: Path, backbone: Any) -> None:
         """As it was loaded, whatever has happened to the backbone's own configuration since."""
         with quietly():
-            self.config.save_pretrained(folder)
+            self._config_as_loaded.save_pretrained(folder)
             self.tokenizer.save_pretrained(folder)
         if generation := getattr(backbone, "generation_config", None):
             generation.to_json_file(folder / GENERATION_FILE)  # `save_pretrained` refuses some that load.
-
-
-def _take_quantization(config: Any, name: str) -> dict[str, Any]:
-    """Removes it from `config`, and returns the settings with which transformers dequantises the weights."""
-    found = [vars(part).pop("quantization_config", None) for part in (config, config.get_text_config())]
-    if not (stated := found[0] or found[1]):
-        return {}
-    method = stated.get("quant_method", "unnamed")
-    settings = AUTO_QUANTIZATION_CONFIG_MAPPING.get(method)
-    if settings is None or "dequantize" not in inspect.signature(settings).parameters:
-        raise UserError(
-            f"The weights of {name} are quantised by the method '{method}', which transformers cannot turn "
-            "back into ordinary ones. Give the model that it was made from."
-        )
-    return {"quantization_config": stated | {"dequantize": True}}
 
 
 def _check_tensors(name: str, backbone: Any, report: dict[str, Any]) -> None:

@@ -35,7 +35,7 @@ class FusedLoss(Shortcut):
         if not (isinstance(model, CausalModel) and model.selects_before_head and _is_linear(model.head)):
             return False
         output = model(model.sample_inputs([2]))
-        return torch.equal(output.logits, model.head(output.features[None])[0])
+        return torch.equal(output.logits, model.head(output.features[None])[0].to(output.logits.device))
 
     def switch(self, model: Model, on: bool) -> None:
         model.defer_logits = _deferred if on else None

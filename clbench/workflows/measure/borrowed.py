@@ -3,8 +3,9 @@
 import copy
 import hashlib
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,13 @@ import torch
 import transformers
 from accelerate.utils import extract_model_from_parallel
 
+from clbench.models.adapted import Adapted
 from clbench.models.causal import as_causal
 from clbench.models.files import loading
 from clbench.models.pretrained import Pretrained
 from clbench.protocol.errors import UserError
+
+_16_BITS = (torch.bfloat16, torch.float16)
 
 
 class InMemory(Pretrained):
@@ -24,13 +28,14 @@ class InMemory(Pretrained):
     def __init__(self, model: Any, tokenizer: Any, answers: bool) -> None:
         """`answers` says that it is to answer prompts, which an encoder-decoder can do too."""
         model = extract_model_from_parallel(model, keep_torch_compile=False)
-        if hasattr(model, "get_base_model"):  # A PEFT model's adapters sit inside the layers that it wraps.
-            if model.active_peft_config.is_prompt_learning:
-                raise UserError("A learned prompt cannot be measured: it is no part of the model's layers.")
-            model = model.get_base_model()
+        peft_model = model if hasattr(model, "get_base_model") else None
+        model = peft_model.get_base_model() if peft_model else model
         if not isinstance(model, transformers.GenerationMixin):
             raise UserError(f"Only a language model can be measured, and {type(model).__name__} is none.")
-        self.backbone: Any = model
+        self.inner: Any = model
+        """The transformers model. An adapter's layers are inside it, but a learned prompt is not."""
+        self.backbone: Any = Adapted(peft_model, model) if peft_model else model
+        self.virtual_tokens: int = getattr(self.backbone, "virtual_tokens", 0)
         self.config, self.name = model.config, model.name_or_path or "the model"
         self.tokenizer = _own_copy(tokenizer, model.name_or_path)
         state = self.tokenizer.backend_tokenizer.to_str() + repr(self.tokenizer.special_tokens_map)
@@ -59,22 +64,45 @@ def borrowed(model: Any, backbone: Any) -> Iterator[None]:
     head = backbone.get_output_embeddings()
     modes = {module: module.training for module in model.modules()}
     hooks, generation = set(head._forward_hooks), backbone.generation_config
-    # accelerate wraps `forward` in the training's mixed precision. Scores have their own.
-    mixed = backbone.forward if "_original_forward" in vars(backbone) else None
     try:
         model.eval()
-        if mixed:
-            backbone.forward = backbone._original_forward
-        with torch.no_grad():
+        with torch.no_grad(), _own_precision(model, backbone):
             yield
     finally:
-        if mixed:
-            backbone.forward = mixed
         backbone.generation_config = generation
         for added in head._forward_hooks.keys() - hooks:
             del head._forward_hooks[added]
+            head._forward_hooks_with_kwargs.pop(added, None)
         for module, training in modes.items():
             module.training = training
+
+
+@contextmanager
+def _own_precision(model: Any, backbone: Any) -> Iterator[None]:
+    """Leaves out the training's mixed precision, but keeps what a model with 16-bit weights needs to run."""
+    with ExitStack() as stack:
+        for module in model.modules():
+            if "_original_forward" in vars(module):  # accelerate has wrapped its `forward` in autocast.
+                stack.enter_context(_with_forward(module, module._original_forward))
+        if narrow := next((w.dtype for w in backbone.parameters() if w.dtype in _16_BITS), None):
+            # Norms are often kept in fp32, and only under autocast can a 16-bit layer read their output.
+            autocast = partial(torch.autocast, backbone.device.type, narrow)
+            stack.enter_context(autocast())
+            stack.enter_context(_with_forward(backbone, autocast()(backbone.forward)))
+        yield
+
+
+@contextmanager
+def _with_forward(module: Any, forward: Callable[..., Any]) -> Iterator[None]:
+    own = vars(module).get("forward")
+    module.forward = forward
+    try:
+        yield
+    finally:
+        if own:
+            module.forward = own
+        else:
+            del module.forward
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from clbench.results.measured import general_rise
 from clbench.results.probes import ProbeScore
 from clbench.workflows.measure.borrowed import InMemory, borrowed, same_random_state
 from clbench.workflows.measure.request import make_scoring_request
-from clbench.workflows.measure.scoring import Scorer, read_for_base
+from clbench.workflows.measure.scoring import Scorer, read_for_base, score_rows_singly
 from clbench.workflows.measure.texts import choose_texts
 from clbench.workflows.run.runner import resolve_precision
 
@@ -75,7 +75,11 @@ class ForgettingCallback(transformers.TrainerCallback):
         with same_random_state():
             self._loaded = InMemory(self._model, tokenizer, self._chosen.kind is GENERATION)
         with self._borrowed():
-            self._kind, self._texts = read_for_base(self._loaded, self._chosen, self._request)
+            self._kind, self._texts = read_for_base(
+                self._loaded, self._chosen, self._request, self._loaded.virtual_tokens
+            )
+        if self._loaded.virtual_tokens:
+            score_rows_singly(self._kind)
         self._precision = resolve_precision(self._texts.settings.precision, self._loaded.backbone.device)
         for note in dict.fromkeys(self._texts.notes):
             self._reporter.say(f"Note: {note}")
@@ -100,7 +104,9 @@ class ForgettingCallback(transformers.TrainerCallback):
         ).hexdigest()
         kept = state.stateful_callbacks.setdefault(_STATE_KEY, {})
         if not state.global_step:
-            scores, probes = self._score()
+            # A learned prompt starts as noise, so the model to compare with is the one without it.
+            loaded = self._loaded
+            scores, probes = self._score(loaded.inner if loaded.virtual_tokens else loaded.backbone)
             kept[key] = [
                 {name: of.model_dump(exclude={"answers"}) for name, of in part.items()}
                 for part in (scores, probes)
@@ -120,14 +126,14 @@ class ForgettingCallback(transformers.TrainerCallback):
 
     @contextmanager
     def _borrowed(self) -> Iterator[None]:
-        with same_random_state(), borrowed(self._model, self._loaded.backbone):
+        with same_random_state(), borrowed(self._model, self._loaded.inner):
             yield
 
-    def _score(self) -> tuple[dict[str, Any], dict[str, ProbeScore]]:
+    def _score(self, backbone: Any) -> tuple[dict[str, Any], dict[str, ProbeScore]]:
         kind: Kind = self._kind
         probes: dict[str, ProbeScore] = {}
         with self._borrowed():
-            kind.model = kind.wrap(self._loaded.backbone)
+            kind.model = kind.wrap(backbone)
             if kind.settings.shortcuts:
                 enable_head_shortcuts(kind.model)
             scorer = Scorer(kind.model, self._precision)
@@ -141,7 +147,7 @@ class ForgettingCallback(transformers.TrainerCallback):
             return
         self._scored_at, general = state.global_step, self._texts.general_names
         try:
-            scores, probes = self._score()
+            scores, probes = self._score(self._loaded.backbone)
             found = list(self._base.compare(f"step {state.global_step}", scores, probes))
             logs = {_RISE: general_rise(self._base.scores, scores, general)} if general else {}
         except FloatingPointError:  # Whether a diverged training goes on is up to the budget.

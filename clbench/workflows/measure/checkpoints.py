@@ -7,14 +7,21 @@ from pathlib import Path
 
 from safetensors import safe_open
 
-from clbench.models.files import ADAPTER_CONFIG, Repository, find_file, loading, locate
+from clbench.models.files import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    WEIGHT_FILES,
+    Repository,
+    find_file,
+    loading,
+    locate,
+)
 from clbench.protocol.errors import UserError
 from clbench.results.stages import Stage
 from clbench.results.store import RESULT_FILE
 
 BASE_STAGE = Stage.after([], 0).name
 _TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json", "vocab.json", "tokenizer.model")
-_WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json")
 
 
 @dataclass(frozen=True)
@@ -48,9 +55,9 @@ def find_models(base: str, checkpoints: Sequence[str], notes: list[str]) -> list
         found = [replace(saved, stage=saved.source) for saved in found]
     for saved in found:
         if saved.adapter and saved.whole.folder.resolve() != first.whole.folder.resolve():
-            notes.append(
-                f"An adapter is merged into {saved.whole.name}, which it names, and not into {base}."
-            )
+            notes.append(f"An adapter is applied to {saved.whole.name}, which it names, and not to {base}.")
+        elif saved.adapter and saved.whole is first.whole:
+            notes.append(f"An adapter names a base model that cannot be used, so it is applied to {base}.")
     borrowing = [saved for saved in found if saved.tokenizer != saved.source and not saved.adapter]
     notes += [f"Checkpoints without a tokenizer use that of {saved.tokenizer}." for saved in borrowing]
     return [first, *found]
@@ -101,7 +108,7 @@ def _find(name: str, base: Saved | None) -> Saved:
 def _check_weights(model: Repository, is_whole: bool) -> None:
     """So that a bad last checkpoint is not found only after all the others have been scored."""
     with loading(model.name):
-        wanted = _WEIGHT_FILES if is_whole else ("adapter_model.safetensors",)
+        wanted = WEIGHT_FILES if is_whole else (ADAPTER_WEIGHTS,)
         if not any(find_file(model.name, file) for file in wanted):
             raise UserError(f"{model.name} has no {wanted[0]}; clbench unpickles nothing.")
         for file in model.folder.glob("*model*.safetensors"):

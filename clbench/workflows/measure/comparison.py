@@ -12,9 +12,11 @@ from clbench.console.progress import Reporter
 from clbench.data.examples import GENERAL
 from clbench.kinds.base import Task
 from clbench.kinds.language_modelling.kind import LanguageModelling
+from clbench.models.adapters import virtual_tokens
+from clbench.models.files import loading
 from clbench.models.pretrained import Pretrained
-from clbench.models.shortcuts import enable_shortcuts
-from clbench.protocol.errors import UserError
+from clbench.models.shortcuts import enable_head_shortcuts, enable_shortcuts
+from clbench.protocol.errors import UserError, reporting_memory
 from clbench.protocol.kinds import GENERATION
 from clbench.results.language_modelling import WindowScores
 from clbench.results.probes import ProbeScore
@@ -25,7 +27,7 @@ from clbench.workflows.measure.checkpoints import Saved
 from clbench.workflows.measure.framing import framed_as, knows_frame
 from clbench.workflows.measure.passages import Passage, passages, score_passages
 from clbench.workflows.measure.request import ScoringRequest
-from clbench.workflows.measure.scoring import Scorer, kind_type, read_for_base
+from clbench.workflows.measure.scoring import Scorer, kind_type, read_for_base, score_rows_singly
 from clbench.workflows.measure.texts import Texts
 from clbench.workflows.run.runner import resolve_precision
 
@@ -57,7 +59,8 @@ class Comparison:
         self._models, self.processes = models, OneProcess()
         self.meter = CostMeter(self.processes)
         self.precision = resolve_precision(texts.settings.precision, self.processes.device)
-        self.base, self.texts = read_for_base(_open(models[0], texts), texts, request)
+        longest_prompt = max(map(_virtual_tokens, models))
+        self.base, self.texts = read_for_base(_open(models[0], texts), texts, request, longest_prompt)
         """`base` holds the examples that every model is held to, and never any weights."""
         self.sets = {task.info.name: task for task in self.base.scored_after(0)}
         self._vocabulary = _ordinary_tokens(self.base)
@@ -74,14 +77,11 @@ class Comparison:
         found: list[Scored] = []
         for saved in self._models:
             try:
-                found += filter(None, [self._score(saved, found, reporter)])
+                with reporting_memory("Lower micro_batch_size or max_length."):
+                    found += filter(None, [self._score(saved, found, reporter)])
             except FloatingPointError as error:
                 raise UserError(
                     f"{saved.source} cannot be scored: {error}. Its training diverged."
-                ) from error
-            except torch.OutOfMemoryError as error:
-                raise UserError(
-                    "The device ran out of memory. Lower micro_batch_size or max_length."
                 ) from error
             gc.collect()  # A model's hooks make reference cycles, which would keep it beside the next.
         return found
@@ -93,6 +93,7 @@ class Comparison:
         if self._last_read and self._last_read[0] is saved:
             return self._last_read[1]
         kind = kind_type(self.texts)(_open(saved, self.texts), self.texts.settings)
+        kind.model.reserved_positions = self.base.model.reserved_positions
         kind.check_settings()
         if kind.scores_general_text != self.base.scores_general_text:
             raise UserError(f"Only one of {saved.source} and the base model is an encoder-decoder.")
@@ -170,19 +171,35 @@ class Comparison:
     def _load(self, kind: LanguageModelling, saved: Saved) -> list[str]:
         """Returns the names of the shortcuts that are in use."""
         in_16_bits = self.precision == "bf16"
-        # Nothing is trained, so no fp32 copy is needed, except to merge an adapter into.
-        kind.load_weights(as_saved=in_16_bits and not saved.adapter)
-        if in_16_bits:
-            for weight in kind.model.parameters():  # Buffers, such as RoPE's, stay as they are.
+        kind.load_weights(as_saved=in_16_bits)  # Nothing is trained, so no fp32 copy is needed.
+        model, backbone = kind.model, kind.model.backbone
+        if in_16_bits and saved.adapter:
+            backbone.narrow_base()
+        elif in_16_bits:
+            for weight in model.parameters():  # Buffers, such as RoPE's, stay as they are.
                 weight.data = weight.data.bfloat16()
-        kind.model.to(self.processes.device).eval()
-        shortcuts = enable_shortcuts(kind.model) if kind.settings.shortcuts else []
+        model.to(self.processes.device).eval()
+        if saved.adapter and not backbone.is_mergeable:
+            score_rows_singly(kind)
+        shortcuts = []
+        if kind.settings.shortcuts and saved.adapter:
+            with Scorer(model, self.precision).autocast():  # It may have weights of both precisions.
+                shortcuts = (enable_shortcuts if backbone.is_mergeable else enable_head_shortcuts)(model)
+        elif kind.settings.shortcuts:
+            shortcuts = enable_shortcuts(model)
         self.meter.watch(kind.model.backbone)
         return [shortcut.name for shortcut in shortcuts]
 
 
 def _open(saved: Saved, texts: Texts) -> Pretrained:
-    return kind_type(texts).open_model(saved.source, tokenizer=saved.tokenizer, default_base=saved.whole)
+    return kind_type(texts).open_model(
+        saved.source, tokenizer=saved.tokenizer, default_base=saved.whole, merge=False
+    )
+
+
+def _virtual_tokens(saved: Saved) -> int:
+    with loading(saved.source):
+        return virtual_tokens(saved.adapter)
 
 
 def _ordinary_tokens(kind: LanguageModelling) -> int:

@@ -26,9 +26,15 @@ def kind_type(texts: Texts) -> type[LanguageModelling]:
     return cast(type[LanguageModelling], kind_class(texts.kind.name))
 
 
-def read_for_base(base: Pretrained, texts: Texts, request: ScoringRequest) -> tuple[LanguageModelling, Texts]:
-    """The texts as the base model's examples; and the texts again, less what that model cannot serve."""
+def read_for_base(
+    base: Pretrained, texts: Texts, request: ScoringRequest, virtual_tokens: int = 0
+) -> tuple[LanguageModelling, Texts]:
+    """The texts as the base model's examples; and the texts again, less what that model cannot serve.
+
+    `virtual_tokens` is the length of the longest learned prompt that will stand before the texts.
+    """
     kind = kind_type(texts)(base, texts.settings)
+    kind.model.reserved_positions = virtual_tokens
     if "max_length" not in request.settings and kind.model.max_positions < texts.settings.max_length:
         kind.settings = texts.settings.model_copy(update={"max_length": kind.model.max_positions})
     kind.check_settings()
@@ -42,6 +48,11 @@ def read_for_base(base: Pretrained, texts: Texts, request: ScoringRequest) -> tu
     kind.read(texts.tasks, texts.general, notes)
     texts.notes.extend(note for note in notes if "title" not in note)  # Titles are for training only.
     return kind, texts
+
+
+def score_rows_singly(kind: LanguageModelling) -> None:
+    """For an adapter under which a row's score depends on its batch, such as on the padding before it."""
+    kind.settings = kind.settings.model_copy(update={"micro_batch_size": 1})
 
 
 @dataclass(frozen=True)
