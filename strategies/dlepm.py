@@ -142,6 +142,14 @@ class Dlepm(LoraStack):
             own_expert = [[(number,)] * len(task.keys) for number, task in enumerate(self.frozen)]
             self._refit(self.router, self.frozen, own_expert, len(own_expert))
 
+    def before_export(self, fewest_rows: int) -> list[int]:
+        return [
+            number
+            for task in (*self.frozen, *self.adapted)
+            if task.keys
+            for number in task.redact(fewest_rows)
+        ]
+
     def _refit(self, module: nn.Module, tasks: list[GroupStatistics], right: list[Any], outputs: int) -> None:
         """Trains `module` on Gaussian stand-ins for the tasks' features. `right` is by task and label."""
         targets = [membership(by_label, outputs, tasks[0].means.device) for by_label in right]

@@ -154,6 +154,9 @@ class Experts(LoraStack):
         fit_covariances(self.densities, self.settings.shrinkage, self.settings.pooled_rows)
         self.densities[-1].freeze_label_scores()
 
+    def before_export(self, fewest_rows: int) -> list[int]:
+        return [number for density in self.densities for number in density.redact(fewest_rows)]
+
 
 def _rows_of(inputs: Inputs, rows: Tensor) -> Inputs:
     types = None if inputs.token_type_ids is None else inputs.token_type_ids[rows]

@@ -17,6 +17,7 @@ from clbench import (
     StrategySettings,
     TaskInfo,
     Traits,
+    UserError,
 )
 
 from .parts.statistics import GroupStatistics, membership
@@ -67,3 +68,17 @@ class Lda(Strategy):
         self.directions = torch.nn.Buffer(directions.float().to(device))
         self.offsets = torch.nn.Buffer(-(directions * means).sum(0).float().to(device) / 2)
         self.log_membership = torch.nn.Buffer(members.float().log())
+
+    def before_export(self, fewest_rows: int) -> list[int]:
+        """A label's direction is all that predicts it, so a rare label is never predicted by the export."""
+        rare = self.statistics.counts < fewest_rows
+        if rare.all():
+            raise UserError(
+                f"This run cannot be exported: every label has fewer than {fewest_rows} training rows, "
+                "and lda's class means would give their words away."
+            )
+        classes = self.statistics.redact(fewest_rows)
+        # The offset is finite, so that a prediction within a task still falls on one of its classes.
+        self.directions[:, rare], self.offsets[rare] = 0, -1e30
+        self.statistics = GroupStatistics(0)  # Predictions need only the directions and offsets.
+        return classes

@@ -132,3 +132,11 @@ class Strategy(nn.Module):
     def consolidate(self, model: Model, ctx: Context) -> tuple[Mapping[str, Tensor], bool] | None:
         """The weights to score and export, by name, and whether the next task trains on from them."""
         return None
+
+    @optional_hook
+    def before_export(self, fewest_rows: int) -> Iterable[int]:
+        """Not public: removes from a classifier the statistics that rest on fewer rows than `fewest_rows`.
+
+        Returns the classes whose predictions this may change.
+        """
+        return ()

@@ -59,11 +59,11 @@ class Combination(Strategy):
     def owner_of(self, hook: str) -> Strategy:
         return self._owners[hook]
 
-    def hooks(self, name: str) -> list[Callable[[Model, Context], Any]]:
-        """The parts' `gradients`, `after_step` or `consolidate`, in the order in which they run."""
+    def hooks(self, name: str, arguments: int = 2) -> list[Callable[..., Any]]:
+        """The parts' optional hooks of that name, such as `gradients`, in the order in which they run."""
         # A budget holds only if nothing changes the weights after it has measured them.
         parts = sorted(self.parts, key=lambda part: part.traits.steers_by_probes)
-        return [getattr(part, name) for part in parts if has_hook(part, name)]
+        return [getattr(part, name) for part in parts if has_hook(part, name, arguments)]
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         # The right learning rate depends on which weights train, so their owner has the last word.

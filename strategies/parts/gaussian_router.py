@@ -39,6 +39,13 @@ class TaskDensity(nn.Module):
             means = torch.zeros_like(means)
         self.directions, self.offsets = means @ self.whitening.T, -means.square().sum(1) / 2
 
+    def redact(self, fewest_rows: int) -> list[int]:
+        """See `GroupStatistics.redact`. The label scores would reveal the means too."""
+        rare = self.statistics.counts < fewest_rows
+        classes = self.statistics.redact(fewest_rows, self.directions)
+        self.offsets[rare] = -(self.directions * self.statistics.means).sum(1)[rare] / 2
+        return classes
+
     def label_log_probs(self, features: Tensor) -> Tensor:
         """[rows, labels]: log probabilities, given the task."""
         with torch.autocast(features.device.type, enabled=False):

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from clbench import UserError
+
 Key = tuple[int, ...]
 
 
@@ -52,6 +54,25 @@ class GroupStatistics(nn.Module):
             return means + torch.randn_like(means) @ spread, groups
 
         return sample
+
+    def redact(self, fewest_rows: int, *by_group: Tensor) -> list[int]:
+        """Leaves only means of enough rows, and no scatter. Returns the classes of the rare groups.
+
+        The rare groups all get the mean of their rows together if those are enough, and otherwise the mean
+        of the other groups' rows. `by_group` are tensors that are linear in the means, and get the same.
+        """
+        rare = self.counts < fewest_rows
+        pooled = rare if self.counts[rare].sum() >= fewest_rows else ~rare
+        if not pooled.any():
+            raise UserError(
+                f"This run cannot be exported: one of its tasks has fewer than {fewest_rows} training "
+                "rows, and the statistics that the classifier needs would give their words away."
+            )
+        shares = self.counts[pooled] / self.counts[pooled].sum()
+        for rows in (self.means, *by_group):
+            rows[rare] = shares @ rows[pooled]
+        self.register_buffer("scatter", None)
+        return [number for key, is_rare in zip(self.keys, rare, strict=True) if is_rare for number in key]
 
     def _group(self, key: Key) -> int:
         if key not in self.keys:

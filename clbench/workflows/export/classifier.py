@@ -13,7 +13,7 @@ from torch import Tensor
 from clbench.data.examples import TaskInfo
 from clbench.data.rows import Row, clean_text
 from clbench.kinds.classification.kind import Classification
-from clbench.protocol.errors import UserError, explain, first_line, unknown
+from clbench.protocol.errors import UserError, explain, first_line, reporting_memory, unknown
 from clbench.training.checksums import check_files, file_checksum
 from clbench.training.learner import Learner
 from clbench.training.processes import Processes
@@ -108,8 +108,9 @@ def load_learner(
     learner = grown_learner(kind, parts, card.tasks, device)
     tensors = {name: weight.detach() for name, weight in learner.named_parameters() if weight in loaded}
     try:
-        tensors |= load_file(folder / _WEIGHTS_FILE)
-        restore_state(learner, tensors.items(), card.extra_state, device)
+        with reporting_memory("Free some, and load the classifier again."):
+            tensors |= load_file(folder / _WEIGHTS_FILE)
+            restore_state(learner, tensors.items(), card.extra_state, device)
     except (OSError, ValueError, KeyError, AttributeError, RuntimeError, SafetensorError) as error:
         raise UserError(f"{folder / _WEIGHTS_FILE} is damaged: {first_line(error)}.") from error
     return learner, kind, card

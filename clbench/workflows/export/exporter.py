@@ -1,7 +1,6 @@
 """Writes a run's model, loads it again, and keeps the export only if both give the same logits."""
 
 import re
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from torch import Tensor
 
 from clbench.kinds import kind_class
 from clbench.models.files import quietly
+from clbench.models.merging import untied
 from clbench.models.model import Inputs, Model
 from clbench.models.pretrained import GENERATION_FILE
 from clbench.protocol.errors import UserError, first_line
@@ -23,9 +23,13 @@ from clbench.strategy.combination import Combination, overrides
 from clbench.training.learner import Learner
 from clbench.workflows.export.classifier import Card, load_learner, save_classifier
 from clbench.workflows.export.restore import OwnStrategies, grown_learner, plain_settings, stored_strategies
+from clbench.workflows.export.target import drafting
 from clbench.workflows.run.continuing import kept_run
 
 _CPU = torch.device("cpu")
+_MOST_NAMED = 10
+_FEWEST_ROWS = 5
+"""An export holds no mean of fewer rows, because their words can be worked out from it."""
 
 
 class _Written(NamedTuple):
@@ -35,28 +39,22 @@ class _Written(NamedTuple):
     """The logits of the run's model on some inputs."""
     reload: Callable[[], Tensor]
     """Those of what was written."""
+    note: str = ""
 
 
 def export(run: Path, target: Path, own: OwnStrategies = ()) -> str:
     """Returns a sentence on how to load what it wrote."""
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise UserError(f"{target} already exists. Name a new or empty folder.")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".export-") as temporary, torch.no_grad():
-            draft = Path(temporary, "model")
+        with drafting(target) as draft, torch.no_grad():
             written = _write(run, draft, own)  # The run's model is freed before the new one is loaded.
             if not torch.allclose(written.reload(), written.expected, 1e-3, 1e-2):
                 raise UserError(
                     "This run cannot be exported: its strategy changes the model in a way that its weights "
                     "alone do not hold, so the exported model would answer differently."
                 )
-            target.mkdir(exist_ok=True)
-            for file in draft.iterdir():
-                file.replace(target / file.name)
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot write {target}: {first_line(error)}.") from error
-    return written.loader.format(repr(str(target)))
+    return f"{written.loader.format(repr(str(target)))} {written.note}".strip()
 
 
 def _write(run: Path, folder: Path, own: OwnStrategies) -> _Written:
@@ -103,6 +101,8 @@ def _write(run: Path, folder: Path, own: OwnStrategies) -> _Written:
         loader = f"It has a folder with each task's expert, which {auto_class} loads."
         return _Written(loader, expected, partial(reload, *folders))
 
+    hooks = learner.strategy.hooks("before_export", arguments=1)
+    rare = sorted({number for hook in hooks for number in hook(_FEWEST_ROWS)})
     expected = _logits(learner, inputs)
     # Parts that only served training are left out, and with them any stored examples.
     if learner.strategy.defines_prediction or list(learner.strategy.parameters()):
@@ -125,6 +125,17 @@ def _write(run: Path, folder: Path, own: OwnStrategies) -> _Written:
         "Load it with clbench.load_classifier({}).",
         expected,
         lambda: _logits(load_learner(folder, own, _CPU)[0], inputs),
+        _note_on_rare([result.classes[number] for number in rare]),
+    )
+
+
+def _note_on_rare(classes: list[str]) -> str:
+    if not classes:
+        return ""
+    more = f" and {len(classes) - _MOST_NAMED} more" if len(classes) > _MOST_NAMED else ""
+    return (
+        f"Statistics of labels with fewer than {_FEWEST_ROWS} training rows would give those rows away, "
+        f"so they are left out. It may miss these classes: {', '.join(classes[:_MOST_NAMED])}{more}."
     )
 
 
@@ -150,10 +161,11 @@ def _shapes_predictions(part: Strategy) -> bool:
 
 def _merge_adapters(backbone: Any) -> None:
     """Adds every active adapter into the layer that it wraps, and takes the wrapper away."""
-    for name, module in list(backbone.named_modules()):
-        if isinstance(module, BaseTunerLayer):
-            module.merge()
-            backbone.set_submodule(name, module.get_base_layer())
+    with untied(backbone):
+        for name, module in list(backbone.named_modules()):
+            if isinstance(module, BaseTunerLayer):
+                module.merge()
+                backbone.set_submodule(name, module.get_base_layer())
 
 
 def _save_plain(model: Model, folder: Path, weights: dict[str, Tensor]) -> None:
