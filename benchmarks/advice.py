@@ -14,7 +14,7 @@ import typer
 
 from clbench.cli.run import assignment
 from clbench.results.change import percent
-from clbench.workflows.run.allocator import reuse_freed_memory
+from clbench.runs.run.allocator import reuse_freed_memory
 
 
 def main(
@@ -25,7 +25,7 @@ def main(
     assignments: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE")] = None,
     data_dir: list[str] | None = None,
 ) -> None:
-    import clbench.workflows.advise.advising  # Or the first search alone would pay for importing torch.
+    import clbench.tuning.advise.advising  # Or the first search alone would pay for importing torch.
 
     reuse_freed_memory()
     asked = {"model": model, "minutes": minutes, "budget": budget, "data_dir": data_dir or ()}

@@ -17,7 +17,7 @@ from statistics import median
 import typer
 from measuring import in_own_process, peak_memory_mb
 
-from clbench.workflows.run.allocator import reuse_freed_memory
+from clbench.runs.run.allocator import reuse_freed_memory
 
 BATCH_SIZE = 4
 
@@ -27,9 +27,9 @@ def prepare(model: str, folders: list[Path], windows: int) -> dict[str, list[lis
     import transformers
 
     from clbench.kinds.language_modelling.kind import LanguageModelling
-    from clbench.workflows.measure.request import make_scoring_request
-    from clbench.workflows.measure.scoring import read_for_base
-    from clbench.workflows.measure.texts import choose_texts
+    from clbench.runs.measure.request import make_scoring_request
+    from clbench.runs.measure.scoring import read_for_base
+    from clbench.runs.measure.texts import choose_texts
 
     for folder in folders:
         transformers.AutoModelForCausalLM.from_pretrained(model).save_pretrained(folder)

@@ -15,7 +15,7 @@ import typer
 from contenders import time_clbench, time_trainer
 from measuring import in_own_process
 
-from clbench.protocol.request import Request
+from clbench.config.request import Request
 
 GOVERNMENT = {"stream": "domains", "tasks": ["government"]}
 WORKS = {

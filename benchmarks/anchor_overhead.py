@@ -8,7 +8,7 @@ import tempfile
 import typer
 
 import clbench
-from clbench.workflows.run.allocator import reuse_freed_memory
+from clbench.runs.run.allocator import reuse_freed_memory
 
 
 def training_seconds(strategy: str, stream: str, tasks: str | None) -> float:

@@ -17,7 +17,7 @@ from typing import Annotated
 import typer
 
 import clbench
-from clbench.workflows.run.allocator import reuse_freed_memory
+from clbench.runs.run.allocator import reuse_freed_memory
 
 SHARED = {"train_size": 320, "eval_size": 40, "dropout": False}
 RATES = (1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3)

@@ -12,8 +12,8 @@ from contextlib import redirect_stdout
 import torch
 from measuring import peak_memory_mb, train
 
-from clbench.protocol.request import Request
-from clbench.workflows.run.allocator import reuse_freed_memory
+from clbench.config.request import Request
+from clbench.runs.run.allocator import reuse_freed_memory
 
 
 def time_clbench(request: Request) -> tuple[dict, dict]:

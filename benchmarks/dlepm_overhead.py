@@ -10,7 +10,7 @@ import torch
 import typer
 from measuring import train
 
-from clbench.protocol.request import Request
+from clbench.config.request import Request
 
 # Neither size nor speed depends on how well the experts are trained.
 SETTINGS = {"train_size": 16, "eval_size": 96, "micro_batch_size": 16, "dlepm.calibration_steps": 1}

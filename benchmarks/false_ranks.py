@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from clbench.boards.ranking import Contender, ranks
+from clbench.reporting.ranking import Contender, ranks
 from clbench.results.outcome import Samples
 
 BOARDS, RUNS, TEST_ROWS = 1000, 3, 100

@@ -17,7 +17,7 @@ import transformers
 import typer
 from measuring import load, train_task
 
-from clbench.protocol.request import Request
+from clbench.config.request import Request
 
 SHORT_TASKS = ["task363", "task875", "task1687", "task1510"]
 SETTINGS = {"lr": 1e-4, "train_size": 32, "eval_size": 16, "max_length": 256, "micro_batch_size": 16}

@@ -17,7 +17,7 @@ from measuring import in_own_process, peak_memory_mb
 
 import clbench
 from clbench.kinds import kind_class
-from clbench.workflows.check.toys import Toy
+from clbench.runs.check.toys import Toy
 
 CAPPED = {"max_length": 16, "train_size": 48, "eval_size": 20}
 UNCAPPED = {"max_length": 16, "train_size": "all"}

@@ -5,8 +5,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from clbench.protocol.request import Request
-from clbench.workflows.run.allocator import reuse_freed_memory
+from clbench.config.request import Request
+from clbench.runs.run.allocator import reuse_freed_memory
 
 
 def in_own_process(function, *arguments, **options):
@@ -24,8 +24,8 @@ def load(request: Request):
     # Imported here, so that they add nothing to the memory of a process that times another library.
     import torch
 
+    from clbench.runs.plan.planner import make_plan
     from clbench.training.learner import Learner
-    from clbench.workflows.plan.planner import make_plan
 
     reuse_freed_memory()
     plan = make_plan(request)
@@ -35,7 +35,7 @@ def load(request: Request):
 
 def train_task(learner, task) -> float:
     """Returns the seconds that it took."""
-    from clbench.console.progress import Reporter
+    from clbench.reporting.progress import Reporter
     from clbench.results.schema import Cost
     from clbench.training.loop import Loop
 

@@ -12,9 +12,9 @@ import typer
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
-from clbench.boards.board import boards_of
-from clbench.boards.entry import read_entries
 from clbench.leaderboard.equal_learning import extra_forgetting, in_percent, losses, rates_of, useful
+from clbench.reporting.board import boards_of
+from clbench.reporting.entry import read_entries
 from clbench.results.store import find_results
 
 

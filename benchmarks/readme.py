@@ -9,10 +9,10 @@ from pathlib import Path
 
 from browsing import chromium, serving
 
-from clbench.boards.board import Board, Standing, boards_of
-from clbench.boards.entry import read_entries
-from clbench.boards.intervals import formatted
-from clbench.protocol.views import View
+from clbench.config.views import View
+from clbench.reporting.board import Board, Standing, boards_of
+from clbench.reporting.entry import read_entries
+from clbench.reporting.intervals import formatted
 from clbench.results.store import shipped_results
 
 ROOT = Path(__file__).parents[1]

@@ -15,8 +15,8 @@ import typer
 from against_plain_scoring import plain_perplexity
 from measuring import in_own_process, load
 
-from clbench.protocol.request import Request
-from clbench.workflows.run.allocator import reuse_freed_memory
+from clbench.config.request import Request
+from clbench.runs.run.allocator import reuse_freed_memory
 
 WINDOWS = {"distilbert/distilgpt2": 64, "EleutherAI/pythia-14m": 256}
 

@@ -12,7 +12,7 @@ import typer
 from against_trainer import WORKS
 from measuring import load, train_task
 
-from clbench.protocol.request import Request
+from clbench.config.request import Request
 
 SIZES = {"cpt-128": 12, "cpt-pythia": 32, "lora-ag-news": 96}
 

@@ -7,22 +7,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .config.errors import UserError
     from .data.examples import Example, Examples, TaskInfo
     from .models.model import Batch, Inputs, Model, Output
-    from .protocol.errors import UserError
     from .results.schema import Result
     from .results.store import load_result
+    from .runs.export.classifier import load_classifier
+    from .runs.measure.api import measure
+    from .runs.measure.callback import ForgettingCallback
+    from .runs.report import report
+    from .runs.run.api import run
+    from .runs.run.avalanche_benchmark import avalanche_benchmark
     from .strategy.base import Phase, Strategy, StrategySettings, Traits
     from .strategy.context import Context
-    from .workflows.advise.api import advise
-    from .workflows.export.classifier import load_classifier
-    from .workflows.measure.api import measure
-    from .workflows.measure.callback import ForgettingCallback
-    from .workflows.report import report
-    from .workflows.run.api import run
-    from .workflows.run.avalanche_benchmark import avalanche_benchmark
-    from .workflows.submit.entering import submit
-    from .workflows.submit.reproducing import reproduce
+    from .tuning.advise.api import advise
+    from .tuning.submit.entering import submit
+    from .tuning.submit.reproducing import reproduce
 
 __all__ = [
     "Batch",
@@ -52,20 +52,20 @@ __all__ = [
 ]
 
 _MODULES = {
-    "workflows.run.avalanche_benchmark": ("avalanche_benchmark",),
-    "protocol.errors": ("UserError",),
+    "runs.run.avalanche_benchmark": ("avalanche_benchmark",),
+    "config.errors": ("UserError",),
     "data.examples": ("Example", "Examples", "TaskInfo"),
-    "workflows.export.classifier": ("load_classifier",),
+    "runs.export.classifier": ("load_classifier",),
     "models.model": ("Batch", "Inputs", "Model", "Output"),
     "results.schema": ("Result",),
     "results.store": ("load_result",),
-    "workflows.advise.api": ("advise",),
-    "workflows.measure.api": ("measure",),
-    "workflows.measure.callback": ("ForgettingCallback",),
-    "workflows.report": ("report",),
-    "workflows.run.api": ("run",),
-    "workflows.submit.entering": ("submit",),
-    "workflows.submit.reproducing": ("reproduce",),
+    "tuning.advise.api": ("advise",),
+    "runs.measure.api": ("measure",),
+    "runs.measure.callback": ("ForgettingCallback",),
+    "runs.report": ("report",),
+    "runs.run.api": ("run",),
+    "tuning.submit.entering": ("submit",),
+    "tuning.submit.reproducing": ("reproduce",),
     "strategy.base": ("Phase", "Strategy", "StrategySettings", "Traits"),
     "strategy.context": ("Context",),
 }

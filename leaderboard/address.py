@@ -12,11 +12,11 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from clbench.boards.board import Board
-from clbench.boards.pages.links import Links
-from clbench.boards.rows import BoardRow, numbered
-from clbench.boards.studies import Study
-from clbench.protocol.views import View
+from clbench.config.views import View
+from clbench.reporting.board import Board
+from clbench.reporting.pages.links import Links
+from clbench.reporting.rows import BoardRow, numbered
+from clbench.reporting.studies import Study
 
 _PAGE, _TOUCHED, _ARRIVED, _CHOSEN = "address.page", "address.touched", "address.arrived", "address.chosen"
 

@@ -11,8 +11,8 @@ from urllib.parse import quote
 import streamlit as st
 from markupsafe import Markup
 
-from clbench.boards.pages import blocks
-from clbench.boards.pages.blocks import SCRIPT, STYLE, Page, link, tag
+from clbench.reporting.pages import blocks
+from clbench.reporting.pages.blocks import SCRIPT, STYLE, Page, link, tag
 
 from . import address
 from .address import LINKS

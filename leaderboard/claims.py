@@ -8,9 +8,9 @@ import yaml
 from markupsafe import Markup
 from pydantic import TypeAdapter
 
-from clbench.boards.pages import blocks
-from clbench.boards.pages.blocks import Page, joined, link, tag
-from clbench.boards.pages.links import Links
+from clbench.reporting.pages import blocks
+from clbench.reporting.pages.blocks import Page, joined, link, tag
+from clbench.reporting.pages.links import Links
 
 from .equal_learning import EqualLearning
 from .evidence import Comparison, Finding, Level, Part, Positions, Recorded

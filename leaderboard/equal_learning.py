@@ -6,10 +6,10 @@ from statistics import fmean
 
 import numpy as np
 
-from clbench.boards.board import Board
-from clbench.boards.intervals import Estimate, over_seeds
-from clbench.boards.pages.links import Links
-from clbench.boards.rows import BoardRow, Pair
+from clbench.reporting.board import Board
+from clbench.reporting.intervals import Estimate, over_seeds
+from clbench.reporting.pages.links import Links
+from clbench.reporting.rows import BoardRow, Pair
 
 from .evidence import Finding, Part, decides, linked_runs, named, side_of
 

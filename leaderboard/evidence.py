@@ -8,11 +8,11 @@ from markupsafe import Markup
 from more_itertools import flatten, map_reduce
 from pydantic import BaseModel, ConfigDict
 
-from clbench.boards.board import Board
-from clbench.boards.intervals import Estimate, difference, formatted
-from clbench.boards.pages.blocks import joined, link, tag
-from clbench.boards.pages.links import Links
-from clbench.boards.rows import BoardRow
+from clbench.reporting.board import Board
+from clbench.reporting.intervals import Estimate, difference, formatted
+from clbench.reporting.pages.blocks import joined, link, tag
+from clbench.reporting.pages.links import Links
+from clbench.reporting.rows import BoardRow
 from clbench.results.outcome import RunSamples, score
 from clbench.results.schema import at_task_ends
 from clbench.results.store import load_result

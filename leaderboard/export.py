@@ -6,21 +6,21 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from clbench.boards import captions
-from clbench.boards.board import Board
-from clbench.boards.pages import blocks
-from clbench.boards.pages.blocks import Page, link, tag
-from clbench.boards.pages.board import background, introduction, ranking
-from clbench.boards.pages.document import check_replaceable, is_own_page, write_page
-from clbench.boards.pages.links import Links
-from clbench.boards.pages.run import run
-from clbench.boards.pages.trade_offs import trade_offs
-from clbench.boards.rows import BoardRow
-from clbench.boards.sound import load_sound_result
-from clbench.boards.typeset import slug
-from clbench.protocol.disk import writing
-from clbench.protocol.errors import UserError
-from clbench.protocol.views import View
+from clbench.config.disk import writing
+from clbench.config.errors import UserError
+from clbench.config.views import View
+from clbench.reporting import captions
+from clbench.reporting.board import Board
+from clbench.reporting.pages import blocks
+from clbench.reporting.pages.blocks import Page, link, tag
+from clbench.reporting.pages.board import background, introduction, ranking
+from clbench.reporting.pages.document import check_replaceable, is_own_page, write_page
+from clbench.reporting.pages.links import Links
+from clbench.reporting.pages.run import run
+from clbench.reporting.pages.trade_offs import trade_offs
+from clbench.reporting.rows import BoardRow
+from clbench.reporting.sound import load_sound_result
+from clbench.reporting.typeset import slug
 
 from .index import Contents, ResultIndex
 from .method import method

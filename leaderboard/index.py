@@ -7,11 +7,11 @@ from pathlib import Path
 from threading import Lock
 from typing import NamedTuple
 
-from clbench.boards.board import Board, boards_of
-from clbench.boards.captions import titles
-from clbench.boards.entry import Entry
-from clbench.boards.studies import Study, files_in, read_entry_or_study
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
+from clbench.reporting.board import Board, boards_of
+from clbench.reporting.captions import titles
+from clbench.reporting.entry import Entry
+from clbench.reporting.studies import Study, files_in, read_entry_or_study
 from clbench.results.store import shipped_results
 
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from threading import Thread
 
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
 
 from .index import ResultIndex, index_for
 
@@ -43,7 +43,7 @@ def serve(
 def _warm_up(index: ResultIndex) -> None:
     """Reads the results and imports the charts while the browser starts, so that pages come sooner."""
     index.contents()
-    import_module("clbench.boards.charts")
+    import_module("clbench.reporting.charts")
 
 
 def _check_address(host: str, port: int | None) -> None:

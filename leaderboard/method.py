@@ -7,12 +7,12 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from clbench.boards.board import Board, Standing
-from clbench.boards.intervals import formatted
-from clbench.boards.pages import blocks
-from clbench.boards.pages.blocks import Page, link, tag
-from clbench.boards.pages.links import Links
-from clbench.boards.pages.run import settings_table
+from clbench.reporting.board import Board, Standing
+from clbench.reporting.intervals import formatted
+from clbench.reporting.pages import blocks
+from clbench.reporting.pages.blocks import Page, link, tag
+from clbench.reporting.pages.links import Links
+from clbench.reporting.pages.run import settings_table
 from clbench.results.table import number
 
 from .index import Contents

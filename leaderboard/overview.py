@@ -7,14 +7,14 @@ from typing import NamedTuple
 from markupsafe import Markup
 from more_itertools import map_reduce
 
-from clbench.boards import captions, verdicts
-from clbench.boards.board import Board, Standing
-from clbench.boards.intervals import formatted
-from clbench.boards.pages import blocks
-from clbench.boards.pages.blocks import Page, joined, link, tag
-from clbench.boards.pages.links import Links
-from clbench.boards.ranked import shipped_boards
-from clbench.boards.rows import MARKS, BoardRow
+from clbench.reporting import captions, verdicts
+from clbench.reporting.board import Board, Standing
+from clbench.reporting.intervals import formatted
+from clbench.reporting.pages import blocks
+from clbench.reporting.pages.blocks import Page, joined, link, tag
+from clbench.reporting.pages.links import Links
+from clbench.reporting.ranked import shipped_boards
+from clbench.reporting.rows import MARKS, BoardRow
 from clbench.results.schema import Result
 from clbench.results.table import number
 

@@ -8,8 +8,8 @@ import streamlit as st
 from markupsafe import Markup
 from more_itertools import chunked
 
-from clbench.boards import typeset
-from clbench.boards.pages.blocks import Block, Choice, Downloads, Figure, copy_button, small, tag
+from clbench.reporting import typeset
+from clbench.reporting.pages.blocks import Block, Choice, Downloads, Figure, copy_button, small, tag
 
 from . import address, widgets
 
@@ -45,7 +45,7 @@ def _figures(figures: Sequence[Figure | Choice]) -> None:
 
 
 def _figure(figure: Figure) -> None:
-    from clbench.boards.charts import specification  # Slow to import.
+    from clbench.reporting.charts import specification  # Slow to import.
 
     render([tag("h3", figure.title)])
     # Vega's menu is hidden, because it offers to send a chart's data to an editor on the web.

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 
 import streamlit as st
 
-from clbench.boards import captions
-from clbench.boards.board import Board
-from clbench.protocol.views import View
+from clbench.config.views import View
+from clbench.reporting import captions
+from clbench.reporting.board import Board
 
 from . import address
 from .index import Contents

@@ -14,13 +14,13 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from clbench import cli
-from clbench.console.progress import Reporter
-from clbench.protocol.request import Request
+from clbench.config.request import Request
+from clbench.reporting.progress import Reporter
 from clbench.results.schema import Cost
+from clbench.runs.plan.planner import make_plan
 from clbench.training.learner import Learner
 from clbench.training.loop import Loop
 from clbench.training.seeds import reseed
-from clbench.workflows.plan.planner import make_plan
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"

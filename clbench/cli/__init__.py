@@ -21,8 +21,8 @@ from clbench.cli.run import run
 from clbench.cli.submit import reproduce, submit
 from clbench.cli.sweep import sweep
 from clbench.cli.verify import verify
-from clbench.protocol.disk import reporting_full_disk
-from clbench.protocol.errors import UserError
+from clbench.config.disk import reporting_full_disk
+from clbench.config.errors import UserError
 
 app = typer.Typer(
     help="Measure what a way of training a language model learns, forgets and costs.",
@@ -59,7 +59,7 @@ def main() -> None:
     except BrokenPipeError:
         sys.exit(1)  # The reader has seen enough, as `head` does. typer and rich end so too.
     except UserError as error:
-        from clbench.console.progress import Reporter
+        from clbench.reporting.progress import Reporter
 
         with suppress(OSError):  # Standard error may be on the full disk too.
             Reporter().say(f"Error: {error}")

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from clbench.cli.run import assignment
-from clbench.workflows.run.allocator import reuse_freed_memory
+from clbench.runs.run.allocator import reuse_freed_memory
 
 
 def advise(
@@ -38,7 +38,7 @@ def advise(
     settings = dict(map(assignment, assignments or []))
     reuse_freed_memory()
     with redirect_stdout(sys.stderr):  # A library's prints must not get into the JSON.
-        from clbench.workflows.advise import api
+        from clbench.tuning.advise import api
 
         advice = api.advise(
             stream,
@@ -55,7 +55,7 @@ def advise(
     if as_json:
         sys.stdout.write(advice.to_json())
         return
-    from clbench.console.terminal import show
+    from clbench.reporting.terminal import show
 
     command = [advice.recommended.command] if advice.recommended else []
     lines = [*advice.sentences(), *command, f"Advice: {advice.path}"]

@@ -21,13 +21,13 @@ def check(
 
     It runs on tiny built-in models and streams, and downloads nothing. The exit status is 1 if a check fails.
     """
-    from clbench.console.terminal import show
-    from clbench.workflows.check import CHECK_ENVIRONMENT
+    from clbench.reporting.terminal import show
+    from clbench.runs.check import CHECK_ENVIRONMENT
 
     settings = dict(map(assignment, assignments or []))
     os.environ.update(CHECK_ENVIRONMENT)
     with redirect_stdout(sys.stderr):
-        from clbench.workflows.check.report import check_strategy
+        from clbench.runs.check.report import check_strategy
 
         by_kind = check_strategy(strategy, settings)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
 
 
 class Format(StrEnum):
@@ -39,8 +39,8 @@ def compare(
 
     In the terminal, a few runs are also set side by side, with the share of samples on which each is worse.
     """
-    from clbench.console.progress import Reporter
-    from clbench.workflows.compare import print_boards
+    from clbench.reporting.progress import Reporter
+    from clbench.runs.compare import print_boards
 
     if not runs and not shipped:
         raise UserError("Name some runs, as in `clbench compare runs`, or give --shipped.")

@@ -14,8 +14,8 @@ def export(
     ] = None,
 ) -> None:
     """Write a run's trained model for use elsewhere."""
-    from clbench.console.terminal import show
-    from clbench.workflows.export import exporter
+    from clbench.reporting.terminal import show
+    from clbench.runs.export import exporter
 
     how_to_load = exporter.export(run, folder.expanduser(), strategy or ())
     show([], [f"Wrote {folder}. {how_to_load}"])

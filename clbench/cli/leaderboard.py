@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
 
 _DEFAULT_FOLDERS = ("runs", "submissions", "measurements", "advice")
 
@@ -36,7 +36,7 @@ def leaderboard(
         if not folder.exists():
             raise UserError(f"{folder} does not exist.")
     if export:
-        from clbench.console.terminal import show
+        from clbench.reporting.terminal import show
 
         # Pages are for publishing, so they hold a user's own runs only if those were named.
         site = import_module("clbench.leaderboard.export")

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
 from clbench.results.table import Table
 
 if TYPE_CHECKING:
@@ -11,11 +11,11 @@ if TYPE_CHECKING:
 
 def list_all() -> None:
     """Show the strategies, their settings, the built-in streams and the ranked boards."""
-    from clbench.boards.ranked import find_board, shipped_boards
-    from clbench.console.terminal import show
+    from clbench.config.settings import RunSettings
     from clbench.data.streams import built_in_streams, find_stream
-    from clbench.protocol.settings import RunSettings
-    from clbench.workflows.plan.registry import available, find
+    from clbench.reporting.ranked import find_board, shipped_boards
+    from clbench.reporting.terminal import show
+    from clbench.runs.plan.registry import available, find
 
     strategies, settings = [], []
     for name in available():

@@ -18,8 +18,8 @@ def mcqa(
     ] = None,
 ) -> None:
     """Have a local model write four-choice questions on a corpus's training documents."""
-    from clbench.console.terminal import show
-    from clbench.workflows.mcqa.question_sets import build_question_set, reasons
+    from clbench.reporting.terminal import show
+    from clbench.runs.mcqa.question_sets import build_question_set, reasons
 
     written, dropped = build_question_set(corpus, task, model, out.expanduser(), count, seed, data_dir or ())
     lines = [

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from clbench.cli.run import assignment
-from clbench.workflows.run.allocator import reuse_freed_memory
+from clbench.runs.run.allocator import reuse_freed_memory
 
 if TYPE_CHECKING:
     from clbench.results.measured import MeasuredResult
@@ -52,7 +52,7 @@ def measure(
     settings = dict(map(assignment, assignments or []))
     reuse_freed_memory()
     with redirect_stdout(sys.stderr):  # A library's prints must not get into the JSON.
-        from clbench.workflows.measure import api
+        from clbench.runs.measure import api
 
         result = api.measure(
             base,
@@ -76,7 +76,7 @@ def measure(
 
 
 def _show(result: "MeasuredResult", show_text: bool) -> None:
-    from clbench.console.terminal import show
+    from clbench.reporting.terminal import show
     from clbench.results.worst import WORST_FILE, own_worst_table
 
     tables, lines = result.tables(), result.sentences()

@@ -18,7 +18,7 @@ def report(
     ] = False,
 ) -> None:
     """Write one self-contained page on a run, a comparison, a measurement or advice."""
-    from clbench.console.terminal import show
-    from clbench.workflows import report as workflow
+    from clbench.reporting.terminal import show
+    from clbench.runs import report as workflow
 
     show([], [f"The report is in {workflow.report(runs, output=output, show_text=show_text)}."])

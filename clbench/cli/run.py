@@ -8,8 +8,8 @@ from typing import Annotated
 
 from typer import Option
 
-from clbench.protocol.errors import UserError
-from clbench.workflows.run.allocator import reuse_freed_memory
+from clbench.config.errors import UserError
+from clbench.runs.run.allocator import reuse_freed_memory
 
 
 def run(
@@ -52,7 +52,7 @@ def run(
     settings = dict(map(assignment, assignments or []))
     reuse_freed_memory()
     with redirect_stdout(sys.stderr):  # A strategy's own prints must not get into the JSON.
-        from clbench.workflows.run import api
+        from clbench.runs.run import api
 
         result = api.run(
             strategy,
@@ -72,7 +72,7 @@ def run(
             log_to=log_to or (),
         )
 
-    from clbench.console.terminal import show
+    from clbench.reporting.terminal import show
     from clbench.results.store import to_json
     from clbench.results.table import Table
 

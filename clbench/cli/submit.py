@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from clbench.cli.run import assignment
-from clbench.workflows.run.allocator import reuse_freed_memory
+from clbench.runs.run.allocator import reuse_freed_memory
 
 DataDirs = Annotated[
     list[Path] | None, Option(metavar="DIR", help="Read pinned files from here; may be repeated.")
@@ -30,17 +30,17 @@ def submit(
 
     An interrupted submission continues when the same command is given again.
     """
-    from clbench.boards.ranked import find_board
+    from clbench.reporting.ranked import find_board
 
     settings = dict(map(assignment, assignments or []))
     find_board(board)  # A wrong name need not wait for torch.
     reuse_freed_memory()
     with redirect_stdout(sys.stderr):  # A strategy's own prints must not get among the tables.
-        from clbench.workflows.submit import entering
+        from clbench.tuning.submit import entering
 
         results = entering.submit(board, strategy, data_dir=data_dir or (), settings=settings, out=out)
 
-    from clbench.workflows.submit.standing import show_standing
+    from clbench.tuning.submit.standing import show_standing
 
     show_standing(results)
 
@@ -60,8 +60,8 @@ def reproduce(
     """
     reuse_freed_memory()
     with redirect_stdout(sys.stderr):
-        from clbench.console.terminal import show
-        from clbench.workflows.submit import reproducing
+        from clbench.reporting.terminal import show
+        from clbench.tuning.submit import reproducing
 
         found = reproducing.reproduce(run, board=board, strategy=strategy, data_dir=data_dir or ())
     if as_json:

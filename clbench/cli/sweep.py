@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from clbench.cli.run import assignment
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
 
 Many = list[str] | None
 
@@ -49,11 +49,11 @@ def sweep(
 
     Finished runs are skipped, so a sweep that was stopped continues when the same command is given again.
     """
-    from clbench.console.progress import Reporter
-    from clbench.console.terminal import show
-    from clbench.workflows.run.many import run_many, share_out, warm_up
-    from clbench.workflows.sweep.slurm import check_slurm, run_on_slurm
-    from clbench.workflows.sweep.spec import check_files, sweep_from
+    from clbench.reporting.progress import Reporter
+    from clbench.reporting.terminal import show
+    from clbench.runs.run.many import run_many, share_out, warm_up
+    from clbench.runs.sweep.slurm import check_slurm, run_on_slurm
+    from clbench.runs.sweep.spec import check_files, sweep_from
 
     settings: dict[str, list[str]] = {}
     for key, value in map(assignment, assignments or []):
@@ -83,7 +83,7 @@ def sweep(
     if not (dry_run or slurm):
         warm_up()
     with redirect_stdout(sys.stderr):  # A strategy's own prints must not get among the tables.
-        from clbench.workflows.sweep import driver, planning, report
+        from clbench.runs.sweep import driver, planning, report
 
         planned = planning.plan_jobs(spec, home, out, only)
     if dry_run:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit
 
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
 
 _MOST_SHOWN = 10
 
@@ -19,8 +19,8 @@ def verify(
 
     The exit status is 1 if a result contradicts itself, and 2 if one cannot be read.
     """
-    from clbench.boards.changes import stored_changes
-    from clbench.console.terminal import make_console, plain
+    from clbench.reporting.changes import stored_changes
+    from clbench.reporting.terminal import make_console, plain
     from clbench.results.store import RESULT_FILE, load_result, results_in
     from clbench.results.verify import contradictions
 

@@ -17,8 +17,8 @@ from typing import TypeVar
 
 from platformdirs import user_cache_path
 
+from clbench.config.errors import UserError
 from clbench.data.cache_upkeep import count_new_file, make_private_folder, mark_used, size_limit
-from clbench.protocol.errors import UserError
 
 CACHE_VARIABLE = "CLBENCH_CACHE_DIR"
 _LIBRARIES = ("torch", "transformers", "tokenizers", "lm_eval")

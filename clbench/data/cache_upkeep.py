@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
 
 LIMIT_VARIABLE = "CLBENCH_CACHE_GB"
 PINNED = "pinned"

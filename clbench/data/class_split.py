@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
+from clbench.config.errors import UserError
 from clbench.data.labels import NO_LABEL, spellings_by_class
 from clbench.data.rows import Row
 from clbench.data.sources import Source, Split
 from clbench.data.spool import Spool
-from clbench.protocol.errors import UserError
 
 
 def split_by_class(source: Source, names: list[str]) -> list[Source]:

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
 
 CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 ALWAYS_UNPACKED_BYTES = 64 * 2**20

@@ -7,6 +7,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from clbench.config.errors import UserError
 from clbench.data import options
 from clbench.data.formats import Record
 from clbench.data.messages import (
@@ -27,7 +28,6 @@ from clbench.data.messages import (
 from clbench.data.rows import Row
 from clbench.data.spec import Columns
 from clbench.data.turns import TOOL_CALLS, TOOLS, Turn, conversation_row, to_json
-from clbench.protocol.errors import UserError
 
 _WHOLE = ("messages", "conversations", "conversation")
 _CHOSEN = "chosen"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from bs4.dammit import UnicodeDammit
 
+from clbench.config.errors import UserError
 from clbench.data.compression import open_bytes
-from clbench.protocol.errors import UserError
 
 MAX_WHOLE_FILE_BYTES = 512 * 2**20
 _CODE_FENCE = re.compile(r"\A\s*```\w*\n(.*\n)```\s*\Z", re.DOTALL)

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from clbench.config.errors import UserError
 from clbench.data.decoding import MAX_WHOLE_FILE_BYTES, trimmed
-from clbench.protocol.errors import UserError
 
 HEADER_SEARCH_LINES = 50
 _LINES_THAT_ARE_NO_CELL = 10

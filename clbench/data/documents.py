@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from clbench.config.errors import UserError
 from clbench.data.formats import Record
 from clbench.data.rows import clean_text
 from clbench.data.spec import TaskSpec
 from clbench.data.spool import Spool
-from clbench.protocol.errors import UserError
 
 _WORDS_IN_A_LONG_TITLE = 4
 """A text that opens with a title of this many words repeats it, and does not merely begin alike."""

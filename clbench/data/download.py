@@ -8,7 +8,7 @@ import requests
 import urllib3
 from tqdm import tqdm
 
-from clbench.protocol.errors import first_line
+from clbench.config.errors import first_line
 
 MOST_BYTES = 2 * 10**9
 DEADLINE_SECONDS = 15 * 60

@@ -14,9 +14,9 @@ from importlib import metadata
 from pathlib import Path
 from xml.etree import ElementTree
 
+from clbench.config.errors import UserError
 from clbench.data import cache
 from clbench.data.rows import Row
-from clbench.protocol.errors import UserError
 
 _MIN_DOCUMENT_CHARACTERS = 400
 _SECTION_CHARACTERS = 1500

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from clbench.config.errors import UserError
 from clbench.data.compression import unpacked_name
-from clbench.protocol.errors import UserError
 
 COPY = re.compile(r" ?\(\d+\)$|[-_ ]+copy( \d+)?$", re.IGNORECASE)
 _SHARD = re.compile(rf"[-_. ]?(?<!\d)(\d+)[-_]of[-_](\d+)(-[0-9a-f]+)?({COPY.pattern})?$", re.IGNORECASE)

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from clbench.config.errors import UserError
 from clbench.data.compression import CODECS, format_of, open_bytes, unpacked_name
 from clbench.data.decoding import read_text
 from clbench.data.file_names import COPY, is_shard, name_order, stem_of
 from clbench.data.formats import MARKDOWN, READERS
 from clbench.data.spec import FileSpec, TaskSpec
 from clbench.data.tables import FileTable, form_in
-from clbench.protocol.errors import UserError
 
 _ANY_TASK = TaskSpec(name="any", train=["any"])
 FEWEST_DOCUMENTS = 3

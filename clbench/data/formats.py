@@ -14,12 +14,12 @@ import jmespath
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from clbench.config.errors import UserError, first_line
 from clbench.data.compression import CODECS, format_of, open_bytes
 from clbench.data.decoding import read_structured, read_text
 from clbench.data.delimited import header_names, read_delimited
 from clbench.data.headings import title_and_text
 from clbench.data.spreadsheet import read_workbook
-from clbench.protocol.errors import UserError, first_line
 
 MAX_JSON_LINE_CHARACTERS = 64 * 2**20
 MARKDOWN = (".md", ".markdown")

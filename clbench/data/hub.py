@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
+from clbench.config.errors import UserError, first_line
 from clbench.data.formats import Record, arrow_rows
 from clbench.data.spec import TaskSpec
-from clbench.protocol.errors import UserError, first_line
 
 DATA_DIR_VARIABLE = "CLBENCH_DATA_DIR"
 _MOST_COLUMNS = 256

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 from more_itertools import all_unique, map_reduce
 
+from clbench.config.errors import UserError
 from clbench.data.compression import format_of
 from clbench.data.file_names import Name, check_shards, is_shard, parse_joined_name, parse_name, stem_of
 from clbench.data.folders import (
@@ -21,7 +22,6 @@ from clbench.data.folders import (
 )
 from clbench.data.formats import MARKDOWN, READERS
 from clbench.data.spec import PROBE
-from clbench.protocol.errors import UserError
 
 _CHAPTERS = ("training", "testing", "tests", "evaluation")
 

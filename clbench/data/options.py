@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from string import ascii_uppercase
 from typing import Any
 
+from clbench.config.errors import UserError
 from clbench.data.messages import Unusable, first_filled, parsed, text_of
-from clbench.protocol.errors import UserError
 
 LISTS = ("choices", "options")
 _LABEL_OF_COLUMN = {

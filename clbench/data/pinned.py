@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
+from clbench.config.disk import writing
+from clbench.config.errors import UserError
 from clbench.data.cache import cache_folder
 from clbench.data.cache_upkeep import PINNED, count_new_file, make_private_folder, mark_used
-from clbench.protocol.disk import writing
-from clbench.protocol.errors import UserError
 
 
 def pinned_file(url: str, sha256: str, data_dirs: Sequence[Path]) -> Path:

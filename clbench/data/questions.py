@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+from clbench.config.errors import UserError
 from clbench.data.formats import Reading, Record, read_records
 from clbench.data.rows import clean_text
-from clbench.protocol.errors import UserError
 
 QUESTIONS_SCHEMA = 1
 MAX_QUESTIONS = 100_000

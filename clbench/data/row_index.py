@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from clbench.config.errors import UserError
 from clbench.data.labels import NO_LABEL, label_value
 from clbench.data.rows import Row
 from clbench.data.turns import answer_keys
-from clbench.protocol.errors import UserError
 
 HELD_OUT_EVERY = 10
 _OFTEN_MEAN_MISSING = {"na", "n/a", "#n/a", "nan", "null"}

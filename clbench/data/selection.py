@@ -9,15 +9,15 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from clbench.config.errors import UserError
+from clbench.config.kinds import LANGUAGE_MODELLING, KindDescription
+from clbench.config.settings import RunSettings
 from clbench.data.labels import spellings_by_class
 from clbench.data.row_index import HELD_OUT_EVERY, RowIndex, label_key, scan
 from clbench.data.rows import Row
 from clbench.data.sources import Source
 from clbench.data.spool import Spool
 from clbench.data.turns import without_answers
-from clbench.protocol.errors import UserError
-from clbench.protocol.kinds import LANGUAGE_MODELLING, KindDescription
-from clbench.protocol.settings import RunSettings
 
 HUB_SAMPLE = 50_000
 """A capped run chooses among this many rows of a larger hub split, or twice its cap if that is more."""

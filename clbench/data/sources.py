@@ -8,6 +8,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from clbench.config.errors import UserError
+from clbench.config.kinds import GENERATION, KINDS, LANGUAGE_MODELLING
 from clbench.data.compression import format_of
 from clbench.data.conversations import conversation_rows, unused_columns
 from clbench.data.documents import without_title
@@ -32,8 +34,6 @@ from clbench.data.tables import (
     conversation_columns,
     form_in,
 )
-from clbench.protocol.errors import UserError
-from clbench.protocol.kinds import GENERATION, KINDS, LANGUAGE_MODELLING
 
 Split = Callable[[int | None], Iterable[Row]]
 """Iterates over the rows. The argument allows a hub data set to give only a fixed sample of that size."""

@@ -18,11 +18,11 @@ from pydantic import (
     model_validator,
 )
 
+from clbench.config.errors import unknown
+from clbench.config.kinds import KINDS
+from clbench.config.settings import PRESETS, ScorerName
 from clbench.data.embedded import CORPORA
 from clbench.data.skills import SKILLS
-from clbench.protocol.errors import unknown
-from clbench.protocol.kinds import KINDS
-from clbench.protocol.settings import PRESETS, ScorerName
 
 STREAM_SCHEMA = 1
 PROBE = "general"

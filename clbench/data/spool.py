@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
 
 _IN_MEMORY_BYTES = 2**20  # Small spools need no file, so many tasks do not run out of file descriptors.
 

@@ -10,10 +10,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from clbench.config.errors import UserError, first_line
 from clbench.data.compression import check_unpacked_size
 from clbench.data.decoding import check_whole_size
 from clbench.data.delimited import HEADER_SEARCH_LINES, best_header, column_names
-from clbench.protocol.errors import UserError, first_line
 
 _ROWS_OF_A_SHEET = 2**20
 _ERROR = "e"  # The type of a cell such as #DIV/0!, which is no text and no class.

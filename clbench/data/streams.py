@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from clbench.config.errors import UserError, explain, unknown
 from clbench.data.class_split import split_by_class
 from clbench.data.file_names import stem_of
 from clbench.data.layout import tasks_in
 from clbench.data.sources import Source, open_source
 from clbench.data.spec import STREAM_SCHEMA, StreamSpec, plain_name
 from clbench.data.yaml_file import read_yaml
-from clbench.protocol.errors import UserError, explain, unknown
 
 _YAML = (".yaml", ".yml")
 

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal, Protocol
 
+from clbench.config.errors import UserError
 from clbench.data import conversations
 from clbench.data.compression import format_of
 from clbench.data.documents import join_blocks
@@ -17,7 +18,6 @@ from clbench.data.rows import clean_text
 from clbench.data.skills import SKILLS, skill_records
 from clbench.data.spec import FileSpec, TaskSpec
 from clbench.data.spool import Spool
-from clbench.protocol.errors import UserError
 
 NEAR_MISSES = {"labels": "label", "class": "label", "target": "label", "text_pair": "pair", "text2": "pair"}
 SPLIT_COLUMN = "split"

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from clbench.config.errors import UserError
+from clbench.config.kinds import KINDS, KindDescription
 from clbench.data.embedded import DEFAULT_PROBE
 from clbench.data.sources import Source, open_source
 from clbench.data.spec import PROBE, TaskSpec
 from clbench.data.streams import Stream
-from clbench.protocol.errors import UserError
-from clbench.protocol.kinds import KINDS, KindDescription
 
 DEFAULT_PROBE_NOTE = f"The stream has no task named '{PROBE}', so the embedded probe (Wikipedia) is used."
 

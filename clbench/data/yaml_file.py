@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import yaml
 
+from clbench.config.errors import UserError
 from clbench.data.decoding import read_structured
-from clbench.protocol.errors import UserError
 
 MAX_BYTES = 2**20
 MAX_VALUES = 100_000

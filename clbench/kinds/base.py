@@ -10,14 +10,14 @@ from typing import Any, ClassVar, Protocol, TypeVar
 import torch
 from torch import Tensor
 
+from clbench.config.errors import UserError
+from clbench.config.kinds import KindDescription
+from clbench.config.settings import RunSettings
 from clbench.data.examples import NO_EXAMPLES, Example, Examples, TaskInfo, fingerprint, on_disk
 from clbench.data.selection import Rows, Selection
 from clbench.models.files import loading
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.models.pretrained import Pretrained
-from clbench.protocol.errors import UserError
-from clbench.protocol.kinds import KindDescription
-from clbench.protocol.settings import RunSettings
 from clbench.results.schema import ModelRecord, Result
 from clbench.results.stages import Stage
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from safetensors import safe_open
 
+from clbench.config.errors import UserError
 from clbench.models.files import ADAPTER_WEIGHTS, Repository, find_file
-from clbench.protocol.errors import UserError
 
 _PEFT_PREFIX = "base_model.model."
 _LANGUAGE_TASKS = ("CAUSAL_LM", "SEQ_2_SEQ_LM")

@@ -7,9 +7,9 @@ import transformers
 from torch import Tensor, nn
 from transformers.models.auto import modeling_auto
 
+from clbench.config.errors import UserError
 from clbench.models.model import Inputs, Model, Output
 from clbench.models.pretrained import Pretrained
-from clbench.protocol.errors import UserError
 
 
 def open_causal_model(name: str, **parts: Any) -> Pretrained:

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
+from clbench.config.errors import UserError, first_line
 from clbench.data.turns import (
     END_THINK,
     REASONING,
@@ -18,7 +19,6 @@ from clbench.data.turns import (
     split_trace,
     tools_and_messages,
 )
-from clbench.protocol.errors import UserError, first_line
 
 _TOOL_LINES = "{% if tools %}Tools: {{ tools | tojson }}{{ '\\n' }}{% endif %}"
 _CONTENT = (

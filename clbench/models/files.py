@@ -16,9 +16,9 @@ from huggingface_hub.utils.tqdm import enable_progress_bars
 from safetensors import safe_open
 from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
 
+from clbench.config.errors import UserError, first_line, reporting_memory
 from clbench.data.hub import hub_refusal
 from clbench.models.quantization import dequantizing
-from clbench.protocol.errors import UserError, first_line, reporting_memory
 
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 WEIGHT_FILES = (SAFE_WEIGHTS_NAME, SAFE_WEIGHTS_INDEX_NAME)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import torch
 
+from clbench.config.errors import UserError
 from clbench.models.causal import open_causal_model
-from clbench.protocol.errors import UserError
 
 BATCH_SIZE = 8
 CUT_OFF = "…"

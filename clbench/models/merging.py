@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from clbench.config.errors import UserError, first_line, is_out_of_memory
 from clbench.models.adapters import apply_adapter
 from clbench.models.files import Repository
-from clbench.protocol.errors import UserError, first_line, is_out_of_memory
 
 _TRIAL_TOKENS = 8
 

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 import transformers
 
+from clbench.config.errors import UserError
 from clbench.data import cache
 from clbench.models.adapted import Adapted
 from clbench.models.adapters import apply_adapter, fit_embeddings
@@ -28,7 +29,6 @@ from clbench.models.files import (
 )
 from clbench.models.merging import CannotMerge, merge_adapter, record_tying
 from clbench.models.quantization import take_quantization
-from clbench.protocol.errors import UserError
 from clbench.results.schema import ModelRecord
 
 GENERATION_FILE = "generation_config.json"

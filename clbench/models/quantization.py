@@ -6,7 +6,7 @@ from typing import Any
 
 from transformers.quantizers.auto import AUTO_QUANTIZATION_CONFIG_MAPPING
 
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
 
 _KEY = "quantization_config"
 

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from clbench.protocol.errors import UserError, explain
+from clbench.config.errors import UserError, explain
 from clbench.results.change import Change, percent
 from clbench.results.record import Record
 from clbench.results.schema import ModelRecord

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import Field, NonNegativeInt, ValidationError
 
-from clbench.protocol.errors import UserError, explain
+from clbench.config.errors import UserError, explain
 from clbench.results.record import Record
 
 ANSWERS_FILE = "answers.jsonl"

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from clbench.protocol.views import TASK_AGNOSTIC, TASK_AWARE, View
+from clbench.config.views import TASK_AGNOSTIC, TASK_AWARE, View
 from clbench.results import metrics
 from clbench.results.outcome import Outcome, Samples
 from clbench.results.record import Record

@@ -8,8 +8,8 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt, TypeAdapter, model_validator
 
-from clbench.protocol.errors import UserError
-from clbench.protocol.views import ANSWERS
+from clbench.config.errors import UserError
+from clbench.config.views import ANSWERS
 from clbench.results import metrics
 from clbench.results.answers import ANSWERS_FILE, read_answers
 from clbench.results.language_modelling import WindowScores, window_faults

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from clbench.protocol.views import LANGUAGE
+from clbench.config.views import LANGUAGE
 from clbench.results.metrics import forgetting
 from clbench.results.outcome import Outcome, Samples, score
 from clbench.results.probes import probe_cells, probe_tables

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from clbench.protocol.identity import SCHEMA_1_SETTINGS
+from clbench.config.identity import SCHEMA_1_SETTINGS
 from clbench.results.stages import Stage
 
 

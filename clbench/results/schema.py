@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from clbench.protocol.errors import unknown
-from clbench.protocol.identity import Code, flat_settings
-from clbench.protocol.kinds import KINDS, KindDescription
-from clbench.protocol.views import View
+from clbench.config.errors import unknown
+from clbench.config.identity import Code, flat_settings
+from clbench.config.kinds import KINDS, KindDescription
+from clbench.config.views import View
 from clbench.results.outcome import Outcome
 from clbench.results.probes import ProbeScore
 from clbench.results.record import Record

@@ -17,9 +17,9 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from clbench.protocol.disk import writing
-from clbench.protocol.errors import NotARun, UserError, explain
-from clbench.protocol.kinds import KINDS
+from clbench.config.disk import writing
+from clbench.config.errors import NotARun, UserError, explain
+from clbench.config.kinds import KINDS
 from clbench.results.measured import MeasuredResult
 from clbench.results.migrations import MIGRATIONS
 from clbench.results.schema import RESULT_SCHEMA, Result

@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from clbench.protocol.errors import explain, first_line
-from clbench.protocol.settings import RunSettings
+from clbench.config.errors import explain, first_line
+from clbench.config.settings import RunSettings
 from clbench.results.schema import Result
 
 _DERIVED = {"metrics", "matrices"}

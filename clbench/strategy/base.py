@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
+from clbench.config.kinds import KINDS
+from clbench.config.settings import RunSettings
 from clbench.data.examples import Example, Examples, TaskInfo
 from clbench.models.model import Inputs, Model, Output
-from clbench.protocol.kinds import KINDS
-from clbench.protocol.settings import RunSettings
 from clbench.strategy.context import Context
 from clbench.strategy.hooks import optional_hook
 

@@ -10,10 +10,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from clbench.config.errors import UserError
+from clbench.config.settings import RunSettings
 from clbench.data.examples import Example, Examples, TaskInfo, lazy
 from clbench.models.model import Inputs, Model, Output
-from clbench.protocol.errors import UserError
-from clbench.protocol.settings import RunSettings
 from clbench.strategy.base import Phase, Strategy, Traits
 from clbench.strategy.context import Context
 from clbench.strategy.hooks import asks_for, has_hook

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 from torch import Tensor, nn
 
+from clbench.config.settings import RunSettings
 from clbench.data.examples import Example, Examples, TaskInfo
 from clbench.models.model import Batch, Inputs, Model, Output
-from clbench.protocol.settings import RunSettings
 
 
 class Context(ABC):

@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from safetensors import SafetensorError
 from torch import AcceleratorError, Tensor
 
+from clbench.config.disk import writing
+from clbench.config.errors import UserError, first_line, reporting_memory
 from clbench.data.examples import TaskInfo
-from clbench.protocol.disk import writing
-from clbench.protocol.errors import UserError, first_line, reporting_memory
 from clbench.results.probes import ProbeScore
 from clbench.results.schema import Cost, Curves
 from clbench.results.stages import Stage

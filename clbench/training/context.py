@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from clbench.config.errors import UserError
 from clbench.data.examples import Example, Examples, TaskInfo
 from clbench.models.instruct import BATCH_SIZE, InstructModel
 from clbench.models.model import Batch, Inputs, Model, Output
-from clbench.protocol.errors import UserError
 from clbench.results.schema import Curves
 from clbench.strategy.context import Context
 from clbench.training.curves import CurveLog

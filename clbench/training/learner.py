@@ -10,13 +10,13 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
+from clbench.config.errors import reporting_memory
 from clbench.data.examples import TaskInfo
 from clbench.kinds import Kind
 from clbench.kinds.base import Task
 from clbench.models.dropout import disable_dropout
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.models.shortcuts import enable_shortcuts
-from clbench.protocol.errors import reporting_memory
 from clbench.strategy.combination import Combination
 from clbench.strategy.context import Context
 from clbench.training.meter import CostMeter

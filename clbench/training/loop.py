@@ -8,10 +8,10 @@ from typing import Any
 
 from torch import nn
 
-from clbench.console.progress import Reporter
+from clbench.config.errors import UserError
 from clbench.data.examples import Example
 from clbench.kinds.base import Task
-from clbench.protocol.errors import UserError
+from clbench.reporting.progress import Reporter
 from clbench.results.schema import Cost, Curves
 from clbench.strategy.base import Phase
 from clbench.training.checkpoint import TaskProgress

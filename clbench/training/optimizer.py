@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from clbench.protocol.settings import RunSettings
+from clbench.config.settings import RunSettings
 from clbench.training.sharding import local
 
 _DOT_LENGTH = 2**20  # Sums of squares stay exact to fp32's last digits in pieces of this size.

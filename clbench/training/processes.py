@@ -10,7 +10,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGr
 from accelerate.utils import broadcast_object_list, gather_object
 from torch import nn
 
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
 
 Item = TypeVar("Item")
 T = TypeVar("T")

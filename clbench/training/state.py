@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from clbench.config.errors import UserError
 from clbench.data.spool import compact_json
-from clbench.protocol.errors import UserError
 from clbench.training.sharding import placed_like
 
 _EXTRA = "_extra_state"

@@ -9,8 +9,8 @@ from typing import Any
 
 from accelerate import tracking
 
-from clbench.console.progress import Reporter
-from clbench.protocol.errors import UserError, first_line, unknown
+from clbench.config.errors import UserError, first_line, unknown
+from clbench.reporting.progress import Reporter
 from clbench.training.processes import Processes
 
 TRACKERS = ("tensorboard", "wandb", "mlflow")

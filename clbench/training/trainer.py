@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 import torch
 
-from clbench.console.progress import Reporter
+from clbench.config.errors import Diverged, reporting_memory
 from clbench.data.spool import compact_json
 from clbench.kinds.base import Task
 from clbench.models.model import Model
-from clbench.protocol.errors import Diverged, reporting_memory
+from clbench.reporting.progress import Reporter
 from clbench.results.probes import ProbeScore
 from clbench.results.stages import Stage
 from clbench.training.checkpoint import Checkpoint, RunState

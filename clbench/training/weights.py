@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
 
 
 @torch.no_grad()

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from clbench.boards.board import Board, Standing
-from clbench.boards.pages.board import background, introduction, ranking
-from clbench.boards.rows import MARKS
-from clbench.protocol.views import View
+from clbench.config.views import View
+from clbench.reporting.board import Board, Standing
+from clbench.reporting.pages.board import background, introduction, ranking
+from clbench.reporting.rows import MARKS
 
 from .. import address, widgets
 from ..address import LINKS

@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from clbench.boards import captions, verdicts
-from clbench.boards.pages import blocks
-from clbench.boards.pages.pair import pair
+from clbench.reporting import captions, verdicts
+from clbench.reporting.pages import blocks
+from clbench.reporting.pages.pair import pair
 
 from .. import widgets
 from ..index import Contents

@@ -1,9 +1,9 @@
 """Your model: what `measure` and `advise` found."""
 
-from clbench.boards.pages import blocks
-from clbench.boards.pages.study import study
-from clbench.boards.rows import numbered
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
+from clbench.reporting.pages import blocks
+from clbench.reporting.pages.study import study
+from clbench.reporting.rows import numbered
 
 from .. import address, widgets
 from ..index import Contents

@@ -1,6 +1,6 @@
 """Papers: each claim beside what clbench measured."""
 
-from clbench.boards.pages.links import Links
+from clbench.reporting.pages.links import Links
 
 from ..address import LINKS
 from ..claims import papers

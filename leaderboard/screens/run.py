@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from clbench.boards.entry import Entry
-from clbench.boards.pages import blocks
-from clbench.boards.pages.run import run
-from clbench.boards.rows import BoardRow
-from clbench.boards.sound import load_sound_result
-from clbench.protocol.errors import UserError
+from clbench.config.errors import UserError
+from clbench.reporting.entry import Entry
+from clbench.reporting.pages import blocks
+from clbench.reporting.pages.run import run
+from clbench.reporting.rows import BoardRow
+from clbench.reporting.sound import load_sound_result
 
 from .. import address, widgets
 from ..address import LINKS

@@ -1,8 +1,8 @@
 """Trade-offs: which strategies no other beats on two counts at once."""
 
-from clbench.boards import captions
-from clbench.boards.pages import blocks
-from clbench.boards.pages.trade_offs import trade_offs
+from clbench.reporting import captions
+from clbench.reporting.pages import blocks
+from clbench.reporting.pages.trade_offs import trade_offs
 
 from .. import widgets
 from ..index import Contents

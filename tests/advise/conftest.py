@@ -3,7 +3,7 @@ import gc
 import pytest
 
 import clbench
-from clbench.workflows.advise import advising
+from clbench.tuning.advise import advising
 
 SMALL_TRIALS = {"max_length": 16, "train_size": 16, "eval_size": 8, "micro_batch_size": 32}
 

@@ -10,7 +10,7 @@ import clbench
 from clbench import UserError
 from clbench.models.pretrained import Pretrained
 from clbench.results.advice import load_advice
-from clbench.workflows.advise import advising, clock, scoring
+from clbench.tuning.advise import advising, clock, scoring
 from helpers import call, set_flags
 
 

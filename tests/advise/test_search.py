@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from clbench.protocol.request import make_request
+from clbench.config.request import make_request
 from clbench.results.advice import Advice, Point, Trial
-from clbench.workflows.advise.question import Question
-from clbench.workflows.advise.search import next_trial
-from clbench.workflows.advise.space import Candidate, Space
+from clbench.tuning.advise.question import Question
+from clbench.tuning.advise.search import next_trial
+from clbench.tuning.advise.space import Candidate, Space
 
 BUDGET = 0.03
 CANDIDATES = {name: Candidate({}, {}, 2e-4, False) for name in ("anchor", "replay", "mofo", "cpt")}

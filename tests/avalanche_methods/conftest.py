@@ -2,7 +2,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from clbench.workflows.avalanche.base import require_avalanche
+from clbench.runs.avalanche.base import require_avalanche
 
 
 @pytest.fixture

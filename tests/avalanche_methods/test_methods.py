@@ -7,7 +7,7 @@ import torch
 
 from clbench import UserError
 from clbench.results.verify import contradictions
-from clbench.workflows.plan.registry import find
+from clbench.runs.plan.registry import find
 
 pytestmark = pytest.mark.usefixtures("avalanche")
 ONE_BATCH = {"dropout": False, "batch_size": 32, "epochs": 3}

@@ -7,7 +7,7 @@ import clbench
 
 
 def test_nothing_imports_avalanche_unasked():
-    code = "import sys; from clbench import *; import clbench.workflows.check.report; "
+    code = "import sys; from clbench import *; import clbench.runs.check.report; "
     code += "from clbench.cli.listing import list_all; list_all(); "
     code += "assert not {'avalanche', 'qpsolvers'} & set(sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True)

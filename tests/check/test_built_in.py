@@ -4,9 +4,9 @@ from importlib.util import find_spec
 
 import pytest
 
-from clbench.protocol.kinds import KINDS
-from clbench.workflows.check.report import check_strategy
-from clbench.workflows.plan.registry import available, find
+from clbench.config.kinds import KINDS
+from clbench.runs.check.report import check_strategy
+from clbench.runs.plan.registry import available, find
 
 FASTER = {"dlepm": {"dlepm.calibration_steps": 20}}
 CASES = [

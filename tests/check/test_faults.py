@@ -9,10 +9,10 @@ import torch
 
 from clbench import Example, Output, Phase, Strategy, StrategySettings, Traits
 from clbench.kinds import kind_class
-from clbench.workflows.check.checks import CHECKS, Failed, Skipped
-from clbench.workflows.check.subject import Subject
-from clbench.workflows.check.toys import CLASSES, Toy
-from clbench.workflows.plan.registry import find
+from clbench.runs.check.checks import CHECKS, Failed, Skipped
+from clbench.runs.check.subject import Subject
+from clbench.runs.check.toys import CLASSES, Toy
+from clbench.runs.plan.registry import find
 
 BY_NAME = {check.name: check for check in CHECKS}
 

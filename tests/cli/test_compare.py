@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from clbench.boards.tables import Column, Sheet
-from clbench.boards.typeset import as_csv, as_latex, as_markdown
+from clbench.reporting.tables import Column, Sheet
+from clbench.reporting.typeset import as_csv, as_latex, as_markdown
 from clbench.results.store import shipped_results
 from helpers import call
 from made_up import HOSTILE, classified, modelled

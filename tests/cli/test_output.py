@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from clbench.console.terminal import show
+from clbench.reporting.terminal import show
 from clbench.results.table import Table
 from helpers import ROOT, call
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import clbench
-from clbench.boards.pages import document
+from clbench.reporting.pages import document
 from clbench.results.answers import read_answers
 from clbench.results.store import save_result
 from clbench.results.submission import Submission, TuningTrial

@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clbench import UserError
+from clbench.config.kinds import GENERATION
+from clbench.config.settings import RunSettings
 from clbench.data.conversations import Form, conversation_rows
 from clbench.data.selection import select
 from clbench.data.skills import SKILLS, skill_records
@@ -15,8 +17,6 @@ from clbench.data.spec import Columns
 from clbench.data.streams import find_stream
 from clbench.data.tasks import open_tasks
 from clbench.data.turns import Turn, answers_of, tools_and_messages, turns_of
-from clbench.protocol.kinds import GENERATION
-from clbench.protocol.settings import RunSettings
 from helpers import SHARED_DATA, needs_real_data, write_jsonl
 
 SYSTEM, REQUEST, MATERIAL, ANSWER = "Be brief.", "Add these.", "1, 2", "3"

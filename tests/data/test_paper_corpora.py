@@ -8,11 +8,11 @@ from collections import Counter
 import pandas as pd
 import pytest
 
+from clbench.config.kinds import LANGUAGE_MODELLING
+from clbench.config.request import Request
 from clbench.data.documents import without_title
 from clbench.data.streams import find_stream
-from clbench.protocol.kinds import LANGUAGE_MODELLING
-from clbench.protocol.request import Request
-from clbench.workflows.plan.configuration import Configuration, find_parts
+from clbench.runs.plan.configuration import Configuration, find_parts
 from helpers import sentences
 from stand_in_hub import serving
 

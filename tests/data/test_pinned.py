@@ -10,11 +10,11 @@ from threading import Thread
 import pytest
 
 from clbench import UserError
-from clbench.boards.board import boards_of
-from clbench.boards.entry import read_entry
 from clbench.data import download
 from clbench.data.rows import Row
 from clbench.data.streams import find_stream
+from clbench.reporting.board import boards_of
+from clbench.reporting.entry import read_entry
 from helpers import SHARED_DATA, SMALL, Bench, call, needs_real_data, sentences, write_jsonl
 
 BODY = "".join(

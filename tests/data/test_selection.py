@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clbench import UserError
+from clbench.config.kinds import CLASSIFICATION, LANGUAGE_MODELLING
+from clbench.config.settings import RunSettings
 from clbench.data.class_split import split_by_class
 from clbench.data.labels import Labeller
 from clbench.data.rows import Row
@@ -16,8 +18,6 @@ from clbench.data.selection import fingerprint, select, select_together
 from clbench.data.sources import Source
 from clbench.data.spec import TaskSpec
 from clbench.data.streams import find_stream
-from clbench.protocol.kinds import CLASSIFICATION, LANGUAGE_MODELLING
-from clbench.protocol.settings import RunSettings
 from helpers import write_jsonl
 
 

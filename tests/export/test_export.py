@@ -7,7 +7,7 @@ import transformers
 
 import clbench
 from clbench import Strategy, UserError
-from clbench.workflows.export.exporter import export
+from clbench.runs.export.exporter import export
 from helpers import CAUSAL, SMALL, SMALL_LABELLED, Bench, call, sentences
 
 CASES = [

@@ -7,8 +7,8 @@ from safetensors.torch import load_file
 
 import clbench
 from clbench import UserError
+from clbench.runs.export.exporter import export
 from clbench.training.tensor_files import read_tensors
-from clbench.workflows.export.exporter import export
 from helpers import sentences, write_jsonl
 
 SECRETS = ["owl comet tram", "oak moss bridge", "fern star clock"]

@@ -9,12 +9,12 @@ import sys
 import pytest
 
 from clbench import UserError
-from clbench.workflows.export.exporter import export
-from clbench.workflows.export.target import drafting
+from clbench.runs.export.exporter import export
+from clbench.runs.export.target import drafting
 
 WRITE_AND_WAIT = """
 import pathlib, sys
-from clbench.workflows.export.target import drafting
+from clbench.runs.export.target import drafting
 with drafting(pathlib.Path(sys.argv[1])) as draft:
     draft.mkdir()
     (draft / "model.safetensors").write_text("weights")

@@ -9,13 +9,13 @@ import transformers
 from more_itertools import map_reduce
 
 from clbench import Output, Strategy, UserError, load_result
-from clbench.boards.grouping import protocol
 from clbench.data.turns import Turn
 from clbench.models.chat_template import ChatTemplate
+from clbench.reporting.grouping import protocol
 from clbench.results.answers import read_answers
 from clbench.results.generation import Flips
 from clbench.results.verify import contradictions
-from clbench.workflows.export.exporter import export
+from clbench.runs.export.exporter import export
 from helpers import SMALL_CHATS, Bench, call, sentences, write_jsonl
 from models.families import save_family
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, normalizers, trainers
 
 from clbench import Example, UserError
-from clbench.boards.entry import read_entry
 from clbench.data.rows import Row
 from clbench.kinds.language_modelling import windows as windows_module
 from clbench.kinds.language_modelling.windows import WindowCutter
+from clbench.reporting.entry import read_entry
 from clbench.results.verify import contradictions
 from helpers import CAUSAL, SMALL, Bench, save_tiny_model, sentences
 

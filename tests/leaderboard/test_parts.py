@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clbench.boards.intervals import Estimate
-from clbench.boards.pareto import Point, front
-from clbench.boards.scatter import stacked
 from clbench.leaderboard.index import ResultIndex
+from clbench.reporting.intervals import Estimate
+from clbench.reporting.pareto import Point, front
+from clbench.reporting.scatter import stacked
 from helpers import call
 from made_up import classified
 

@@ -6,17 +6,17 @@ from pathlib import Path
 import pytest
 
 from clbench import load_result
-from clbench.boards.board import boards_of
-from clbench.boards.captions import description
-from clbench.boards.entry import read_entries, read_entry
 from clbench.leaderboard.address import LINKS
 from clbench.leaderboard.claims import read_papers
 from clbench.leaderboard.evidence import Recorded
 from clbench.leaderboard.index import ResultIndex
+from clbench.reporting.board import boards_of
+from clbench.reporting.captions import description
+from clbench.reporting.entry import read_entries, read_entry
 from clbench.results.store import shipped_results
 from clbench.results.verify import contradictions
-from clbench.workflows.sweep.grid import expand
-from clbench.workflows.sweep.spec import read_sweep
+from clbench.runs.sweep.grid import expand
+from clbench.runs.sweep.spec import read_sweep
 from helpers import ROOT
 from made_up import classified, submitted
 

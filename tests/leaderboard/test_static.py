@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from visitor import PHONE, column, copied, download, drawn, overlapping, records, verdict
 
 import clbench
-from clbench.boards.changes import changes
+from clbench.reporting.changes import changes
 from clbench.results.advice import Advice, Choice, Point, Trial, save_advice
 from helpers import call
 from made_up import HOSTILE, classified, modelled, submitted

@@ -3,12 +3,12 @@
 import pytest
 from markupsafe import Markup
 
-from clbench.boards import verdicts
-from clbench.boards.pages.links import Links
 from clbench.leaderboard.claims import read_papers, verdict
 from clbench.leaderboard.equal_learning import EqualLearning
 from clbench.leaderboard.index import ResultIndex
 from clbench.leaderboard.overview import overview
+from clbench.reporting import verdicts
+from clbench.reporting.pages.links import Links
 from made_up import classified, modelled, submitted
 
 RIGHT, HALF = "1" * 40, "10" * 20

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import clbench
 from clbench import Strategy, UserError
 from clbench.results.answers import read_answers
-from clbench.workflows.export.exporter import export
+from clbench.runs.export.exporter import export
 from helpers import PIQA, sentences, write_jsonl
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

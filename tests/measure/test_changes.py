@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 from clbench import UserError
-from clbench.boards.changes import Baseline
-from clbench.protocol.budget import parse_budget
+from clbench.config.budget import parse_budget
+from clbench.reporting.changes import Baseline
 from clbench.results.generation import AnswerScores
 from clbench.results.language_modelling import WindowScores
 from clbench.results.probes import ProbeMetric, ProbeScore

@@ -11,9 +11,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 import clbench
 from clbench import UserError
-from clbench.boards.changes import changes, stored_changes
-from clbench.boards.entry import read_entries
 from clbench.models.pretrained import Pretrained
+from clbench.reporting.changes import changes, stored_changes
+from clbench.reporting.entry import read_entries
 from clbench.results.verify import contradictions
 from clbench.results.worst import read_worst
 from helpers import SMALL_CHATS, call, command, sentences, set_flags, write_jsonl

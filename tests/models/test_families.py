@@ -8,9 +8,9 @@ import torch
 import transformers
 
 import clbench
-from clbench.protocol.request import Request
-from clbench.workflows.export.exporter import export
-from clbench.workflows.plan.planner import make_plan
+from clbench.config.request import Request
+from clbench.runs.export.exporter import export
+from clbench.runs.plan.planner import make_plan
 from helpers import SMALL, SMALL_LABELLED, Bench
 from models.families import CAUSAL, ENCODERS
 

@@ -11,8 +11,8 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from clbench import UserError
+from clbench.runs.export.exporter import export
 from clbench.training.loop import Loop
-from clbench.workflows.export.exporter import export
 from helpers import SMALL, SMALL_LABELLED, Bench
 
 CAUSAL = transformers.AutoModelForCausalLM

@@ -11,10 +11,10 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from clbench import Example, Strategy
-from clbench.boards.board import boards_of
-from clbench.boards.entry import read_entry
 from clbench.models.shortcuts import cross_entropy, dropout, fused_loss, gelu, packing, products
 from clbench.models.shortcuts.unmodified import is_unmodified
+from clbench.reporting.board import boards_of
+from clbench.reporting.entry import read_entry
 from clbench.training.optimizer import clip_gradients
 from helpers import CAUSAL, ENCODERS, SMALL, SMALL_LABELLED, Bench
 

@@ -7,9 +7,9 @@ import transformers
 from safetensors.torch import load_file
 
 from clbench import UserError, load_result
+from clbench.evaluation.probes.loading import PAPER, load_probes
 from clbench.results.verify import contradictions
 from clbench.training.loop import Loop
-from clbench.workflows.probes.loading import PAPER, load_probes
 from helpers import PIQA, SHARED_DATA, needs_real_data
 
 GOALS, RIGHT, WRONG = PIQA

@@ -8,8 +8,8 @@ import pytest
 from clbench import UserError
 from clbench.data.questions import Question, read_questions
 from clbench.models.instruct import InstructModel
-from clbench.workflows.mcqa.question_sets import build_question_set
-from clbench.workflows.mcqa.question_writing import QuestionWriter
+from clbench.runs.mcqa.question_sets import build_question_set
+from clbench.runs.mcqa.question_writing import QuestionWriter
 from helpers import command, sentences, write_jsonl
 
 PASSAGE = "A passage that is long enough to be asked about, since short ones are dropped. " * 2

@@ -6,11 +6,11 @@ import random
 import pytest
 
 from clbench import UserError
-from clbench.boards import captions
-from clbench.boards.board import boards_of
-from clbench.boards.entry import read_entries, read_entry
-from clbench.boards.tables import head_to_head, standings
-from clbench.protocol.views import TASK_AGNOSTIC, TASK_AWARE
+from clbench.config.views import TASK_AGNOSTIC, TASK_AWARE
+from clbench.reporting import captions
+from clbench.reporting.board import boards_of
+from clbench.reporting.entry import read_entries, read_entry
+from clbench.reporting.tables import head_to_head, standings
 from clbench.results.store import results_in
 from made_up import classified, modelled
 

@@ -8,13 +8,13 @@ import pytest
 from pydantic import create_model
 
 from clbench import load_result
-from clbench.boards.board import boards_of
-from clbench.boards.entry import read_entry
+from clbench.config.settings import RunSettings
 from clbench.data.rows import Row
-from clbench.protocol.settings import RunSettings
+from clbench.reporting.board import boards_of
+from clbench.reporting.entry import read_entry
 from clbench.results.verify import contradictions
+from clbench.runs.plan import configuration
 from clbench.strategies.replay import Replay, ReplaySettings
-from clbench.workflows.plan import configuration
 from helpers import ROOT, call, sentences, write_jsonl
 
 MINE = """

@@ -7,11 +7,11 @@ import json
 import pytest
 
 from clbench import UserError, load_result
-from clbench.boards import captions
-from clbench.boards.board import boards_of
-from clbench.boards.entry import read_entry
-from clbench.boards.ranked import find_board
-from clbench.boards.tables import standings
+from clbench.reporting import captions
+from clbench.reporting.board import boards_of
+from clbench.reporting.entry import read_entry
+from clbench.reporting.ranked import find_board
+from clbench.reporting.tables import standings
 from clbench.results.verify import contradictions
 from helpers import call
 from made_up import classified, modelled, submitted

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from clbench.boards.intervals import Variance
-from clbench.boards.ranking import Contender, exceeds_range, ranks, residual_variance
+from clbench.reporting.intervals import Variance
+from clbench.reporting.ranking import Contender, exceeds_range, ranks, residual_variance
 from clbench.results.outcome import Samples
 from helpers import ROOT
 

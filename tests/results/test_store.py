@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from clbench import UserError, load_result
-from clbench.boards.side_by_side import share_worse
+from clbench.reporting.side_by_side import share_worse
 from clbench.results.store import results_in
 from helpers import ROOT
 

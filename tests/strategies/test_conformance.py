@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from clbench.workflows.plan.registry import available, find
+from clbench.runs.plan.registry import available, find
 from helpers import CAUSAL, SMALL_LABELLED, Bench
 
 CLASSIFICATION = [

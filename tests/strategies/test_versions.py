@@ -12,9 +12,9 @@ import pytest
 import torch
 
 from clbench import Strategy
-from clbench.boards.entry import read_entries
+from clbench.reporting.entry import read_entries
 from clbench.results.store import shipped_results
-from clbench.workflows.plan.registry import available, find
+from clbench.runs.plan.registry import available, find
 from helpers import SMALL, SMALL_CHATS, SMALL_LABELLED, Bench
 
 RECORD = Path(__file__).with_name("versions.json")

@@ -1,9 +1,9 @@
 import pytest
 
 from clbench import Example, Strategy, Traits, UserError
-from clbench.protocol.request import split_names
+from clbench.config.request import split_names
+from clbench.runs.plan.registry import find
 from clbench.strategy.combination import Combination
-from clbench.workflows.plan.registry import find
 from helpers import SMALL, Bench
 
 PLUG_IN = """

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 import clbench
-from clbench.workflows.plan.registry import find
+from clbench.runs.plan.registry import find
 from helpers import ROOT, SMALL_LABELLED, call, set_flags
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from clbench.workflows.plan.registry import find
+from clbench.runs.plan.registry import find
 
 CELL = """
 import torch

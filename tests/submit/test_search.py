@@ -3,7 +3,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clbench.workflows.submit.search import compass_search
+from clbench.tuning.submit.search import compass_search
 
 
 def tried(ranges, score, trials=6):

@@ -5,11 +5,11 @@ import pytest
 
 import clbench
 from clbench import UserError
-from clbench.boards.ranked import find_board, shipped_boards
-from clbench.protocol.errors import Diverged
+from clbench.config.errors import Diverged
+from clbench.reporting.ranked import find_board, shipped_boards
 from clbench.results.verify import contradictions
 from clbench.training.loop import Loop
-from clbench.workflows.submit import entering, reproducing
+from clbench.tuning.submit import entering, reproducing
 from helpers import call, command
 from stand_in_hub import commit_of, serving
 

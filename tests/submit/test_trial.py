@@ -1,9 +1,9 @@
 import pytest
 
 import clbench
-from clbench.protocol.request import make_request
+from clbench.config.request import make_request
 from clbench.training.trainer import StreamTrainer
-from clbench.workflows.submit.trial import trial_score
+from clbench.tuning.submit.trial import trial_score
 from helpers import SMALL, SMALL_CHATS, SMALL_LABELLED
 
 

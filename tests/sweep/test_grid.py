@@ -3,8 +3,8 @@ import re
 import pytest
 
 from clbench import UserError
-from clbench.workflows.sweep.grid import Run, expand
-from clbench.workflows.sweep.spec import read_sweep
+from clbench.runs.sweep.grid import Run, expand
+from clbench.runs.sweep.spec import read_sweep
 from helpers import ROOT
 
 BASE = "strategies: [cpt]\nstreams: [domains]\n"

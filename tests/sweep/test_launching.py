@@ -14,10 +14,10 @@ import psutil
 import pytest
 
 from clbench import UserError, load_result
-from clbench.protocol.request import make_request
+from clbench.config.request import make_request
 from clbench.results.store import locked
-from clbench.workflows.run.many import Attempt, Slot, run_many, share_out
-from clbench.workflows.sweep import slurm as slurm_module
+from clbench.runs.run.many import Attempt, Slot, run_many, share_out
+from clbench.runs.sweep import slurm as slurm_module
 from helpers import SMALL
 
 STALLER = """

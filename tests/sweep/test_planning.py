@@ -5,9 +5,9 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 import clbench
-from clbench.workflows.plan import planner
-from clbench.workflows.sweep import planning
-from clbench.workflows.sweep.spec import checked
+from clbench.runs.plan import planner
+from clbench.runs.sweep import planning
+from clbench.runs.sweep.spec import checked
 from helpers import SMALL_LABELLED, write_jsonl
 
 MINE = """

@@ -2,10 +2,10 @@ import math
 from dataclasses import replace
 
 from clbench import load_result
-from clbench.protocol.views import LANGUAGE, TASK_AWARE
-from clbench.workflows.sweep.grid import Run
-from clbench.workflows.sweep.planning import Job
-from clbench.workflows.sweep.report import figures, summary
+from clbench.config.views import LANGUAGE, TASK_AWARE
+from clbench.runs.sweep.grid import Run
+from clbench.runs.sweep.planning import Job
+from clbench.runs.sweep.report import figures, summary
 from made_up import classified, modelled
 
 

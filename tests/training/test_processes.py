@@ -13,8 +13,8 @@ import torch
 import transformers
 
 import clbench
+from clbench.runs.export.exporter import export
 from clbench.training.processes import Processes
-from clbench.workflows.export.exporter import export
 from helpers import SMALL, SMALL_LABELLED, set_flags
 
 pytestmark = pytest.mark.xdist_group("processes")  # They share one launch.

@@ -14,11 +14,11 @@ import transformers
 from safetensors import SafetensorError
 
 from clbench import Strategy, UserError, load_classifier, load_result
+from clbench.runs.export.exporter import export
+from clbench.runs.run.continuing import kept_run
+from clbench.runs.run.folder import RunFolder
 from clbench.training import tensor_files
 from clbench.training.loop import Loop
-from clbench.workflows.export.exporter import export
-from clbench.workflows.run.continuing import kept_run
-from clbench.workflows.run.folder import RunFolder
 
 TWO = {"tasks": "farm,sea"}
 

@@ -11,6 +11,8 @@ import transformers
 from torch import Tensor, nn
 from transformers.models.auto import modeling_auto
 
+from clbench.config.errors import UserError
+from clbench.config.kinds import CLASSIFICATION
 from clbench.data.examples import Example, TaskInfo
 from clbench.data.labels import EITHER
 from clbench.data.rows import Row
@@ -21,8 +23,6 @@ from clbench.kinds.classification.feature_map import MAPPED_ROWS, two_dimensions
 from clbench.kinds.classification.toy import ClassificationToy
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.models.pretrained import Pretrained
-from clbench.protocol.errors import UserError
-from clbench.protocol.kinds import CLASSIFICATION
 from clbench.results.classification import Predictions, Truth
 
 _TEXT_MODELS = (

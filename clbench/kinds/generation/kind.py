@@ -10,6 +10,8 @@ from more_itertools import map_reduce
 from pydantic import Field
 from torch import Tensor
 
+from clbench.config.errors import UserError
+from clbench.config.kinds import GENERATION
 from clbench.data.examples import GENERAL, NO_EXAMPLES, Example, Examples, TaskInfo, spooled
 from clbench.data.rows import Row
 from clbench.data.selection import Rows, Selection
@@ -22,8 +24,6 @@ from clbench.kinds.language_modelling.kind import LanguageModelling
 from clbench.models.chat import ChatModel, EncoderDecoder, chat_model, open_chat_model
 from clbench.models.model import Batch
 from clbench.models.pretrained import Pretrained
-from clbench.protocol.errors import UserError
-from clbench.protocol.kinds import GENERATION
 from clbench.results.answers import ANSWERS_FILE, AnswerLine
 from clbench.results.generation import AnswerScores
 from clbench.results.scorers import default_headline, score_answer

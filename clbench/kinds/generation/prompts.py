@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
+from clbench.config.errors import UserError
+from clbench.config.settings import RunSettings
 from clbench.data.examples import Example
 from clbench.data.rows import Row
 from clbench.data.turns import REASONING, TOOLS, Turn, answers_of, turns_of
 from clbench.models.chat import ChatModel, EncoderDecoder
 from clbench.models.chat_rendering import QUESTION, CannotRender
-from clbench.protocol.errors import UserError
-from clbench.protocol.settings import RunSettings
 
 MAX_ANSWER_TOKENS = 16_384
 """A larger `max_length` or `max_new_tokens` raises this limit."""

@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from clbench.config.errors import UserError
+from clbench.config.kinds import LANGUAGE_MODELLING
 from clbench.data.examples import GENERAL, NO_EXAMPLES, Example, Examples, TaskInfo
 from clbench.data.selection import Rows, Selection
 from clbench.kinds.base import Kind, Predictor, Task, Toy
@@ -15,8 +17,6 @@ from clbench.kinds.language_modelling.windows import WindowCutter
 from clbench.models.causal import CausalModel, open_causal_model
 from clbench.models.model import Batch, Inputs, Output
 from clbench.models.pretrained import Pretrained
-from clbench.protocol.errors import UserError
-from clbench.protocol.kinds import LANGUAGE_MODELLING
 from clbench.results.language_modelling import WindowScores
 
 _MAX_MEAN_LOSS = 300  # Beyond this, the square of a perplexity overflows.

@@ -1,1 +1,0 @@
-"""Many runs: rows, intervals, ranks and their tables."""

@@ -1,1 +1,0 @@
-"""Text, tables and progress bars in a terminal."""

@@ -1,0 +1,1 @@
+"""Scoring any model, and its change from the base model."""

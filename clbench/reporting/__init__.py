@@ -1,0 +1,1 @@
+"""All that a person reads: tables, charts, sentences, pages and the terminal."""

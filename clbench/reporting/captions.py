@@ -1,0 +1,203 @@
+"""The title, description and warnings that are printed with a board."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from clbench.config.identity import PROTOCOL_SETTINGS
+from clbench.config.views import View
+from clbench.reporting.board import Board
+from clbench.reporting.ranked import RankedBoard, find_board, shipped_boards
+from clbench.reporting.rows import BoardRow, numbered
+from clbench.reporting.tables import ORDER_SD, ORDER_SD_MEANING
+from clbench.results.schema import ModelRecord, Result
+
+_MOST_TASKS_NAMED = 8
+_YOUR_STRATEGY = "mine.py:Mine"
+_TRIAL = "This board is a trial run: it is short and untuned, and says little about which method is better."
+_ORIGINS = {
+    "embedded": "The text comes with clbench.",
+    "pinned": "The data is pinned by address and hash, so anyone gets the same rows.",
+    "hub": "The data comes from the hub.",
+    "data-dir": "Measured on local samples, not on the hub's full data.",
+    "files": "Measured on local files, not on the hub's full data.",
+}
+
+
+def titles(boards: Sequence[Board]) -> dict[str, str]:
+    """Each board's title, by its key. Boards of one stream and model also name what tells them apart."""
+    names = [_title(board) for board in boards]
+    details: list[Callable[[Result], str]] = [
+        lambda run: " → ".join(run.tasks),
+        lambda run: f"train_size {run.settings.get('train_size') or 'all'}",
+        lambda run: f"eval_size {run.settings.get('eval_size') or 'all'}",
+        lambda run: f"epochs {run.settings.get('epochs')}",
+        lambda run: f"max_length {run.settings.get('max_length')}",
+        lambda run: f"data {run.data_fingerprint[:6]}",
+    ]
+    for detail in details:
+        detailed = [f"{name} · {detail(board.run)}" for name, board in zip(names, boards, strict=True)]
+        variants = Counter(name for name, _ in set(zip(names, detailed, strict=True)))
+        names = [longer if variants[name] > 1 else name for name, longer in zip(names, detailed, strict=True)]
+        if len(set(names)) == len(names):
+            break
+    return dict(zip((board.key for board in boards), numbered(names), strict=True))
+
+
+def _title(board: Board) -> str:
+    run = board.run
+    words = [board.name or run.stream, short_name(run.model)]
+    words += ["local sample"] * ("data-dir" in map(run.data_origins.get, run.data))
+    words += ["not repeatable"] if not board.repeatable else ["ranked"] * bool(board.name)
+    return " · ".join(words + ["validation"] * (not board.on_test_data))
+
+
+def short_name(model: ModelRecord) -> str:
+    """Without its owner or a commit's hash. A named revision, such as `@step1000`, stays."""
+    return re.sub("@[0-9a-f]{40}$", "", model.name).rstrip("/").rpartition("/")[2]
+
+
+def heading(title: str, board: Board, view: View) -> str:
+    return title + f" · {view.name}" * (len(board.views) > 1)
+
+
+def description(board: Board) -> str:
+    entering = [tuning(board), " · ".join(f"{aim}: {words}" for aim, words in commands(board).items())]
+    return " ".join([protocol(board), *[_TRIAL] * board.is_trial, *entering * bool(board.name)])
+
+
+def purpose(board: Board) -> str:
+    """What it tests, in a sentence."""
+    run = board.run
+    if (ranked := shipped_file(board)) and ranked.description:
+        return ranked.description
+    general = " and of general text" * bool(run.general)
+    count = f"{len(run.tasks):,} tasks" if len(run.tasks) > 1 else "one task"
+    learning = f"How well a strategy learns {count} of {run.description.title},"
+    return " ".join([learning, f"and how much of that{general} it keeps.", *[_TRIAL] * board.is_trial])
+
+
+def ranking(view: View) -> str:
+    return f"{view.score.title} ranks, and {'higher' if view.score.higher_is_better else 'lower'} is better."
+
+
+def shipped_file(board: Board) -> RankedBoard | None:
+    """The file of a ranked board that comes with clbench."""
+    if board.name not in shipped_boards():
+        return None
+    ranked = find_board(board.name)
+    return ranked if sorted(ranked.runs[0].order) == sorted(board.run.tasks) else None
+
+
+def protocol(board: Board) -> str:
+    run = board.run
+    tasks, settings, unit = run.tasks, run.settings, run.description.unit
+    named = tasks if len(tasks) <= _MOST_TASKS_NAMED else [*tasks[:2], f"{len(tasks) - 3} more", tasks[-1]]
+    learned = " → ".join(named)
+    if len(board.orders) > 1:
+        learned = f"{', '.join(named)} in {len(board.orders):,} orders"
+    trained = [size for name, size in run.data.items() if name in tasks]
+    epochs = settings.get("epochs")
+    origins = [text for origin, text in _ORIGINS.items() if origin in map(run.data_origins.get, tasks)]
+    return (
+        f"{run.model.name} ({run.model.parameters / 1e6:,.3g}M parameters) learns {learned}. "
+        f"Each task has {_span([size.train_examples for size in trained])} training {unit} "
+        f"of up to {settings.get('max_length')} tokens, seen {'once' if epochs == 1 else f'{epochs} times'} "
+        f"({sum(size.train_tokens for size in trained):,} tokens in all), and is scored on "
+        f"{_span([size.eval_examples for size in trained])} {settings.get('eval_split')} {unit}. "
+    ) + " ".join(origins)
+
+
+def tuning(board: Board) -> str:
+    submissions = [
+        each for entry in board.entries if (each := entry.run.submission) and each.board == board.name
+    ]
+    if not submissions:
+        return "Its rows record no tuning trials, so they may not have been tuned alike."
+    trials = _span([len(submission.trials) for submission in submissions])
+    return f"Each submitted row had {trials} tuning trial{'s' * (trials != '1')} on validation data."
+
+
+def commands(board: Board) -> dict[str, str]:
+    """By their purpose. The row to repeat is the best one."""
+    rows = [place.row for place in board.standings(board.views[0]) if place.row.entries]
+    row = next((row for row in rows if row.submission), rows[0])
+    entry = row.entries[0]
+    if not (board.name and row.submission):
+        repeat = {f"To repeat {row.name}": entry.run.command}
+        return ({"To enter": _with_another_strategy(entry.run.command)} if board.repeatable else {}) | repeat
+    named = ["--board", board.name if board.name in shipped_boards() else "FILE"]
+    repeated = [*named, "--strategy", row.submission.row] if entry.shipped else [str(entry.path.parent)]
+    return {
+        "To enter": shlex.join(["clbench", "submit", *named, "--strategy", _YOUR_STRATEGY]),
+        "To repeat a row": shlex.join(["clbench", "reproduce", *repeated]),
+    }
+
+
+def _with_another_strategy(command: str) -> str:
+    """Without the settings that belong to the method, and with those that define the board."""
+    try:
+        words = shlex.split(command)
+    except ValueError:  # Only `clbench verify` and a run's own page check its command.
+        return command
+    kept = words[:2]
+    for flag, value in zip(words[2::2], words[3::2], strict=False):
+        if flag != "--set" or value.partition("=")[0] in PROTOCOL_SETTINGS:
+            kept += [flag, _YOUR_STRATEGY if flag == "--strategy" else value]
+    return shlex.join(kept)
+
+
+def cautions(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> list[str]:
+    """What a reader must know before trusting this board's ranks, or a difference between some `rows`."""
+    if not board.on_test_data:
+        return ["These runs are scored on validation data, which is for tuning. They are not ranked."]
+    rows, shares, found = rows or board.rows, board.shares(view), []
+    if not all(row.repeatable for row in rows):
+        found.append(
+            "The shipped rows are not repeatable, because their data is not distributed. They have no rank."
+        )
+    elif board.is_study:
+        found.append(
+            "The shipped rows are untuned: they had no trials on validation data. They have no rank."
+        )
+    if len({row.orders for row in rows if row.entries}) > 1:
+        found.append(
+            "These rows do not all cover the same orders, so a gap between two may be due to the order."
+        )
+    if any(outcome.lacks_documents for row in rows for run in row.outcomes for outcome in run.values()):
+        found.append(
+            "Windows count as independent where results do not record their documents, or a text is one "
+            "document. That makes intervals too narrow."
+        )
+    single = [row for row in rows if len(row.entries) == 1 and row.samples(view)]
+    borrowing = sum(board.borrowed_variance(row, view, shares) is not None for row in single)
+    if borrowing:
+        found.append(f"{_have_one_seed(borrowing)}, taken to vary as other rows do. That may be far off.")
+    if unknown := len(single) - borrowing:
+        found.append(
+            f"{_have_one_seed(unknown)}, so differences allow only for the choice of test rows there."
+        )
+    if superseded := sum(row.superseded for row in rows):
+        found.append(
+            f"Runs left out because a later one has the same order, settings and seed: {superseded}."
+        )
+    return found
+
+
+def note(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> str:
+    """The text below a printed or downloaded table."""
+    legend = ["± is half the 95% interval of the mean over a row's runs. Ranks allow for the number of rows."]
+    if rows:
+        legend = ["± is half the 95% interval of the difference, taken as a single comparison."]
+    elif len(board.orders) > 1:
+        legend.append(f"{ORDER_SD}: {ORDER_SD_MEANING.lower()}")
+    return " ".join([*legend, *cautions(board, view, rows), description(board)])
+
+
+def _have_one_seed(rows: int) -> str:
+    return "1 row has one seed" if rows == 1 else f"{rows:,} rows have one seed"
+
+
+def _span(counts: Sequence[int]) -> str:
+    return f"{min(counts):,}" + f" to {max(counts):,}" * (min(counts) != max(counts))

@@ -1,0 +1,144 @@
+"""What each stage of a result learned and forgot against the base model, with intervals and verdicts."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from clbench.reporting.intervals import Estimate, difference
+from clbench.results.change import ALL_GENERAL, BITS_PER_BYTE, PERPLEXITY, Change, Role, Verdict
+from clbench.results.generation import TITLES, Flips
+from clbench.results.measured import MeasuredResult
+from clbench.results.outcome import Samples
+from clbench.results.probes import ProbeScore
+from clbench.results.schema import Result
+from clbench.results.verify import differences
+
+Scores = Mapping[str, Any]
+"""One stage's per-example scores, by the name of the task or general text."""
+
+
+def changes(result: Result) -> list[Change]:
+    """For a measurement, or a run of language modelling or generation.
+
+    Stage by stage: its tasks, its general texts, those together, and its probes.
+    """
+    if not result.description.scores_general_text:
+        return []  # A classifier has no scores before it is trained.
+    other_tokenizer = result.other_tokenizer if isinstance(result, MeasuredResult) else []
+    probes = [result.probes.get(stage.name, {}) for stage in result.stages]
+    base = Baseline(result.scores[0], probes[0], result.general, getattr(result, "headlines", {}))
+    return [
+        change
+        for stage, scores, probed in zip(result.stages[1:], result.scores[1:], probes[1:], strict=True)
+        for change in base.compare(stage.name, scores, probed, stage.name in other_tokenizer)
+    ]
+
+
+def stored_changes(result: Result) -> Iterator[str]:
+    """Where a measurement's stored changes do not follow from its scores."""
+    if isinstance(result, MeasuredResult):
+        stored, right = ([c.model_dump(mode="json") for c in of] for of in (result.changes, changes(result)))
+        yield from differences("changes", stored, right, "its scores give")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The base model's scores."""
+
+    scores: Scores
+    probes: Mapping[str, ProbeScore]
+    general: Sequence[str]
+    headlines: Mapping[str, str]
+    """By task of generation: the score that counts."""
+
+    def compare(
+        self, stage: str, scores: Scores, probes: Mapping[str, ProbeScore], in_bits: bool = False
+    ) -> Iterator[Change]:
+        for name in scores:
+            if name in self.headlines:
+                yield self._of_answers(stage, name, scores[name])
+            else:
+                role: Role = "general" if name in self.general else "task"
+                yield self._of_texts(stage, name, role, {name: scores[name]}, in_bits)
+        if len(self.general) > 1:
+            together = {name: scores[name] for name in self.general}
+            yield self._of_texts(stage, ALL_GENERAL, "overall", together, in_bits)
+        for name, score in probes.items():
+            yield self._of_probe(stage, name, score)
+
+    def _of_texts(self, stage: str, name: str, role: Role, scores: Scores, in_bits: bool) -> Change:
+        def samples(of: Scores) -> dict[str, Samples]:
+            return {text: of[text].samples() if in_bits else _nats_per_token(of[text]) for text in scores}
+
+        old, new = samples(self.scores), samples(scores)
+        before, after = (fmean(of.score for of in side.values()) for side in (old, new))
+        gap = _gap(old, new)
+        # Losses are averaged, so the interval is found for the logarithm of a perplexity.
+        relative: Callable[[float], float] = (lambda bits: bits / before) if in_bits else math.expm1
+        return Change(
+            stage=stage,
+            name=name,
+            role=role,
+            quantity=BITS_PER_BYTE if in_bits else PERPLEXITY,
+            before=before if in_bits else math.exp(before),
+            after=after if in_bits else math.exp(after),
+            **_judged(gap, higher_is_better=False, scale=relative),
+        )
+
+    def _of_answers(self, stage: str, name: str, scores: Any) -> Change:
+        headline, base = self.headlines[name], self.scores[name]
+        old, new = base.samples(headline), scores.samples(headline)
+        return Change(
+            stage=stage,
+            name=name,
+            role="task",
+            quantity=TITLES[headline],
+            before=old.score,
+            after=new.score,
+            **_judged(_gap({name: old}, {name: new}), higher_is_better=True),
+            **Flips.between(base.exact_match, scores.exact_match)._asdict(),
+        )
+
+    def _of_probe(self, stage: str, name: str, score: ProbeScore) -> Change:
+        old, new = self.probes[name].metrics[score.headline], score.metrics[score.headline]
+        gap, flips = Estimate(new.value - old.value), {}
+        if old.per_row and new.per_row:
+            gap = _gap({name: _mean_of(old.per_row)}, {name: _mean_of(new.per_row)})
+            if new.higher_is_better and {*old.per_row, *new.per_row} <= {0, 1}:
+                flips = Flips.between(old.per_row, new.per_row)._asdict()
+        return Change(
+            stage=stage,
+            name=name,
+            role="probe",
+            quantity=score.headline,
+            before=old.value,
+            after=new.value,
+            **_judged(gap, new.higher_is_better),
+            **flips,
+        )
+
+
+def _nats_per_token(windows: Any) -> Samples:
+    loss, tokens = np.array(windows.loss), np.array(windows.tokens, float)
+    return Samples(loss, tokens, float(loss.sum() / tokens.sum()), windows.samples().documents)
+
+
+def _mean_of(rows: Sequence[float]) -> Samples:
+    return Samples(np.array(rows), np.ones(len(rows)), fmean(rows))
+
+
+def _gap(old: Mapping[str, Samples], new: Mapping[str, Samples]) -> Estimate:
+    """Each set counts the same. These are two given models, so only the choice of rows adds to the error."""
+    return difference([new], [old], dict.fromkeys(old, 1 / len(old)), borrowed=[None, None])
+
+
+def _judged(gap: Estimate, higher_is_better: bool, scale: Callable[[float], float] = float) -> dict[str, Any]:
+    verdict: Verdict = "cannot tell"
+    if gap.excludes_zero:
+        verdict = "better" if (gap.mean > 0) == higher_is_better else "worse"
+    interval = None if gap.margin is None else (scale(gap.mean - gap.margin), scale(gap.mean + gap.margin))
+    return {"change": scale(gap.mean), "interval": interval, "verdict": verdict}

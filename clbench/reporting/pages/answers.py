@@ -1,0 +1,53 @@
+"""Some of a generation run's answers, beside their references."""
+
+from clbench.reporting.pages import blocks
+from clbench.reporting.pages.blocks import Page
+from clbench.results.answers import ANSWERS_FILE, read_answers
+from clbench.results.generation import GenerationResult
+from clbench.results.schema import Result
+from clbench.results.stages import Stage
+
+_ROWS_PER_TASK = 4
+_MOST_LETTERS = 400
+
+
+def sample_answers(result: Result, show_text: bool) -> Page:
+    if not isinstance(result, GenerationResult):
+        return
+    yield blocks.heading("Answers")
+    if not show_text:
+        yield blocks.small(f"A run keeps them in {ANSWERS_FILE}. --show-text quotes some of them here.")
+        return
+    chosen = {(task, row): None for task in result.tasks for row in _telling_rows(result, task)}
+    kept = read_answers(result.path.parent) if result.path else ()
+    lines = {(line.task, line.row): line for line in kept if (line.task, line.row) in chosen}
+    if not lines:
+        yield blocks.small(f"This run kept no answers: there is no {ANSWERS_FILE} beside its result.")
+        return
+    yield blocks.small(
+        "For each task, the rows whose score fell most after it was trained, and then the first. "
+        f"{ANSWERS_FILE} has them all."
+    )
+    for done, task in enumerate(result.tasks, 1):
+        stages = list(dict.fromkeys(Stage.after(result.tasks, n).name for n in (0, done, len(result.tasks))))
+        rows = [
+            [
+                shortened((line.messages[-1].get("content") or "") if line.messages else ""),
+                shortened("\nor: ".join(line.references)),
+                *(shortened(line.answers.get(stage, "-")) for stage in stages),
+            ]
+            for line in (lines[key] for key in chosen if key[0] == task and key in lines)
+        ]
+        yield blocks.table_of(task, ["Prompt", "Reference", *stages], rows)
+
+
+def _telling_rows(result: GenerationResult, task: str) -> list[int]:
+    trained = result.stages.index(Stage.after(result.tasks, result.tasks.index(task) + 1))
+    before, after = (result.scores[i][task].samples(result.headlines[task]).values for i in (trained, -1))
+    return sorted(range(len(after)), key=lambda row: min(after[row] - before[row], 0))[:_ROWS_PER_TASK]
+
+
+def shortened(text: str) -> str:
+    """Both ends stay, because a prompt often ends in its question."""
+    half = _MOST_LETTERS // 2
+    return text if len(text) <= _MOST_LETTERS else f"{text[:half]} […] {text[-half:]}"

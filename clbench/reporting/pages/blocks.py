@@ -1,0 +1,138 @@
+"""What a page is made of. Every `str` is escaped on its way into `Markup`, so users' text stays text."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup
+
+from clbench.reporting import typeset
+from clbench.reporting.tables import Sheet
+from clbench.results.table import Table
+
+if TYPE_CHECKING:
+    from clbench.reporting.charts import Chart
+
+STYLE = files(__package__).joinpath("style.css").read_text("utf-8")
+SCRIPT = files(__package__).joinpath("script.js").read_text("utf-8")
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    chart: "Chart"
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One of several figures. A static page shows the first."""
+
+    label: str
+    key: str
+    options: Mapping[str, Callable[[], Figure]]
+
+
+@dataclass(frozen=True)
+class Downloads:
+    sheet: Sheet
+    note: str
+    name: str
+    """What the files hold, in words."""
+
+
+Block = Markup | Figure | Choice | Downloads
+Page = Iterator[Block]
+
+
+def tag(name: str, *content: str, **attributes: str | None) -> Markup:
+    """An attribute that is None is left out. `class_` and `aria_sort` stand for `class` and `aria-sort`."""
+    spelt = Markup().join(
+        Markup(' {}="{}"').format(key.rstrip("_").replace("_", "-"), value)
+        for key, value in attributes.items()
+        if value is not None
+    )
+    return Markup("<{0}{1}>{2}</{0}>").format(name, spelt, Markup().join(content))
+
+
+def joined(separator: str, parts: Iterable[str]) -> Markup:
+    return Markup.escape(separator).join(parts)
+
+
+def link(text: str, address: str | None) -> Markup:
+    return tag("a", text, href=address) if address else Markup.escape(text)
+
+
+def heading(*content: str) -> Markup:
+    return tag("h2", *content)
+
+
+def text(*content: str) -> Markup:
+    return tag("p", *content)
+
+
+def small(*content: str) -> Markup:
+    return tag("p", *content, class_="small")
+
+
+def verdict(*content: str) -> Markup:
+    return tag("p", *content, class_="verdict")
+
+
+def caution(*content: str) -> Markup:
+    return tag("p", *content, class_="caution")
+
+
+def bullets(items: Iterable[str]) -> Markup:
+    return tag("ul", *(tag("li", item) for item in items))
+
+
+def details(summary: str, *content: str) -> Markup:
+    return tag("details", tag("summary", summary), *content)
+
+
+def copy_button(label: str, copied: str) -> Markup:
+    return tag("button", tag("span", label), tag("span", copied, hidden=""), class_="copy", type="button")
+
+
+def command(words: str, purpose: str = "") -> Markup:
+    box = tag("div", tag("pre", words), copy_button("Copy", words), class_="command")
+    return small(purpose) + box if purpose else box
+
+
+def table(
+    plain: Table,
+    shown: Mapping[tuple[int, int], Markup] | None = None,
+    heads: Sequence[Markup] = (),
+    row_classes: Sequence[str | None] = (),
+) -> Markup:
+    """`shown` replaces cells by row and column, and `heads` the header's. A copy holds the plain text."""
+    classes = ["number" if plain.is_numeric(column) else None for column in range(len(plain.header))]
+
+    def line(index: int, row: Sequence[str]) -> Markup:
+        cells = []
+        for column, cell in enumerate(row):
+            content = (shown or {}).get((index, column), cell)
+            stressed = tag("strong", content) if (index, column) in plain.highlighted else content
+            cells.append(tag("td", stressed, class_=classes[column]))
+        looks = ["apart" * (index == plain.rule_before), row_classes[index] if row_classes else None]
+        return tag("tr", *cells, class_=" ".join(filter(None, looks)) or None)
+
+    header = tag("tr", *(tag("th", h, class_=c) for h, c in zip(heads or plain.header, classes, strict=True)))
+    grid = tag("table", tag("thead", header), tag("tbody", *(line(*each) for each in enumerate(plain.rows))))
+    top = tag("div", tag("h3", plain.title), copy_button("Copy table", typeset.as_tsv(plain)), class_="top")
+    return tag("section", top, tag("div", grid, class_="scroll", tabindex="0"), class_="table")
+
+
+def table_of(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> Markup:
+    """A table whose cells may be `Markup`."""
+
+    def plain(cells: Sequence[str]) -> list[str]:
+        return [cell.striptags() if isinstance(cell, Markup) else cell for cell in cells]
+
+    lines = list(rows)
+    shown = {(r, c): Markup.escape(cell) for r, row in enumerate(lines) for c, cell in enumerate(row)}
+    return table(
+        Table(title, plain(header), list(map(plain, lines))), shown, list(map(Markup.escape, header))
+    )

@@ -1,0 +1,136 @@
+"""Tables as Markdown, LaTeX, CSV and tab-separated text, in which a user's names stay text."""
+
+import base64
+import csv
+import io
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from clbench.reporting.tables import Sheet, Value
+from clbench.results.table import Table
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # Or LaTeX reads them as options of \\.
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "−": r"$-$",
+        "→": r"$\rightarrow$",
+        "·": r"$\cdot$",
+    }
+)
+
+
+FORMS = {
+    "CSV": ("csv", "text/csv"),
+    "LaTeX": ("tex", "application/x-tex"),
+    "Markdown": ("md", "text/markdown"),
+}
+_LONGEST_NAME = 120
+
+
+class File(NamedTuple):
+    name: str
+    address: str
+    """A `data:` URL that holds the whole file."""
+
+
+def as_file(form: str, sheet: Sheet, note: str, name: str) -> File:
+    """A download in one of the `FORMS`."""
+    if form == "CSV":
+        content = as_csv([sheet]).encode("utf-8-sig")  # The byte order mark makes Excel read UTF-8.
+    else:
+        content = (as_latex if form == "LaTeX" else as_markdown)(sheet.as_text(), note).encode()
+    suffix, media_type = FORMS[form]
+    return File(
+        f"clbench-{slug(name)}.{suffix}", f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+    )
+
+
+def slug(words: str) -> str:
+    """For the name of a file."""
+    return "-".join(re.findall(r"[\w+]+", words.lower())).encode()[:_LONGEST_NAME].decode(errors="ignore")
+
+
+def as_tsv(table: Table) -> str:
+    """For pasting into a spreadsheet. A signed figure is no formula, so it needs no guard."""
+
+    def cell(text: str) -> str:
+        guarded = text if re.fullmatch(r"[-+]?[\d.,]*%?", text) else str(_cell(text))
+        return '"' + guarded.replace('"', '""') + '"' if '"' in guarded else guarded
+
+    return "".join("\t".join(map(cell, row)) + "\n" for row in [table.header, *table.rows])
+
+
+def as_markdown(table: Table, note: str) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return f"| {' | '.join(map(_markdown_text, cells))} |\n"
+
+    rule = "".join("--:|" if table.is_numeric(column) else "---|" for column in range(len(table.header)))
+    grid = f"{line(table.header)}|{rule}\n{''.join(map(line, table.rows))}"
+    return f"**{_markdown_text(table.title)}**\n\n{grid}\n{_markdown_text(note)}\n"
+
+
+def as_latex(table: Table, note: str) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return " & ".join(one_line(cell).translate(_LATEX) for cell in cells) + r" \\"
+
+    alignment = "".join("r" if table.is_numeric(column) else "l" for column in range(len(table.header)))
+    body = [
+        "\\midrule\n" * (index in (0, table.rule_before)) + line(row) for index, row in enumerate(table.rows)
+    ]
+    caption = one_line(f"{table.title.rstrip('.')}. {note}").translate(_LATEX)
+    lines = [
+        r"% Needs \usepackage{booktabs,graphicx}.",
+        r"\begin{table}",
+        r"\centering",
+        "\\caption{" + caption.replace("--", "-{}-") + "}",  # Or a command's flags would get a dash.
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        line(table.header),
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def as_csv(sheets: Sequence[Sheet]) -> str:
+    """All under one header, with each one's title in the last column."""
+    tables = [(sheet.title, sheet.as_values()) for sheet in sheets]
+    header = [*dict.fromkeys(name for _, columns in tables for name in columns), "Board"]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, header, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writeheader()
+    for title, columns in tables:
+        for row in zip(*columns.values(), strict=True):
+            writer.writerow(dict(zip([*columns, "Board"], map(_cell, [*row, title]), strict=True)))
+    return text.getvalue()
+
+
+def _cell(value: Value) -> Value:
+    """A spreadsheet runs a text that starts like a formula, unless an apostrophe comes first.
+
+    Text after a semicolon is guarded too: where that is the separator, it starts a cell despite the quotes.
+    """
+    if isinstance(value, str):
+        return re.sub(r"(^|;)(?=[\s\"]*[-=+@])", r"\1'", one_line(value))
+    return None if value is None else round(value, 6)
+
+
+def _markdown_text(text: str) -> str:
+    markup = r"[\\`*\[\]<>|$~&#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\."
+    return re.sub(markup, r"\\\g<0>", one_line(text))
+
+
+def one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

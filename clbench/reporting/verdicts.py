@@ -1,0 +1,76 @@
+"""What a run, a pair of rows or a board comes to, in a sentence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from clbench.config.views import View
+from clbench.reporting.board import Board, Standing
+from clbench.reporting.intervals import difference, formatted
+from clbench.reporting.rows import BoardRow
+from clbench.results.schema import Result
+from clbench.results.table import number
+
+_MOST_NAMED = 4
+
+
+def listed(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMED:
+        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def of_run(result: Result, view: View) -> str:
+    final, base = result.outcomes()[view.name], result.base_outcome()
+    figures, clauses = final.figures, []
+    if (fa := figures.get("fa")) is not None:
+        start = f", from the base model's {number(base.figures['fa'])}" if base else f" ({view.name})"
+        clauses.append(f"the mean score over its tasks ends at {number(fa)} of 100{start}")
+        if (lost := figures.get("fm")) is not None:
+            side = "below" if lost >= 0 else "above"
+            clauses.append(f"earlier tasks end {number(abs(lost))} points {side} their best")
+    for key, texts, names in (
+        ("domain_ppl", "the domains", result.tasks),
+        ("general_ppl", "general text", result.general),
+    ):
+        if base and (before := base.figures.get(key)) and (after := figures.get(key)):
+            gap = difference([final.samples], [base.samples], dict.fromkeys(names, 1.0), [None, None])
+            moved = f"{'rose' if after > before else 'fell'} by {abs(after / before - 1):.1%}"
+            noise = " (within the noise of the test rows)" * (not gap.excludes_zero)
+            clauses.append(f"perplexity on {texts} {moved}{noise}")
+    told = ", and ".join(filter(None, [", ".join(clauses[:-1]), *clauses[-1:]]))
+    return f"With {result.strategy} on {result.stream}, {told}."
+
+
+def of_pair(board: Board, first: BoardRow, second: BoardRow, view: View) -> str:
+    gap = board.difference(first, second, view)
+    better, worse = (first, second) if gap.mean * view.score.sign > 0 else (second, first)
+    size = replace(gap, mean=abs(gap.mean)).formatted(gap.telling_decimals(view.score.decimals))
+    finding = f"{better.name} is better than {worse.name}"
+    if not gap.excludes_zero:
+        finding = f"{first.name} and {second.name} cannot be told apart"
+    return f"{finding}: their {view.score.title} differs by {size}."
+
+
+def of_board(board: Board, view: View) -> str:
+    scored = [place for place in board.standings(view) if place.row.entries and place.row.samples(view)]
+    if not scored:
+        return f"No row has {view.name} scores."
+    ranked = [place for place in scored if place.rank]
+    if not ranked:
+        return f"No row has a rank here. The best mean is that of {_with_score(scored[0], view)}."
+    if len(ranked) == 1:
+        return (
+            f"{_with_score(ranked[0], view)} is the only ranked row, so there is nothing to set it against."
+        )
+    leaders, best = [place.row.name for place in ranked if place.rank == 1], _with_score(ranked[0], view)
+    if len(leaders) == 1:
+        return f"{best} ranks first of {len(ranked):,}."
+    if len(leaders) == len(ranked):
+        return f"The ranks tell none of the {len(ranked):,} rows apart. The best mean is that of {best}."
+    return f"{listed(leaders)} share first place among {len(ranked):,} rows. The best mean is that of {best}."
+
+
+def _with_score(place: Standing, view: View) -> str:
+    return (
+        f"{place.row.name} ({view.score.title} {formatted(view.score, place.row.estimate(view.score, view))})"
+    )

@@ -1,0 +1,189 @@
+"""`clbench.ForgettingCallback`."""
+
+import hashlib
+import inspect
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import transformers
+from accelerate.utils import broadcast_object_list
+from transformers.integrations import is_deepspeed_zero3_enabled
+
+from clbench.config.errors import UserError
+from clbench.config.kinds import GENERATION
+from clbench.kinds import Kind
+from clbench.models.shortcuts import enable_head_shortcuts
+from clbench.reporting.changes import Baseline
+from clbench.reporting.progress import Reporter
+from clbench.results.change import Change, percent
+from clbench.results.generation import STAGES
+from clbench.results.measured import general_rise
+from clbench.results.probes import ProbeScore
+from clbench.runs.measure.borrowed import InMemory, borrowed, same_random_state
+from clbench.runs.measure.request import make_scoring_request
+from clbench.runs.measure.scoring import Scorer, read_for_base, score_rows_singly
+from clbench.runs.measure.texts import choose_texts
+from clbench.runs.run.runner import resolve_precision
+
+_RISE = "forgetting/general_rise"
+_STATE_KEY = "clbench"
+
+
+class ForgettingCallback(transformers.TrainerCallback):
+    """Logs what `clbench measure` would show, against the model as it is when a Trainer starts to train it.
+
+    It scores after `every` steps (below 1, that share of all steps), before each save, and at the end. Past
+    the `budget`, it stops the training. `tokenizer` is needed only if the Trainer has none.
+    The other arguments are those of `clbench.measure`.
+    """
+
+    def __init__(
+        self,
+        stream: str | Path | None = None,
+        *,
+        budget: str | float | None = None,
+        every: float = 0.1,
+        tasks: str | Sequence[str] | None = None,
+        probes: str | Sequence[str] = (),
+        data_dir: str | Path | Sequence[str | Path] = (),
+        settings: Mapping[str, Any] | None = None,
+        tokenizer: Any = None,
+    ) -> None:
+        if not (isinstance(every, int | float) and (0 < every < 1 or (every >= 1 and every % 1 == 0))):
+            raise UserError(f"`every` is a number of steps, or a share of all steps below 1, not {every!r}.")
+        self._every, self._tokenizer = every, tokenizer
+        with same_random_state():
+            self._request = make_scoring_request(stream, tasks, probes, data_dir, settings, budget)
+            self._chosen = choose_texts(self._request)
+        self.changes: list[Change] = []
+        """Of the latest training, scoring by scoring."""
+        self.stopped_at: int | None = None
+        """The step at which the budget was exceeded."""
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        trainer = _trainer_of(state)
+        if trainer.is_fsdp_enabled or is_deepspeed_zero3_enabled():
+            raise UserError(
+                "ForgettingCallback cannot score sharded weights. Use `clbench measure` afterwards."
+            )
+        self.changes, self.stopped_at, self._scored_at = [], None, state.global_step
+        self._model, self._reporter = given["model"], Reporter(quiet=not state.is_world_process_zero)
+        tokenizer = given["processing_class"] if self._tokenizer is None else self._tokenizer
+        with same_random_state():
+            self._loaded = InMemory(self._model, tokenizer, self._chosen.kind is GENERATION)
+        with self._borrowed():
+            self._kind, self._texts = read_for_base(
+                self._loaded, self._chosen, self._request, self._loaded.virtual_tokens
+            )
+        if self._loaded.virtual_tokens:
+            score_rows_singly(self._kind)
+        self._precision = resolve_precision(self._texts.settings.precision, self._loaded.backbone.device)
+        for note in dict.fromkeys(self._texts.notes):
+            self._reporter.say(f"Note: {note}")
+        self._base = self._baseline(state)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        every = self._every if self._every >= 1 else math.ceil(self._every * state.max_steps)
+        if state.global_step % every == 0 or control.should_save or control.should_training_stop:
+            self._measure(state, control)
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        # The flag to stop is also up here if a later callback, such as early stopping, raised it.
+        if control.should_save or control.should_training_stop:
+            self._measure(state, control)
+
+    def _baseline(self, state: Any) -> Baseline:
+        """Its scores go into the Trainer's checkpoints, because a resumed training has lost its weights."""
+        texts = self._texts
+        scored = [self._kind.scoring_key(task) for task in self._kind.scored_after(0)]
+        key = hashlib.sha256(
+            repr([scored, [probe.fingerprint for probe in texts.probes]]).encode()
+        ).hexdigest()
+        kept = state.stateful_callbacks.setdefault(_STATE_KEY, {})
+        if not state.global_step:
+            # A learned prompt starts as noise, so the model to compare with is the one without it.
+            loaded = self._loaded
+            scores, probes = self._score(loaded.inner if loaded.virtual_tokens else loaded.backbone)
+            kept[key] = [
+                {name: of.model_dump(exclude={"answers", "calls"}) for name, of in part.items()}
+                for part in (scores, probes)
+            ]
+        elif key not in kept:
+            raise UserError(
+                "This training began without a ForgettingCallback on these texts, so its checkpoint lacks "
+                "the base model's scores. Resume without the callback, and use `clbench measure` afterwards."
+            )
+        scores, probes = kept[key]
+        return Baseline(
+            STAGES.validate_python([scores])[0],
+            {name: ProbeScore.model_validate(of) for name, of in probes.items()},
+            texts.general_names,
+            self._kind.describe().get("headlines", {}),
+        )
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[None]:
+        with same_random_state(), borrowed(self._model, self._loaded.inner):
+            yield
+
+    def _score(self, backbone: Any) -> tuple[dict[str, Any], dict[str, ProbeScore]]:
+        kind: Kind = self._kind
+        probes: dict[str, ProbeScore] = {}
+        with self._borrowed():
+            kind.model = kind.wrap(backbone)
+            if kind.settings.shortcuts:
+                enable_head_shortcuts(kind.model)
+            scorer = Scorer(kind.model, self._precision)
+            scores = kind.score(scorer, kind.scored_after(0), lambda _: None)
+            for probe in self._texts.probes:
+                probes |= scorer.probe(probe, kind.settings.micro_batch_size)
+        return scores, probes
+
+    def _measure(self, state: Any, control: Any) -> None:
+        if state.global_step == self._scored_at:
+            return
+        self._scored_at, general = state.global_step, self._texts.general_names
+        try:
+            scores, probes = self._score(self._loaded.backbone)
+            found = list(self._base.compare(f"step {state.global_step}", scores, probes))
+            logs = {_RISE: general_rise(self._base.scores, scores, general)} if general else {}
+        except FloatingPointError:  # Whether a diverged training goes on is up to the budget.
+            found, logs = [], {_RISE: math.inf}
+        # Processes may differ in the last digits, and one that stopped alone would leave the rest waiting.
+        found, logs = broadcast_object_list([found, logs | _logs(found)])
+        self.changes += found
+        should_log = control.should_log
+        with self._borrowed():  # In eval mode, TRL leaves the averages of its training metrics running.
+            _trainer_of(state).log(dict(logs))
+        control.should_log = should_log  # Logging clears it, and the step's own loss is still to be logged.
+        if (budget := self._request.budget) is not None and logs[_RISE] > budget:
+            self.stopped_at, control.should_training_stop = state.global_step, True
+            self._reporter.say(
+                f"Stopping at step {state.global_step}: general perplexity changed by "
+                f"{percent(logs[_RISE])}, over the budget of {100 * budget:g}%."
+            )
+
+
+def _logs(changes: Sequence[Change]) -> dict[str, float]:
+    logs: dict[str, float] = {}
+    for change in changes:
+        low, high = change.interval or (None, None)
+        values = {"score": change.after, "change": change.change, "low": low, "high": high}
+        values |= {"lost": change.lost, "gained": change.gained}
+        name = "general_all" if change.role == "overall" else change.name
+        logs |= {f"forgetting/{name}/{key}": value for key, value in values.items() if value is not None}
+    return logs
+
+
+def _trainer_of(state: Any) -> Any:
+    """A callback is not given its Trainer, and changing the logs in `on_log` is too late for the trackers."""
+    frame = inspect.currentframe()
+    while frame:
+        caller = frame.f_locals.get("self")
+        if isinstance(caller, transformers.Trainer) and caller.state is state:
+            return caller
+        frame = frame.f_back
+    raise UserError("ForgettingCallback works only among the callbacks of a transformers.Trainer.")

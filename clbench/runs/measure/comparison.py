@@ -1,0 +1,213 @@
+"""Scores the base model and its checkpoints on the same text, with one of them in memory at a time."""
+
+import copy
+import gc
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from clbench.config.errors import UserError, reporting_memory
+from clbench.config.kinds import GENERATION
+from clbench.data.examples import GENERAL
+from clbench.kinds.base import Task
+from clbench.kinds.language_modelling.kind import LanguageModelling
+from clbench.models.adapters import virtual_tokens
+from clbench.models.files import loading
+from clbench.models.pretrained import Pretrained
+from clbench.models.shortcuts import enable_head_shortcuts, enable_shortcuts
+from clbench.reporting.progress import Reporter
+from clbench.results.language_modelling import WindowScores
+from clbench.results.probes import ProbeScore
+from clbench.results.schema import ModelRecord
+from clbench.runs.measure.checkpoints import Saved
+from clbench.runs.measure.framing import framed_as, knows_frame
+from clbench.runs.measure.passages import Passage, passages, score_passages
+from clbench.runs.measure.request import ScoringRequest
+from clbench.runs.measure.scoring import Scorer, kind_type, read_for_base, score_rows_singly
+from clbench.runs.measure.texts import Texts
+from clbench.runs.run.runner import resolve_precision
+from clbench.training.meter import CostMeter
+from clbench.training.processes import Processes
+
+
+@dataclass(frozen=True)
+class Scored:
+    saved: Saved
+    record: ModelRecord
+    scores: dict[str, Any]
+    probes: dict[str, ProbeScore]
+    other_tokenizer: bool
+    shortcuts: list[str]
+
+
+class OneProcess(Processes):
+    """Makes no Accelerator, whose state would bind any Trainer that the caller starts later."""
+
+    def __init__(self) -> None:
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.rank, self.size, self.counted = 0, 1, True
+
+    def gather(self, value: Any) -> list[Any]:
+        return [value]
+
+
+class Comparison:
+    def __init__(self, models: list[Saved], texts: Texts, request: ScoringRequest) -> None:
+        """Refuses any of the models that can be refused without its weights. The first is the base."""
+        self._models, self.processes = models, OneProcess()
+        self.meter = CostMeter(self.processes)
+        self.precision = resolve_precision(texts.settings.precision, self.processes.device)
+        longest_prompt = max(map(_virtual_tokens, models))
+        self.base, self.texts = read_for_base(_open(models[0], texts), texts, request, longest_prompt)
+        """`base` holds the examples that every model is held to, and never any weights."""
+        self.sets = {task.info.name: task for task in self.base.scored_after(0)}
+        self._vocabulary = _ordinary_tokens(self.base)
+        self._last_read: tuple[Saved, LanguageModelling] | None = None
+        # Backwards, so that the one which is kept is the next to be needed. A tokenizer can take 100 MB.
+        for saved in reversed(models[1:]):
+            self._last_read = saved, self._read(saved)
+
+    def passages(self, name: str) -> Iterator[Passage]:
+        rows = next(rows for rows in (*self.texts.tasks, *self.texts.general) if rows.name == name)
+        return passages(rows.eval, self.sets[name].eval, self.base.model.tokenizer.eos_token_id)
+
+    def score(self, reporter: Reporter) -> list[Scored]:
+        found: list[Scored] = []
+        for saved in self._models:
+            try:
+                with reporting_memory("Lower micro_batch_size or max_length."):
+                    found += filter(None, [self._score(saved, found, reporter)])
+            except FloatingPointError as error:
+                raise UserError(
+                    f"{saved.source} cannot be scored: {error}. Its training diverged."
+                ) from error
+            gc.collect()  # A model's hooks make reference cycles, which would keep it beside the next.
+        return found
+
+    def _read(self, saved: Saved) -> LanguageModelling:
+        """The texts as this model's examples."""
+        if saved is self._models[0]:
+            return self.base
+        if self._last_read and self._last_read[0] is saved:
+            return self._last_read[1]
+        kind = kind_type(self.texts)(_open(saved, self.texts), self.texts.settings)
+        kind.model.reserved_positions = self.base.model.reserved_positions
+        kind.check_settings()
+        if kind.scores_general_text != self.base.scores_general_text:
+            raise UserError(f"Only one of {saved.source} and the base model is an encoder-decoder.")
+        kind.read(self.texts.tasks, self.texts.general, [])
+        for task in filter(self._is_answered, kind.tasks):
+            if [row.document for row in task.eval] != [
+                row.document for row in self.sets[task.info.name].eval
+            ]:
+                raise UserError(
+                    f"Some answers of '{task.info.name}' are too long for only one of {saved.source} and the "
+                    "base model, so the two cannot be scored on the same rows. Take those answers out."
+                )
+        if self.texts.kind is GENERATION and (
+            kind.model.tokenizer.chat_template != self.base.model.tokenizer.chat_template
+        ):
+            self.texts.notes.append("The chat templates differ. Each model is prompted in its own.")
+        return kind
+
+    def _is_answered(self, task: Task) -> bool:
+        return self.texts.kind is GENERATION and task.info.index != GENERAL
+
+    def _has_other_tokenizer(self, kind: LanguageModelling) -> bool:
+        """A new padding token or a chat's markers change nothing in how a text is cut up."""
+        return _ordinary_tokens(kind) != self._vocabulary or any(
+            _cuts(task) != _cuts(self.sets[task.info.name])
+            for task in kind.scored_after(0)
+            if not self._is_answered(task)
+        )
+
+    def _score(self, saved: Saved, earlier: list[Scored], reporter: Reporter) -> Scored | None:
+        """None for a Trainer's final model that repeats its last checkpoint."""
+        kind = copy.copy(self._read(saved))  # The weights go when this copy does.
+        other_tokenizer = bool(earlier) and self._has_other_tokenizer(kind)
+        shortcuts = self._load(kind, saved)
+        if saved.is_final and kind.record.fingerprint == earlier[-1].record.fingerprint:
+            reporter.say(f"The final model in {saved.source} is the same as {earlier[-1].saved.stage}.")
+            return None
+        scorer = Scorer(kind.model, self.precision)
+        scores: dict[str, Any] = {}
+        examples = sum(len(task.eval) for task in self.sets.values())
+        with self.meter.timing("eval"), torch.no_grad():
+            with reporter.bar(f"score {saved.stage}", examples) as advance:
+                for task in kind.scored_after(0):
+                    name = task.info.name
+                    if self._is_answered(task):
+                        scores |= kind.score(scorer, [task], advance)
+                    else:
+                        of_base = earlier[0].scores[name] if other_tokenizer else None
+                        scores[name] = self._score_text(kind, scorer, task, of_base, advance)
+                    if earlier:  # Another template can change how many tokens an answer has.
+                        scores[name].tokens = earlier[0].scores[name].tokens
+            probes: dict[str, ProbeScore] = {}
+            for probe in self.texts.probes:
+                with reporter.bar(f"{probe.name}, {saved.stage}", 1) as advance:
+                    probes |= scorer.probe(probe, kind.settings.micro_batch_size)
+                    advance(1)
+        return Scored(saved, kind.record, scores, probes, other_tokenizer, shortcuts)
+
+    def _score_text(
+        self,
+        kind: LanguageModelling,
+        scorer: Scorer,
+        task: Task,
+        of_base: WindowScores | None,
+        advance: Callable[[int], None],
+    ) -> WindowScores:
+        """`of_base` is given for a model with another tokenizer."""
+        name, own, base = task.info.name, kind.model.tokenizer, self.base.model.tokenizer
+        same_frame = knows_frame(own, base)
+        with framed_as(own, base if same_frame else own):
+            if of_base:
+                return score_passages(kind, scorer, task, self.passages(name), of_base, advance)
+            return kind.score(scorer, [self.sets[name] if same_frame else task], advance)[name]
+
+    def _load(self, kind: LanguageModelling, saved: Saved) -> list[str]:
+        """Returns the names of the shortcuts that are in use."""
+        in_16_bits = self.precision == "bf16"
+        kind.load_weights(as_saved=in_16_bits)  # Nothing is trained, so no fp32 copy is needed.
+        model, backbone = kind.model, kind.model.backbone
+        if in_16_bits and saved.adapter:
+            backbone.narrow_base()
+        elif in_16_bits:
+            for weight in model.parameters():  # Buffers, such as RoPE's, stay as they are.
+                weight.data = weight.data.bfloat16()
+        model.to(self.processes.device).eval()
+        if saved.adapter and not backbone.is_mergeable:
+            score_rows_singly(kind)
+        shortcuts = []
+        if kind.settings.shortcuts and saved.adapter:
+            with Scorer(model, self.precision).autocast():  # It may have weights of both precisions.
+                shortcuts = (enable_shortcuts if backbone.is_mergeable else enable_head_shortcuts)(model)
+        elif kind.settings.shortcuts:
+            shortcuts = enable_shortcuts(model)
+        self.meter.watch(kind.model.backbone)
+        return [shortcut.name for shortcut in shortcuts]
+
+
+def _open(saved: Saved, texts: Texts) -> Pretrained:
+    return kind_type(texts).open_model(
+        saved.source, tokenizer=saved.tokenizer, default_base=saved.whole, merge=False
+    )
+
+
+def _virtual_tokens(saved: Saved) -> int:
+    with loading(saved.source):
+        return virtual_tokens(saved.adapter)
+
+
+def _ordinary_tokens(kind: LanguageModelling) -> int:
+    """A hash of them with their ids."""
+    tokenizer = kind.model.tokenizer
+    special = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
+    return hash(frozenset(item for item in tokenizer.get_vocab().items() if item[1] not in special))
+
+
+def _cuts(task: Task) -> list[tuple[int, int, int]]:
+    return [(window.document, window.text_bytes, len(window.tokens)) for window in task.eval]

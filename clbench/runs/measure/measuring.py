@@ -1,0 +1,144 @@
+"""Measures checkpoints against their base model, and stores the result."""
+
+import hashlib
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, cast
+
+from clbench.config.disk import reporting_full_disk
+from clbench.config.identity import Code
+from clbench.reporting.changes import changes
+from clbench.reporting.progress import Reporter
+from clbench.results.answers import read_answers
+from clbench.results.measured import MeasuredResult
+from clbench.results.stages import Stage
+from clbench.results.store import check_writable, load_result, locked, save_lines, save_result
+from clbench.results.table import MOST_LINES
+from clbench.results.worst import WORST_FILE, WorstText
+from clbench.runs.measure.checkpoints import find_models
+from clbench.runs.measure.comparison import Comparison, Scored
+from clbench.runs.measure.request import ScoringRequest
+from clbench.runs.measure.texts import PRESET, choose_texts
+from clbench.runs.measure.worst import worst_answers, worst_documents
+from clbench.runs.plan.planner import Data
+from clbench.runs.run.runner import environment
+
+_NAME = "measure"
+"""Stands where a run has its strategy."""
+
+
+@reporting_full_disk()
+def execute(
+    base: str, checkpoints: Sequence[str], request: ScoringRequest, out: Path, quiet: bool
+) -> MeasuredResult:
+    notes: list[str] = []
+    reporter, out = Reporter(quiet), out.expanduser()
+    models = find_models(base, checkpoints, notes)
+    comparison = Comparison(models, choose_texts(request), request)
+    notes = list(dict.fromkeys([*notes, *comparison.texts.notes]))
+    check_writable(out)
+    _announce(comparison, len(models) - 1, notes, reporter)
+
+    scored = comparison.score(reporter)
+    command = _command(base, checkpoints, request, comparison.texts.overrides)
+    fields = _fields(comparison, scored)
+    result = MeasuredResult.from_scores(
+        **fields, command=command, notes=notes, budget=request.budget, changes=[]
+    )
+    result.changes = changes(result)
+
+    folder = out / _folder_name(result)
+    with locked(folder, before_waiting=lambda: None):
+        for name, lines in comparison.base.files(result.stages, fields["scores"]).items():
+            save_lines(lines, folder / name)
+        save_lines(
+            (text.model_dump_json() for text in _worst(result, comparison, folder)), folder / WORST_FILE
+        )
+        save_result(result, folder)
+        return cast(MeasuredResult, load_result(folder))
+
+
+def _announce(comparison: Comparison, checkpoints: int, notes: list[str], reporter: Reporter) -> None:
+    scored = [f"{name} ({len(task.eval)})" for name, task in comparison.sets.items()]
+    lines = [
+        f"{checkpoints} checkpoint{'s' * (checkpoints > 1)} against {comparison.base.pretrained.name}, "
+        f"on {comparison.processes.device.type} in {comparison.precision}",
+        f"Scored: {', '.join([*scored, *(probe.name for probe in comparison.texts.probes)])}",
+        *(f"Note: {note}" for note in notes[:MOST_LINES]),
+    ]
+    reporter.say("\n".join([*lines, ""]))
+
+
+def _fields(comparison: Comparison, scored: list[Scored]) -> dict[str, Any]:
+    texts, (base, *checkpoints) = comparison.texts, scored
+    data, tasks = (
+        Data(texts.tasks, texts.general, texts.probes, comparison.base),
+        [t.name for t in texts.tasks],
+    )
+    return {
+        "kind": texts.kind.name,
+        "strategy": _NAME,
+        "strategy_settings": {_NAME: {}},
+        "code": {_NAME: Code(version=1)},
+        "stream": texts.stream.spec.name,
+        "stream_version": texts.stream.spec.version,
+        "preset": PRESET,
+        "tasks": tasks,
+        "general": texts.general_names,
+        "settings": texts.settings.model_dump(mode="json") | {"precision": comparison.precision},
+        "overrides": texts.overrides,
+        **data.described(),
+        "model": base.record,
+        "checkpoints": [each.record for each in checkpoints],
+        "stages": [
+            Stage(name=each.saved.stage, tasks_done=len(tasks) * (each is not base), step=each.saved.step)
+            for each in scored
+        ],
+        "other_tokenizer": [each.saved.stage for each in checkpoints if each.other_tokenizer],
+        "scores": [{name: of.model_dump() for name, of in each.scores.items()} for each in scored],
+        "probes": {each.saved.stage: each.probes for each in scored if each.probes},
+        "cost": comparison.meter.cost,
+        "shortcuts": base.shortcuts,
+        "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        **environment(comparison.processes, bool(texts.probes)),
+        **comparison.base.describe(),
+        # What only a training has:
+        "seed": 0,
+        "traits": {},
+        "neutral_settings": [],
+        "resumed_from_task": 0,
+        "training_loss": {task: [] for task in tasks},
+    }
+
+
+def _command(
+    base: str, checkpoints: Sequence[str], request: ScoringRequest, overrides: dict[str, Any]
+) -> str:
+    words = ["clbench", _NAME, base, *checkpoints]
+    words += ["--stream", request.stream] if request.stream else []
+    words += ["--tasks", ",".join(request.tasks)] if request.tasks else []
+    words += ["--probes", ",".join(request.probes)] if request.probes else []
+    words += ["--budget", f"{100 * request.budget:g}%"] if request.budget is not None else []
+    words += [word for folder in request.data_dirs for word in ("--data-dir", str(folder))]
+    words += [word for key, value in overrides.items() for word in ("--set", f"{key}={value}")]
+    return shlex.join(words)
+
+
+def _folder_name(result: MeasuredResult) -> str:
+    """The same models on the same data share a folder, and the later measurement replaces the earlier."""
+    models = [model.fingerprint for model in (result.model, *result.checkpoints)]
+    content = repr([models, result.data_fingerprint, result.probe_fingerprints, result.settings])
+    stream = re.sub(r"\W+", "-", result.stream).strip("-")[:32]
+    return "-".join(filter(None, [stream, _NAME, hashlib.sha256(content.encode()).hexdigest()[:10]]))
+
+
+def _worst(result: MeasuredResult, comparison: Comparison, folder: Path) -> Iterator[WorstText]:
+    for stage in range(1, len(result.stages)):
+        for name in comparison.sets:
+            if name in result.headlines:
+                yield from worst_answers(result, stage, name, read_answers(folder))
+            else:
+                yield from worst_documents(result, stage, name, comparison.passages(name))

@@ -1,0 +1,118 @@
+"""Chooses the rows and probes to score: those that a run would score. No model is needed."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from clbench.config.errors import UserError
+from clbench.config.kinds import LANGUAGE_MODELLING, KindDescription
+from clbench.config.settings import RunSettings, differences, validated
+from clbench.data.hub import data_folders
+from clbench.data.selection import Rows, Selection, select
+from clbench.data.sources import Source, open_source
+from clbench.data.spec import PROBE, StreamSpec, TaskSpec
+from clbench.data.streams import Stream, find_stream
+from clbench.data.tasks import OpenTasks, kind_of
+from clbench.evaluation.probes.probe import Probe
+from clbench.runs.measure.request import ScoringRequest
+from clbench.runs.plan.planner import probes_of
+
+PRESET = "quick"
+EVAL_SIZE = 100
+"""A quick run's 20 windows come from about five documents, which is too few for an interval."""
+GENERAL_TEXTS = {
+    PROBE: "wikipedia",
+    f"{PROBE}-news": "lee-news",
+    f"{PROBE}-speeches": "state-of-the-union",
+    f"{PROBE}-code": "python-functions",
+}
+_SCORING_SETTINGS = {
+    *("eval_size", "eval_split", "max_length", "max_new_tokens", "scorer", "probe_size"),
+    *("micro_batch_size", "precision", "shortcuts"),
+    "train_size",  # It decides how much of a data set on the hub is read.
+}
+
+
+@dataclass(frozen=True)
+class Texts:
+    stream: Stream
+    kind: KindDescription
+    settings: RunSettings
+    overrides: dict[str, Any]
+    tasks: list[Selection]
+    general: list[Selection]
+    probes: list[Probe]
+    notes: list[str]
+
+    @property
+    def general_names(self) -> list[str]:
+        return [rows.name for rows in self.general]
+
+
+def choose_texts(request: ScoringRequest) -> Texts:
+    notes: list[str] = []
+    data_dirs = data_folders(request.data_dirs)
+    if request.stream is None:
+        stream = Stream(StreamSpec.model_validate({"name": PROBE, "tasks": _embedded()}), Path())
+    else:
+        stream = find_stream(request.stream, notes)
+    opened = _open(stream, request, data_dirs, notes)
+    settings, overrides = _settings(request, stream, opened.kind, notes)
+    if unsplit := [source.name for source in opened.tasks if source.test is None]:
+        notes.append(
+            f"No test split for {', '.join(unsplit)}, so a tenth of the rows is scored. If a checkpoint was "
+            "trained on those too, its gain includes what it memorised."
+        )
+
+    def scored_rows(source: Source, kind: KindDescription) -> Selection:
+        selection = select(source, settings, kind, [] if source.origin == "embedded" else notes)
+        return replace(selection, train=Rows([], np.empty(0, np.int64)))
+
+    probes = probes_of(request.probes, stream, opened, settings, data_dirs, notes)
+    tasks = [scored_rows(source, opened.kind) for source in opened.tasks]
+    general = [scored_rows(source, LANGUAGE_MODELLING) for source in opened.general]
+    # Only a run leaves rows out of its training.
+    notes = [note.replace(", which were left out of training", "") for note in notes]
+    return Texts(stream, opened.kind, settings, overrides, tasks, general, probes, notes)
+
+
+def _embedded() -> list[TaskSpec]:
+    return [TaskSpec(name=name, role="probe", embedded=corpus) for name, corpus in GENERAL_TEXTS.items()]
+
+
+def _open(stream: Stream, request: ScoringRequest, data_dirs: list[Path], notes: list[str]) -> OpenTasks:
+    """Unlike a run's stream, this one may hold general texts alone."""
+    specs, names = stream.spec.tasks, stream.chosen(request.tasks)
+    if not names:
+        raise UserError("--tasks names no task.")
+    probes = {spec.name: spec for spec in specs if spec.is_probe}
+    tasks = stream.open([name for name in names if name not in probes], data_dirs, notes)
+    kind = kind_of(stream, tasks) if tasks else LANGUAGE_MODELLING
+    if not kind.scores_general_text:
+        raise UserError(
+            f"'{stream.spec.name}' is a {kind.title} stream, but only language modelling and generation can "
+            "be measured. To score its texts alone, say `kind: language_modelling` in a stream file."
+        )
+    learned = {spec.embedded for spec in specs}
+    embedded = [spec for spec in _embedded() if spec.embedded not in learned and spec.name not in names]
+    general = [open_source(spec, stream.folder, data_dirs, notes) for spec in probes.values() or embedded]
+    return OpenTasks(kind, tasks, general)
+
+
+def _settings(
+    request: ScoringRequest, stream: Stream, kind: KindDescription, notes: list[str]
+) -> tuple[RunSettings, dict[str, Any]]:
+    """With those that differ from the defaults."""
+    of_stream = {key.strip().lower(): value for key, value in stream.spec.settings(PRESET).items()}
+    defaults = {key: value for key, value in kind.presets[PRESET].items() if key != "model"}
+    defaults |= {"eval_size": EVAL_SIZE} | {
+        key: of_stream[key] for key in _SCORING_SETTINGS & of_stream.keys()
+    }
+    validated(RunSettings, defaults | request.settings)
+    used = {key: value for key, value in request.settings.items() if key in _SCORING_SETTINGS}
+    if idle := sorted(request.settings.keys() - used):
+        notes.append(f"Nothing is trained, so these settings have no effect: {', '.join(idle)}.")
+    settings = validated(RunSettings, defaults | used)
+    return settings, differences(settings, validated(RunSettings, defaults).model_dump(mode="json"))

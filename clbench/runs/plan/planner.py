@@ -1,0 +1,191 @@
+"""Turns what the user asked for into a checked plan. Whatever can be refused without weights is."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from clbench.config.errors import UserError
+from clbench.config.identity import PROTOCOL_SETTINGS, Code
+from clbench.config.request import Request
+from clbench.config.settings import RunSettings, refuse_huge
+from clbench.data.examples import Examples
+from clbench.data.hub import data_folders
+from clbench.data.questions import read_questions
+from clbench.data.selection import Selection, fingerprint, select_together
+from clbench.data.streams import Stream, find_stream
+from clbench.data.tasks import DEFAULT_PROBE_NOTE, OpenTasks, open_tasks
+from clbench.evaluation.probes.loading import load_probes, question_probe
+from clbench.evaluation.probes.probe import Probe
+from clbench.kinds import Kind, kind_class
+from clbench.results.schema import TaskSize
+from clbench.runs.plan.configuration import Configuration, find_parts
+from clbench.runs.plan.registry import StrategyClass
+from clbench.strategy.combination import Combination
+
+_DATA_SETTINGS = {*PROTOCOL_SETTINGS, "probe_size"} - {"epochs"}
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Data:
+    """The chosen rows, and the kind that holds them tokenised."""
+
+    tasks: list[Selection]
+    general: list[Selection]
+    probes: list[Probe]
+    kind: Kind
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.fingerprint_of(len(self.tasks))
+
+    def fingerprint_of(self, tasks: int) -> str:
+        """Of that many first tasks, and of the general probes."""
+        return fingerprint([*self.tasks[:tasks], *self.general])
+
+    @cached_property
+    def sizes(self) -> dict[str, TaskSize]:
+        scored = zip(self.kind.scored_after(len(self.tasks)), [*self.tasks, *self.general], strict=True)
+        return {
+            task.info.name: TaskSize(
+                train_examples=len(task.train),
+                train_tokens=_tokens(task.train),
+                eval_examples=len(task.eval),
+                eval_tokens=_tokens(task.eval),
+                fingerprint=fingerprint([rows]),
+            )
+            for task, rows in scored
+        }
+
+    def described(self) -> dict[str, Any]:
+        """Its fields of a result."""
+        return {
+            "data_fingerprint": self.fingerprint,
+            "data": self.sizes,
+            "data_origins": {rows.name: rows.origin for rows in (*self.tasks, *self.general)}
+            | {probe.name: probe.origin for probe in self.probes},
+            "probe_fingerprints": {probe.name: probe.fingerprint for probe in self.probes},
+        }
+
+
+def _tokens(examples: Examples) -> int:
+    return sum(len(example.context) + len(example.tokens) for example in examples)
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    stream: Stream
+    found: list[StrategyClass]
+    code: dict[str, Code]
+    strategy: Combination
+    data: Data
+    kind: Kind
+    overrides: dict[str, Any]
+    notes: list[str]
+
+    @property
+    def strategy_name(self) -> str:
+        return "+".join(self.strategy.names)
+
+    def load_weights(self) -> None:
+        self.kind.load_weights()
+        self.check_strategy()
+
+    def check_strategy(self) -> None:
+        """Refuses a strategy that cannot serve the model, or that leaves a task nothing to train on."""
+        kind, strategy = self.kind, self.strategy
+        strategy.accept(kind.model, kind.settings)
+        if strategy.traits.steers_by_probes and not kind.steering_probes():
+            raise UserError(f"'{self.strategy_name}' steers by general text, which this run does not score.")
+        for task in kind.tasks:
+            if not any(kind.total_weight(strategy.weigh(example)) > 0 for example in task.train):
+                raise UserError(
+                    f"With these settings the strategy masks every target of task '{task.info.name}', "
+                    "so there is nothing to train on."
+                )
+
+
+def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | None = None) -> Plan:
+    """Checks what is cheap to check first. Of the model it reads the configuration and the tokenizer.
+
+    Plans that are given one `shared` dictionary read the same data once. Only the first gets its notes.
+    """
+    notes: list[str] = []
+    made = {} if shared is None else shared
+
+    def once(key: object, make: Callable[[], T]) -> T:
+        if repr(key) not in made:
+            made[repr(key)] = make()
+        return made[repr(key)]
+
+    refuse_huge("--seed", request.seed)
+    found = find_parts(request.strategies)
+    stream = once(request.stream, lambda: find_stream(request.stream, notes))
+    configuration = Configuration(request, found, stream, notes)
+    data_dirs = data_folders(request.data_dirs)
+    source = (request.stream, request.tasks, data_dirs)
+    opened = once(source, lambda: open_tasks(stream, request.tasks, data_dirs, notes))
+    resolved = configuration.resolve(opened.kind, processes)
+    strategy, settings = configuration.strategy, resolved.settings
+
+    def read() -> Data:
+        probes = probes_of(request.probes, stream, opened, settings, data_dirs, notes)
+        others = [*opened.general, *filter(None, [opened.replay])]
+        tasks, general = select_together(opened.tasks, others, settings, opened.kind, notes)
+        if opened.replay:  # Strategies are given the training rows of the first probe.
+            pool = general.pop()
+            general[0] = replace(general[0], train=pool.train)
+        kind_type = kind_class(opened.kind.name)
+        kind = kind_type(kind_type.open_model(resolved.model), settings)
+        kind.check_settings()
+        if general and not kind.scores_general_text:
+            general, notes[:] = [], [note for note in notes if note != DEFAULT_PROBE_NOTE]
+            notes.append("General text is not scored, because an encoder-decoder does not continue a text.")
+        kind.read(tasks, general, notes)
+        return Data(tasks, general, probes, kind)
+
+    data = once((source, resolved.model, request.probes, settings.model_dump(include=_DATA_SETTINGS)), read)
+    kind = copy.copy(data.kind)
+    kind.settings = settings
+    kind.check_settings()
+    if data.probes and strategy.defines_prediction:
+        notes.append("Probes call the model itself, so they do not pass through the strategy's `forward`.")
+    notes += [text for part, text in stream.spec.cautions.items() if part.lower() in resolved.model.lower()]
+    code = {part.name: part.code for part in found}
+    unique_notes = list(dict.fromkeys(notes))  # Files are read more than once.
+    plan = Plan(request, stream, found, code, strategy, data, kind, resolved.overrides, unique_notes)
+    if strategy.built_in:  # Any other may look at the weights, so it is asked once they are loaded.
+        plan.check_strategy()
+    return plan
+
+
+def probes_of(
+    names: Sequence[str],
+    stream: Stream,
+    opened: OpenTasks,
+    settings: RunSettings,
+    data_dirs: list[Path],
+    notes: list[str],
+) -> list[Probe]:
+    """Those named with --probes, then the question sets of the run's tasks."""
+    files = {
+        name: task.questions for task in stream.spec.tasks for name in task.task_names() if task.questions
+    }
+    asked = {
+        source.name: files[source.name] for source in (*opened.tasks, *opened.general) if source.name in files
+    }
+    if (names or asked) and not opened.kind.scores_general_text:
+        raise UserError(
+            f"Probes and questions score a language model, but '{stream.spec.name}' is {opened.kind.title}."
+        )
+    questions = {
+        name: read_questions(stream.folder / file.replace("\\", "/"), notes) for name, file in asked.items()
+    }
+    return load_probes(names, settings.probe_size, data_dirs) + [
+        question_probe(name, rows, settings.probe_size) for name, rows in questions.items()
+    ]

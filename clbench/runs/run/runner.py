@@ -1,0 +1,183 @@
+"""Runs one strategy over one stream and stores the result."""
+
+import platform
+import shlex
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from functools import partial
+from importlib import metadata
+from typing import Any
+
+import torch
+
+from clbench.config.disk import reporting_full_disk
+from clbench.config.errors import UserError
+from clbench.config.identity import flat_settings, folder_name
+from clbench.config.request import Request, RunOptions
+from clbench.reporting.progress import Reporter
+from clbench.results.schema import Result
+from clbench.results.stages import Stage
+from clbench.results.store import load_result, locked, result_class
+from clbench.results.table import MOST_LINES, Table, number
+from clbench.runs.plan.planner import Plan, make_plan
+from clbench.runs.plan.provenance import describe
+from clbench.runs.run.continuing import earlier_checkpoint, scored_as_earlier
+from clbench.runs.run.folder import RunFolder
+from clbench.training.checkpoint import Checkpoint, RunState
+from clbench.training.learner import Learner
+from clbench.training.meter import hardware
+from clbench.training.processes import Processes
+from clbench.training.trackers import check_trackers, trackers_for
+from clbench.training.trainer import StreamTrainer
+
+_PACKAGES = ("clbench", "torch", "transformers", "tokenizers", "accelerate", "peft", "datasets", "numpy")
+
+
+@reporting_full_disk()
+def execute(request: Request, options: RunOptions) -> Result:
+    processes = Processes()
+    reporter = Reporter(options.quiet or processes.rank > 0)
+    check_trackers(options.log_to)
+    if options.continue_from is not None:
+        request = scored_as_earlier(request, options.continue_from)
+    plan, described = prepare(request, processes)
+    earlier = None
+    if options.continue_from is not None:
+        earlier = earlier_checkpoint(options.continue_from, plan, described)
+        described["command"] += f" --continue-from {shlex.quote(str(options.continue_from))}"
+    name = folder_name(described, plan.kind.record.fingerprint)
+    if len(set(processes.gather(name))) > 1:
+        raise UserError("The processes of this run do not see the same data, model and settings.")
+    folder, tasks = RunFolder(options.out.expanduser() / name), len(plan.kind.tasks)
+
+    with ExitStack() as held:
+        if processes.on_main(lambda: _claim(folder, tasks, options, reporter, held)):
+            checkpoint = processes.on_main(lambda: _starting_point(folder, tasks, earlier))
+            # Weights that were kept are replaced by training again, never just lost.
+            keep_checkpoint = options.keep_checkpoint or processes.on_main(
+                lambda: folder.finished and folder.has_kept(tasks)
+            )
+            _announce(plan, described, reporter, keep_checkpoint)
+            state = checkpoint.read()
+            state.code, resumed_from_task = [code.key for code in plan.code.values()], state.tasks_done
+            learner = Learner(plan.kind, plan.strategy, processes.device, described["settings"]["precision"])
+            settings = flat_settings(described["settings"], described["strategy_settings"])
+            trackers = held.enter_context(trackers_for(options.log_to, folder.path, settings))
+            trainer = StreamTrainer(
+                learner, request.seed, reporter, plan.data.probes, options.checkpoint_minutes, trackers
+            )
+            trainer.finish(state, checkpoint, keep_checkpoint)
+            result = result_of(learner, described, state, trainer.stages(state), resumed_from_task)
+            files = plan.kind.files(trainer.stages(state), state.model_dump(include={"scores"})["scores"])
+            processes.on_main(lambda: folder.store(result, files, keep_checkpoint))
+        return processes.on_main(lambda: load_result(folder.path))
+
+
+def prepare(request: Request, processes: Processes) -> tuple[Plan, dict[str, Any]]:
+    """The plan with its weights loaded, and the fields of its result that are known before training."""
+    plan = make_plan(request, processes.size)
+    precision = resolve_precision(plan.kind.settings.precision, processes.device)
+    plan.load_weights()
+    described = describe(plan, precision) | environment(processes, bool(plan.data.probes))
+    return plan, described | {"model": plan.kind.record}
+
+
+def result_of(
+    learner: Learner,
+    described: dict[str, Any],
+    state: RunState,
+    stages: list[Stage],
+    resumed_from_task: int = 0,
+) -> Result:
+    return result_class(described["kind"]).from_scores(
+        **described,
+        **learner.kind.describe(),
+        **state.model_dump(include={"scores", "probes", "training_loss", "curves", "cost"}),
+        stages=stages,
+        shortcuts=[shortcut.name for shortcut in learner.shortcuts],
+        resumed_from_task=resumed_from_task,
+        finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+
+
+def _claim(folder: RunFolder, tasks: int, options: RunOptions, reporter: Reporter, held: ExitStack) -> bool:
+    """Whether there is training to do. If so, `held` has the folder's lock."""
+
+    def is_done() -> bool:
+        return folder.finished and (not options.keep_checkpoint or folder.has_kept(tasks))
+
+    repeat = options.overwrite
+    if repeat or not is_done():  # Showing a result writes nothing, not even a lock.
+        waiting = partial(reporter.say, "Waiting for another process that has this run under way.")
+        held.enter_context(locked(folder.path, waiting if options.wait else None))
+        if folder.commit_new_result():
+            repeat = False  # The repeat had finished, and only moving its files was left.
+    if is_done() and not repeat:
+        reporter.say("This run has finished before, so its result is shown. --overwrite trains it again.")
+        try:
+            folder.kept().read()
+        except UserError as error:
+            reporter.say(f"Note: {error}")
+        return False
+    if folder.finished and not repeat:
+        reporter.say("This run has finished before, but without keeping its weights, so it trains again.")
+    return True
+
+
+def _starting_point(folder: RunFolder, tasks: int, earlier: Checkpoint | None) -> Checkpoint:
+    """The checkpoint to train from, verified."""
+    folder.prepare(tasks)
+    checkpoint = folder.working()
+    if earlier and checkpoint.read().tasks_done < earlier.read().tasks_done:
+        earlier.verify()
+        checkpoint.copy_from(earlier)
+    else:
+        checkpoint.verify()
+    return checkpoint
+
+
+def environment(processes: Processes, with_probes: bool) -> dict[str, Any]:
+    packages = (*_PACKAGES, *["lm_eval"] * with_probes)
+    return {
+        "versions": {"python": platform.python_version()}
+        | {name: metadata.version(name) for name in packages},
+        "hardware": hardware(processes.device) | {"processes": processes.size},
+    }
+
+
+def resolve_precision(asked: str, device: torch.device) -> str:
+    """On CPU `auto` stays fp32, so that CPU results do not depend on the processor's generation."""
+    native_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    if asked == "bf16" and device.type == "cuda" and not native_bf16:
+        raise UserError("This GPU has no bf16. Use --set precision=fp32.")
+    if asked == "auto":
+        return "bf16" if native_bf16 else "fp32"
+    return asked
+
+
+def _announce(plan: Plan, described: dict[str, Any], reporter: Reporter, keep_checkpoint: bool) -> None:
+    settings, hardware, unit = described["settings"], described["hardware"], plan.kind.description.unit
+    processes = f", in each of {hardware['processes']} processes" * (hardware["processes"] > 1)
+    probes = f"Probes: {', '.join(probe.name for probe in plan.data.probes)}\n" * bool(plan.data.probes)
+    weights = "kept, for `clbench export` and --continue-from"
+    if not keep_checkpoint:
+        weights = "removed at the end. To export or continue this run, stop it and add --keep-checkpoint."
+    reporter.say(
+        f"{plan.strategy_name} on {described['stream']}, "
+        f"preset {plan.request.preset}, seed {plan.request.seed}\n"
+        f"Model: {plan.kind.record.name} ({plan.kind.record.parameters / 1e6:,.1f}M parameters)\n"
+        f"Device: {hardware['device']}, {settings['precision']}, {hardware['threads']} threads{processes}\n"
+        f"Training: lr {settings['lr']:g}, batches of {settings['batch_size']}, epochs {settings['epochs']}; "
+        f"scored on the {settings['eval_split']} split\n"
+        f"{probes}Weights: {weights}"
+    )
+    sizes = [
+        [name, *(number(n, 0) for n in size.model_dump(exclude={"fingerprint"}).values())]
+        for name, size in described["data"].items()
+    ]
+    header = ["", f"train {unit}", "train tokens", f"scored {unit}", "scored tokens"]
+    reporter.table(Table("Plan", header, sizes), "result.json will list every task under `data`.")
+    notes = [f"Note: {note}" for note in plan.notes[:MOST_LINES]]
+    if more := len(plan.notes) - len(notes):
+        notes.append(f"And {more} more, which result.json will list under `notes`.")
+    reporter.say("\n".join(["", *notes, ""]) if notes else "")

@@ -1,0 +1,67 @@
+"""Fits a search into its minutes, from the speed at which this machine was seen to score."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from clbench.kinds import Kind
+from clbench.kinds.generation.kind import Generation
+from clbench.tuning.advise.scoring import count_tokens
+from clbench.tuning.advise.trial import OutOfTime
+
+_WANTED_TRIALS = 10
+_TRAINING_COST = 4
+"""Of a token in training, as a multiple of one in scoring: backward pass, optimiser and added rows."""
+_WRITING_COST = 3
+_SCALES = 3
+"""At which a trial is usually scored."""
+_FEWEST_STEPS = 12
+_CAUTION = 1.3
+
+
+@dataclass
+class Clock:
+    started: float
+    seconds: float
+    loading: float = 0
+    """The seconds that a model takes to load."""
+    scoring: float = 0
+    """The seconds of one scoring on validation rows."""
+    per_token: float = 0
+    reserve: float = 0
+    """The seconds that are kept back for the test rows."""
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def left(self) -> float:
+        """For trials."""
+        return self.seconds - self.elapsed - self.reserve
+
+    def check(self) -> None:
+        if self.left < self.scoring:  # That is about the longest stretch until the next check.
+            raise OutOfTime
+
+    def keep_back(self, on_test: Kind) -> None:
+        """For three models: the base, the recommendation and plain training."""
+        tokens = count_tokens(on_test.scored_after(0))
+        if isinstance(on_test, Generation):
+            tokens += _WRITING_COST * sum(
+                on_test.new_tokens(row) for task in on_test.tasks for row in task.eval
+            )
+        self.reserve = 3 * _CAUTION * (self.loading + tokens * self.per_token)
+
+    def affordable_size(self, kind: Kind) -> int:
+        """The examples of each task that a trial may train on, so that enough trials fit."""
+        batch, epochs = kind.settings.batch_size, kind.settings.epochs
+        tokens = sum(
+            sum(len(row.context) + len(row.tokens) for row in task.train) / len(task.train)
+            for task in kind.tasks
+        )
+        scoring = _SCALES * self.scoring
+        # Training for less time than the scoring takes would save little, and show little.
+        seconds = max(self.left / _WANTED_TRIALS - self.loading - scoring, min(scoring, self.left / 8))
+        steps = seconds / (_TRAINING_COST * self.per_token * tokens * batch * epochs)
+        return batch * max(int(steps), math.ceil(_FEWEST_STEPS / epochs))

@@ -1,0 +1,158 @@
+"""The strategies that are searched, the ranges of their settings, and the plan of each trial."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from clbench.config.errors import UserError
+from clbench.config.identity import flat_settings
+from clbench.config.kinds import LANGUAGE_MODELLING
+from clbench.config.request import split_names
+from clbench.config.settings import Size, validated
+from clbench.data.hub import data_folders
+from clbench.data.streams import find_stream
+from clbench.data.tasks import DEFAULT_PROBE_NOTE, open_tasks
+from clbench.runs.measure.texts import EVAL_SIZE
+from clbench.runs.plan.planner import Plan, make_plan
+from clbench.tuning.advise.question import Question
+from clbench.tuning.submit.entering import search_ranges
+from clbench.tuning.submit.search import Ranges
+
+_PLAIN, _ADAPTER = "plain", "lora"
+# The likeliest to win come first. Merging methods are absent because every trial is scaled back anyway, and
+# those that hold earlier tasks, such as EWC, because they do nothing for the base model's general text.
+_STRATEGIES = (
+    *("anchor", "replay", "anchor+lora", "anchor+replay", _PLAIN),
+    *("lora+replay", "lora", "cacpt", "mofo"),
+)
+_VALIDATION_SIZE = 32
+"""Of each task. Trials are compared on the same rows, so few are enough to rank them."""
+
+
+class _Sizes(BaseModel):
+    """Of the recommended run. A quick run's own would train on a few pages of the corpus."""
+
+    train_size: Size = None
+    eval_size: Size = EVAL_SIZE
+
+
+@dataclass(frozen=True)
+class Candidate:
+    ranges: Ranges
+    """Of its own settings, as it declares them."""
+    defaults: dict[str, float]
+    """Of the settings in `ranges`."""
+    rate: float | None
+    """Its default; None if the user has fixed one."""
+    is_adapter: bool
+
+
+class Space:
+    def __init__(self, question: Question, size: int) -> None:
+        """Checks the data, the model and every candidate. Trials train on `size` examples of each task."""
+        self._request = request = question.request
+        self._shared: dict[str, Any] = {}
+        self.notes: list[str] = []
+        stream = find_stream(request.stream, self.notes)
+        opened = open_tasks(stream, request.tasks, data_folders(request.data_dirs), self.notes)
+        if not opened.kind.scores_general_text:
+            raise UserError(
+                f"'{stream.spec.name}' is a {opened.kind.title} stream, but a budget limits general "
+                "perplexity, which only language modelling and generation have."
+            )
+        of_texts = opened.kind is LANGUAGE_MODELLING
+        self.plain = _ADAPTER if question.adapters_only else "cpt" if of_texts else "finetune"
+        given = {key.strip().lower(): value for key, value in stream.spec.presets.get("quick", {}).items()}
+        # A stream's rate suits the stream's model, and another model may bear ten times as much.
+        is_other_model = request.model and given.get("model", request.model) != request.model
+        self._usual_rate = opened.kind.presets["quick"]["lr"] if is_other_model else None
+        given |= request.settings
+        sizes = validated(_Sizes, {key: given[key] for key in given.keys() & _Sizes.model_fields.keys()})
+        self.full_size: int | str = sizes.train_size or "all"
+        self._test_size = sizes.eval_size or "all"
+        # Replaying the embedded probe would hold the budget on Wikipedia and on nothing else.
+        has_old_text = of_texts and (opened.replay is not None or DEFAULT_PROBE_NOTE not in self.notes)
+        self._replay = {} if has_old_text else {"replay.general": False}
+        barred = set() if of_texts else {"cacpt"}
+        if question.no_old_data or not (has_old_text or len(opened.tasks) > 1):
+            barred.add("replay")
+        elif has_old_text and opened.replay is None:
+            self.notes.append(
+                f"replay trains on other rows of '{opened.general[0].name}', by which the budget is held, so "
+                "it may forget more elsewhere. Add a general-NAME of another kind, or give --no-old-data."
+            )
+        names = [
+            self.plain if name == _PLAIN else name
+            for name in _STRATEGIES
+            if barred.isdisjoint(parts := split_names(name))
+            and (_ADAPTER in parts or not question.adapters_only)
+        ]
+        self._refuse_idle_settings(names)
+        self.size: int | str = size
+        first = self.plan(self.plain)
+        if not first.kind.steering_probes():
+            raise UserError("A budget limits general perplexity, but no general text can be scored here.")
+        self.notes = list(dict.fromkeys([*self.notes, *first.notes]))
+        self.candidates = self._serving(names)
+        self.strategies = list(self.candidates)
+
+    def _refuse_idle_settings(self, names: list[str]) -> None:
+        parts = {part for name in names for part in split_names(name)}
+        for key in self._request.settings:
+            if _owner(key) not in {"", *parts}:
+                searched = ", ".join(sorted(parts))
+                raise UserError(f"The setting '{key}' belongs to no strategy that is searched ({searched}).")
+
+    def _serving(self, names: list[str]) -> dict[str, Candidate]:
+        """A strategy that cannot serve this model is left out, unless the user's settings may be to blame."""
+        found, owners = {}, set(map(_owner, self._request.settings))
+        for name in names:
+            try:
+                found[name] = self._candidate(self.plan(name))
+            except UserError as error:
+                if owners.intersection(split_names(name)):
+                    raise
+                self.notes.append(f"{name} is left out: {error}")
+        return found
+
+    def _candidate(self, plan: Plan) -> Candidate:
+        fixed = self._request.settings
+        ranges = {key: bounds for key, bounds in search_ranges(plan).items() if key not in {"lr", *fixed}}
+        own = {name: part.settings.model_dump() for name, part in plan.strategy.by_name.items()}
+        defaults = flat_settings(plan.kind.settings.model_dump(), own)
+        is_adapter, rate = _ADAPTER in own, plan.kind.settings.lr
+        if self._usual_rate and not is_adapter:
+            rate = self._usual_rate
+        return Candidate(
+            ranges, {key: defaults[key] for key in ranges}, None if "lr" in fixed else rate, is_adapter
+        )
+
+    def settings(self, strategy: str, searched: Mapping[str, Any], size: int | str) -> dict[str, Any]:
+        """All that a run needs to train as a trial did, on `size` examples, and to score the test rows."""
+        owners = {"", *split_names(strategy)}
+        fixed = {**self._replay, **self._request.settings}
+        fixed = {key: value for key, value in fixed.items() if _owner(key) in owners}
+        return fixed | {"train_size": size, "eval_size": self._test_size, **searched}
+
+    def plan(self, strategy: str, searched: Mapping[str, Any] | None = None, on_test: bool = False) -> Plan:
+        settings = self.settings(strategy, searched or {}, self.size)
+        if not on_test:
+            settings |= {"eval_split": "validation", "eval_size": _VALIDATION_SIZE}
+        request = replace(self._request, strategies=split_names(strategy), settings=settings)
+        return make_plan(request, shared=self._shared)
+
+    def limit_to(self, size: int | None) -> int | None:
+        """Lets trials train on at most `size` examples of a task. Returns None if that leaves none out."""
+        if size is not None and (isinstance(self.full_size, str) or size < self.full_size):
+            self.size = size + 1
+            if any(len(task.train) > size for task in self.plan(self.plain).kind.tasks):
+                self.size = size
+                return size
+        self.size = self.full_size
+        return None
+
+
+def _owner(setting: str) -> str:
+    return setting.rpartition(".")[0]

@@ -1,0 +1,154 @@
+"""Runs stored results again from their stored settings, and says whether their scores hold."""
+
+import shlex
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from clbench.config.errors import UserError, unknown
+from clbench.config.identity import flat_settings
+from clbench.config.request import Request, RunOptions, make_request, split_names
+from clbench.reporting.entry import read_entries
+from clbench.reporting.intervals import difference
+from clbench.reporting.ranked import find_board
+from clbench.results.schema import Result
+from clbench.results.store import find_results, load_result, only_run, shipped_results
+from clbench.runs.plan.configuration import find_parts
+from clbench.runs.plan.registry import available
+from clbench.runs.run.runner import execute
+
+_ROUNDING = 5
+"""Scores this many units of their last shown digit apart always agree: processors round differently."""
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    agrees: bool
+    measure: str
+    shipped: float
+    """The stored score, as a mean over the runs."""
+    new: float
+    tolerance: float
+    differences: list[str]
+    """In data, model, code, versions and processor."""
+    runs: list[dict[str, Any]]
+    """Each run's seed, tasks and two scores."""
+
+
+def reproduce(
+    run: str | Path | None = None,
+    *,
+    board: str | Path | None = None,
+    strategy: str | None = None,
+    data_dir: str | Path | Sequence[str | Path] = (),
+    quiet: bool = False,
+) -> Reproduction:
+    """Does what `clbench reproduce` does, for a `run` or for the shipped row of `strategy` on `board`.
+
+    With `run`, `strategy` is needed only if it came from a file: no stored command gets to name code to run.
+    """
+    if (run is None) == (board is None) or (board and not strategy):
+        raise UserError("Give a run, or --board and --strategy.")
+    if run is not None:
+        stored = [only_run(load_result(file)) for file in find_results(Path(run).expanduser())]
+    else:
+        stored, strategy = _shipped_row(find_board(board or "").name, strategy or ""), None
+    if (
+        len(
+            {
+                (result.strategy, result.stream, result.submission and result.submission.row)
+                for result in stored
+            }
+        )
+        > 1
+    ):
+        raise UserError(f"{run} holds runs of several rows. Name one run, or one submission.")
+    with tempfile.TemporaryDirectory(prefix="clbench-reproduce-") as out:
+        requests = [_request(result, strategy, data_dir) for result in stored]
+        return _compare(
+            stored, [execute(request, RunOptions(Path(out), quiet=quiet)) for request in requests]
+        )
+
+
+def _shipped_row(board: str, row: str) -> list[Result]:
+    rows: dict[str, list[Path]] = {}
+    for entry in read_entries(shipped_results())[0]:
+        if (submission := entry.run.submission) and submission.board == board:
+            rows.setdefault(submission.row, []).append(entry.path)
+    strategy, *fixed = row.lower().split() or [""]
+    if (name := " ".join(["+".join(sorted(split_names(strategy))), *fixed])) not in rows:
+        raise unknown(f"row of the board {board}", row, rows)
+    return list(map(load_result, rows[name]))
+
+
+def _request(result: Result, strategy: str | None, data_dir: Any) -> Request:
+    options = list(pairwise(shlex.split(result.command)))
+    flags = dict(options)
+    if not (strategy or result.code.keys() <= set(available())):
+        raise UserError(
+            f"The strategy '{result.strategy}' is not installed, and clbench runs no code that a result "
+            "names. If you trust its file, give it as --strategy file.py:Class."
+        )
+    parts = find_parts(split_names(strategy) if strategy else list(result.code))
+    if [part.name for part in parts] != list(result.code):
+        raise UserError(f"This is a run of '{result.strategy}', not of '{strategy}'.")
+    # A strategy's setting is left out at today's default, as some refuse to be named where they are idle.
+    defaults = {part.name: part.cls.Settings.model_construct().model_dump(mode="json") for part in parts}
+    at_default = flat_settings({}, defaults).items()
+    settings = {key: value for key, value in result.flat_settings().items() if (key, value) not in at_default}
+    model = result.model
+    return make_request(
+        parts,
+        flags.get("--stream", result.stream),
+        f"{model.name.partition('@')[0]}@{model.revision}" if model.revision else model.name,
+        result.tasks,
+        (),
+        data_dir or [folder for flag, folder in options if flag == "--data-dir" and Path(folder).is_dir()],
+        settings | {"shard": False},
+        result.preset,
+        result.seed,
+    )
+
+
+def _compare(stored: list[Result], again: list[Result]) -> Reproduction:
+    """They agree if they had the same rows and model, and their gap is within the test rows' noise."""
+    pairs, (view, _) = list(zip(stored, again, strict=True)), stored[0].headline_score()
+    runs = [
+        {
+            "seed": old.seed,
+            "tasks": old.tasks,
+            "shipped": old.headline_score()[1],
+            "new": new.headline_score()[1],
+        }
+        for old, new in pairs
+    ]
+    shipped, new = (fmean(run[key] for run in runs) for key in ("shipped", "new"))  # type: ignore[misc]
+    comparable = all(_inputs(old) == _inputs(new) for old, new in pairs)
+    tolerance = _ROUNDING * 10.0**-view.score.decimals
+    for pair in pairs if comparable else ():
+        one, other = (result.outcomes()[view.name] for result in pair)
+        tolerance = max(
+            tolerance, difference([one.samples], [other.samples], one.shares, [None, None]).margin or 0
+        )
+    differences = list(dict.fromkeys(line for pair in pairs for line in _differences(*pair)))
+    agrees = comparable and abs(new - shipped) <= tolerance
+    return Reproduction(agrees, view.score.title, shipped, new, tolerance, differences, runs)
+
+
+def _inputs(result: Result) -> dict[str, str]:
+    return {"the data": result.data_fingerprint[:12], "the model": result.model.fingerprint[:12]}
+
+
+def _differences(old: Result, new: Result) -> Iterator[str]:
+    def facts(result: Result) -> dict[str, Any]:
+        code = {f"the code of {name}": str(code) for name, code in result.code.items()}
+        return _inputs(result) | code | result.versions | result.hardware
+
+    before, now = facts(old), facts(new)
+    for key, value in now.items():
+        if (then := before.get(key, "not recorded")) != value:
+            yield f"{key}: {then} then, {value} now"
