@@ -159,8 +159,8 @@ class _Splits:
             raise UserError(f"{self._where}: every training text is also in the test split.")
         if leaked.any():
             self._notes.append(
-                f"{self._where}: the train and test splits overlap in {leaked.sum()} texts, "
-                "which were left out of training."
+                f"{self._where}: the train and test splits overlap in {leaked.sum()} texts. "
+                "clbench never trains on those."
             )
         return train[~leaked]
 

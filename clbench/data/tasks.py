@@ -6,12 +6,11 @@ from pathlib import Path
 
 from clbench.config.errors import UserError
 from clbench.config.kinds import KINDS, KindDescription
+from clbench.config.notes import Note, NoteCode
 from clbench.data.embedded import DEFAULT_PROBE
 from clbench.data.sources import Source, open_source
 from clbench.data.spec import PROBE, TaskSpec
 from clbench.data.streams import Stream
-
-DEFAULT_PROBE_NOTE = f"The stream has no task named '{PROBE}', so the embedded probe (Wikipedia) is used."
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,8 @@ def open_tasks(
         if task.name.casefold().startswith(f"{PROBE}-")
     ]
     if not probes:
-        notes.append(DEFAULT_PROBE_NOTE)
+        text = f"The stream has no task named '{PROBE}', so the embedded probe (Wikipedia) is used."
+        notes.append(Note(text, NoteCode.DEFAULT_GENERAL_TEXT))
         probes = {PROBE: TaskSpec(name=PROBE, embedded=DEFAULT_PROBE)}
     general = [open_source(probe, stream.folder, data_dirs, notes) for probe in probes.values()]
     pools = (task for task in stream.spec.tasks if task.role == "replay")

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from clbench.config.errors import UserError
 from clbench.config.kinds import LANGUAGE_MODELLING
+from clbench.config.notes import Note, NoteCode
 from clbench.data.examples import GENERAL, NO_EXAMPLES, Example, Examples, TaskInfo
 from clbench.data.selection import Rows, Selection
 from clbench.kinds.base import Kind, Predictor, Task, Toy
@@ -49,7 +50,8 @@ class LanguageModelling(Kind):
         # The last target is never an input, which leaves one more position.
         room = self.model.max_positions - settings.max_length + 1
         if room < settings.max_length // 4:
-            notes.append(f"Windows this long leave room for only {room} tokens of a title as context.")
+            text = f"Windows this long leave room for only {room} tokens of a title as context."
+            notes.append(Note(text, NoteCode.TRAINING_ONLY))
         self._read_probes(general, min(settings.max_length // 4, room))
         self.tasks = [
             Task(

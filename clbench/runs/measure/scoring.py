@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 import torch
 
 from clbench.config.errors import UserError
+from clbench.config.notes import NoteCode, without
 from clbench.evaluation.probes.probe import Probe
 from clbench.kinds import kind_class
 from clbench.kinds.language_modelling.kind import LanguageModelling
@@ -46,7 +47,7 @@ def read_for_base(
         raise UserError("A budget limits general perplexity, but no general text can be scored here.")
     notes: list[str] = []
     kind.read(texts.tasks, texts.general, notes)
-    texts.notes.extend(note for note in notes if "title" not in note)  # Titles are for training only.
+    texts.notes.extend(without(notes, NoteCode.TRAINING_ONLY))
     return kind, texts
 
 

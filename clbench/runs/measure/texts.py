@@ -73,8 +73,6 @@ def choose_texts(request: ScoringRequest) -> Texts:
     probes = probes_of(request.probes, stream, opened, settings, data_dirs, notes)
     tasks = [scored_rows(source, opened.kind) for source in opened.tasks]
     general = [scored_rows(source, LANGUAGE_MODELLING) for source in opened.general]
-    # Only a run leaves rows out of its training.
-    notes = [note.replace(", which were left out of training", "") for note in notes]
     return Texts(stream, opened.kind, settings, overrides, tasks, general, probes, notes)
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from clbench.config.errors import UserError
 from clbench.config.identity import PROTOCOL_SETTINGS, Code
+from clbench.config.notes import NoteCode, without
 from clbench.config.request import Request
 from clbench.config.settings import RunSettings, refuse_huge
 from clbench.data.examples import Examples
@@ -16,7 +17,7 @@ from clbench.data.hub import data_folders
 from clbench.data.questions import read_questions
 from clbench.data.selection import Selection, fingerprint, select_together
 from clbench.data.streams import Stream, find_stream
-from clbench.data.tasks import DEFAULT_PROBE_NOTE, OpenTasks, open_tasks
+from clbench.data.tasks import OpenTasks, open_tasks
 from clbench.evaluation.probes.loading import load_probes, question_probe
 from clbench.evaluation.probes.probe import Probe
 from clbench.kinds import Kind, kind_class
@@ -144,7 +145,7 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
         kind = kind_type(kind_type.open_model(resolved.model), settings)
         kind.check_settings()
         if general and not kind.scores_general_text:
-            general, notes[:] = [], [note for note in notes if note != DEFAULT_PROBE_NOTE]
+            general, notes[:] = [], without(notes, NoteCode.DEFAULT_GENERAL_TEXT)
             notes.append("General text is not scored, because an encoder-decoder does not continue a text.")
         kind.read(tasks, general, notes)
         return Data(tasks, general, probes, kind)

@@ -9,11 +9,12 @@ from pydantic import BaseModel
 from clbench.config.errors import UserError
 from clbench.config.identity import flat_settings
 from clbench.config.kinds import LANGUAGE_MODELLING
+from clbench.config.notes import NoteCode, has_code
 from clbench.config.request import split_names
 from clbench.config.settings import Size, validated
 from clbench.data.hub import data_folders
 from clbench.data.streams import find_stream
-from clbench.data.tasks import DEFAULT_PROBE_NOTE, open_tasks
+from clbench.data.tasks import open_tasks
 from clbench.runs.measure.texts import EVAL_SIZE
 from clbench.runs.plan.planner import Plan, make_plan
 from clbench.tuning.advise.question import Question
@@ -73,7 +74,8 @@ class Space:
         self.full_size: int | str = sizes.train_size or "all"
         self._test_size = sizes.eval_size or "all"
         # Replaying the embedded probe would hold the budget on Wikipedia and on nothing else.
-        has_old_text = of_texts and (opened.replay is not None or DEFAULT_PROBE_NOTE not in self.notes)
+        has_default_text = any(has_code(note, NoteCode.DEFAULT_GENERAL_TEXT) for note in self.notes)
+        has_old_text = of_texts and (opened.replay is not None or not has_default_text)
         self._replay = {} if has_old_text else {"replay.general": False}
         barred = set() if of_texts else {"cacpt"}
         if question.no_old_data or not (has_old_text or len(opened.tasks) > 1):
