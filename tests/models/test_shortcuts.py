@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from clbench import Example, Strategy
-from clbench.models.shortcuts import cross_entropy, dropout, fused_loss, gelu, packing, products
+from clbench.models.shortcuts import cross_entropy, dropout, fused_loss, packing, products
 from clbench.models.shortcuts.unmodified import is_unmodified
 from clbench.reporting.board import boards_of
 from clbench.reporting.entry import read_entry
@@ -161,7 +161,7 @@ def test_a_users_strategy_trains_as_it_would_without_shortcuts(corpora, tiny, st
 
 def test_shortcuts_can_be_turned_off_and_share_a_row(run_language, tiny):
     fast, plain = (run_language("cacpt", {"dropout": False, "shortcuts": on}) for on in (True, False))
-    assert {"fused GELU", "packing", "selected logits", "fused loss", "fast dropout"} <= set(fast.shortcuts)
+    assert {"packing", "selected logits", "fused loss", "fast dropout"} <= set(fast.shortcuts)
     assert plain.shortcuts == []
     assert plain.metrics.domain_ppl == pytest.approx(fast.metrics.domain_ppl, rel=1e-3)
     (board,) = boards_of(read_entry(run.path) for run in (fast, plain))
@@ -179,7 +179,6 @@ def test_without_shortcuts_the_model_is_as_transformers_made_it(corpora, tiny, m
 @pytest.mark.parametrize(
     ("name", "owner", "function", "fault"),
     [
-        ("fused GELU", gelu.Gelu, "forward", lambda right: lambda *a: 1.1 * right(*a)),
         ("oneDNN products", products, "product", lambda right: lambda *a: 1.01 * right(*a)),
         ("packing", packing, "scaled_dot_product_attention", lambda right: lambda *a, **k: right(*a)),
         ("packing", packing, "scaled_dot_product_attention", lambda _: None),

@@ -1,4 +1,4 @@
-"""Faster ways to the same numbers. Each is compared with the plain path on the model at hand before use."""
+"""Faster ways to the same numbers. Each is compared with the plain path on the loaded model before use."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,13 +14,11 @@ from clbench.models.shortcuts.base import Shortcut
 from clbench.models.shortcuts.dropout import FastDropout
 from clbench.models.shortcuts.fast_answers import FastAnswers
 from clbench.models.shortcuts.fused_loss import FusedLoss, SelectedLogits
-from clbench.models.shortcuts.gelu import FusedGelu
 from clbench.models.shortcuts.packing import Packing
 from clbench.models.shortcuts.products import ConvolutionProducts
 from clbench.models.shortcuts.shared_opening import SharedOpening
 
 SHORTCUTS = (
-    FusedGelu(),
     ConvolutionProducts(),
     Packing(),
     SelectedLogits(),
@@ -41,8 +39,10 @@ def enable_shortcuts(model: Model, sharded: bool = False) -> list[Shortcut]:
     """
     inputs = model.sample_inputs([3, 2] if sharded else _TRIAL_LENGTHS)
     enabled = _enable(model, [SelectedLogits()] if sharded else SHORTCUTS, partial(_trial, model, inputs))
-    # Its masks differ from torch's, so it checks only its drop rate and scaling.
-    return enabled + [dropout for dropout in [FastDropout()] if dropout.applies(model)]
+    # Fast dropout draws other masks than torch, so it has no trial and checks its own rate and scaling.
+    if (dropout := FastDropout()).applies(model):
+        enabled.append(dropout)
+    return enabled
 
 
 @torch.no_grad()
@@ -70,10 +70,10 @@ def _enable(model: Model, shortcuts: Iterable[Shortcut], trial: Callable[[], lis
 
 def _agrees(model: Model, trial: Callable[[], list[Tensor]], plain: list[Tensor]) -> bool:
     def close(a: Tensor, b: Tensor) -> bool:
-        tolerance = max(1e-4, 2 * torch.finfo(model.backbone.dtype).eps) * b.is_floating_point()
+        tolerance = max(1e-4, 2 * torch.finfo(model.backbone.dtype).eps) if b.is_floating_point() else 0
         return a.shape == b.shape and bool((a - b).abs().max() <= tolerance * b.abs().max())
 
-    # With any of these, it does not fit this model at all.
+    # A shortcut that raises one of these errors does not fit the model.
     with suppress(RuntimeError, TypeError, ValueError, IndexError, AttributeError):
         return all(close(a, b) for a, b in zip(trial(), plain, strict=True))
     return False

@@ -82,7 +82,8 @@ class _Softmax:
             right.append(logits.gather(1, columns))
             maxima.append(logits.amax(1, keepdim=True))
             sums.append(logits.sub_(maxima[-1]).exp_().sum(1, keepdim=True))  # While it is in the cache.
-            self._exps += [logits] * keep
+            if keep:
+                self._exps.append(logits)
         self._maxima = torch.stack(maxima)
         self._log_sum = (self._maxima + torch.stack(sums).log()).logsumexp(0)
         self.losses = self._log_sum[:, 0] - (torch.stack(right) * self._inside).sum(0).mean(1)
