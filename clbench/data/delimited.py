@@ -11,7 +11,7 @@ from clbench.config.errors import UserError
 from clbench.data.decoding import MAX_WHOLE_FILE_BYTES, trimmed
 
 HEADER_SEARCH_LINES = 50
-_LINES_THAT_ARE_NO_CELL = 10
+_LINES_IN_A_SUSPECT_CELL = 10
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"  # In a one-column file a comma is part of the text.
 
@@ -71,7 +71,7 @@ def _check_for_stray_quotes(
         return
     line = max(spans, key=spans.__getitem__)
     doubt = f"{path}, line {line}: a quoted cell spans {spans[line]} lines."
-    if unusual and spans[line] >= max(_LINES_THAT_ARE_NO_CELL, len(rows) / 2):
+    if unusual and spans[line] >= max(_LINES_IN_A_SUSPECT_CELL, len(rows) / 2):
         raise UserError(
             f"{doubt} If those are rows, remove the stray quote. If it is one text, save the file as JSONL."
         )

@@ -50,7 +50,7 @@ class Selection:
     train: Rows
     eval: Rows
     left_out: Mapping[str, int]
-    """By the name of another task or probe: how many rows left `train` because it is scored on them."""
+    """By the name of another task or general text: how many rows left `train` because it is scored on them."""
     validation: Callable[[int], Rows]
     """Reads up to that many of the withheld validation rows, less those that another task trains on."""
 
@@ -67,7 +67,7 @@ def select_together(
     kind: KindDescription,
     notes: list[str],
 ) -> tuple[list[Selection], list[Selection]]:
-    """The rows of a run's tasks and general probes. No text that one is scored on is trained in another."""
+    """The rows of a run's tasks and general texts. No text that one is scored on is trained in another."""
     splits = [_Splits(source, settings, kind, notes) for source in tasks]
     splits += [_Splits(source, settings, LANGUAGE_MODELLING, notes) for source in general]
     scored = _ScoredTexts(splits)
@@ -196,7 +196,7 @@ class _Splits:
 
 
 class _ScoredTexts:
-    """The keys of all that a run scores, each with the first task or probe that scores it."""
+    """The keys of all that a run scores, each with the first task or general text that scores it."""
 
     def __init__(self, splits: Sequence[_Splits]) -> None:
         self._names = [split.source.name for split in splits]

@@ -226,9 +226,9 @@ def _check_pairs(tables: Sequence[Table], column: str) -> None:
 def _check_columns(table: Table, task: TaskSpec) -> None:
     if not table.columns:
         raise UserError(f"{table.name} is empty: it has no rows.")
-    for column in sorted((task.columns.required() | task.block_columns()) - table.columns):
+    if missing := (task.columns.required() | task.block_columns()) - table.columns:
         raise UserError(
-            f"{table.name} has no '{column}' column; it has {', '.join(sorted(table.columns))}. "
+            f"{table.name} has no '{min(missing)}' column; it has {', '.join(sorted(table.columns))}. "
             "Rename one, or map it with `columns` in a stream file."
         )
 

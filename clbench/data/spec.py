@@ -84,8 +84,8 @@ class Section(BaseModel):
             return section
         known = {field.alias or name for name, field in cls.model_fields.items()}
         given = {str(key).strip().lower(): value for key, value in section.items()}
-        for key in given.keys() - known:
-            raise ValueError(str(unknown("key", key, known)))
+        if others := given.keys() - known:
+            raise ValueError(str(unknown("key", min(others), known)))
         return {key: value for key, value in given.items() if value is not None}
 
 
@@ -235,8 +235,8 @@ class StreamSpec(Section):
 
     @model_validator(mode="after")
     def _sound_names(self) -> Self:
-        for preset in self.presets.keys() - PRESETS:
-            raise ValueError(str(unknown("preset", preset, PRESETS)))
+        if others := self.presets.keys() - PRESETS:
+            raise ValueError(str(unknown("preset", min(others), PRESETS)))
         if sum(task.role == "replay" for task in self.tasks) > 1:
             raise ValueError("only one task may have `role: replay`; list all of its files under `train`")
         names: set[str] = set()

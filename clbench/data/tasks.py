@@ -18,9 +18,9 @@ class OpenTasks:
     kind: KindDescription
     tasks: list[Source]
     general: list[Source]
-    """The general probes, which are scored and never trained."""
+    """The general texts, which are scored and never trained."""
     replay: Source | None = None
-    """General text that strategies may train on, if the stream keeps that apart from its probes."""
+    """General text that strategies may train on, if the stream keeps that apart from what it scores."""
 
 
 def open_tasks(
@@ -37,14 +37,14 @@ def open_tasks(
         return OpenTasks(kind, sources, [])
     if not tasks or (names is not None and len(tasks) < len(sources)):
         named = next(source.name for source in sources if source.name in probes)
-        raise UserError(f"'{named}' is a probe: it is always scored and never trained. Name other tasks.")
+        raise UserError(f"'{named}' is general text: it is always scored and never trained. Name other tasks.")
     notes += [
         f"Task '{task.name}' is trained. If it is general text to be scored only, give it `role: probe`."
         for task in tasks
         if task.name.casefold().startswith(f"{PROBE}-")
     ]
     if not probes:
-        text = f"The stream has no task named '{PROBE}', so the embedded probe (Wikipedia) is used."
+        text = f"The stream has no task named '{PROBE}', so the embedded Wikipedia is its general text."
         notes.append(Note(text, NoteCode.DEFAULT_GENERAL_TEXT))
         probes = {PROBE: TaskSpec(name=PROBE, embedded=DEFAULT_PROBE)}
     general = [open_source(probe, stream.folder, data_dirs, notes) for probe in probes.values()]

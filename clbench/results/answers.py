@@ -32,7 +32,7 @@ class AnswerLine(Record):
 
 
 def read_answers(folder: Path) -> Iterator[AnswerLine]:
-    """None if the run's folder keeps none."""
+    """The answers that a run's folder keeps, if it keeps any."""
     return read_lines(folder / ANSWERS_FILE, AnswerLine)
 
 
@@ -42,6 +42,7 @@ def read_lines(path: Path, line_type: type[Line]) -> Iterator[Line]:
     with path.open("rb") as file:
         for number, line in enumerate(iter(partial(file.readline, _MOST_LINE_BYTES), b""), 1):
             try:
-                yield from [line_type.model_validate_json(line)] if line.strip() else []
+                if line.strip():
+                    yield line_type.model_validate_json(line)
             except ValidationError as error:
                 raise UserError(f"{path}, line {number}: {explain(error)}.") from error

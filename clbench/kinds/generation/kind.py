@@ -1,4 +1,4 @@
-"""Generation: the loss on a conversation's answers, scored on greedy answers and on any general probes."""
+"""Generation: the loss on a conversation's answers, scored on greedy answers and on any general text."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -134,7 +134,8 @@ class Generation(LanguageModelling):
 
         for positions, losses, answers, routing in predictor.map(measure, self._batches_by_room(task.eval)):
             found |= zip(positions, zip(losses, answers, strict=True), strict=True)
-            routed += [] if routing is None else [routing.double()]
+            if routing is not None:
+                routed.append(routing.double())
             advance(len(positions))
         by_row, texts = zip(*(found[position] for position in sorted(found)), strict=True)
         calls, scores = {}, []
