@@ -14,7 +14,7 @@ tasks:
       rows: &rows >-
         {instruction: Definition[0],
          input: Instances[*].join('', ['Input: ', input, `"\nOutput:"`]),
-         output: Instances[*].output}
+         answers: Instances[*].output}
     test:
       url: https://raw.githubusercontent.com/circle-hit/SAPT/52a52b920324c656bdb6dac08e43dc600ba22f21/CL_Benchmark/SuperNI/task1572_samsum_summary/test.json
       sha256: 22fa5b74701094736f9cd622c58afdfc1ac646ab715593a0471151e114eea73c

@@ -11,13 +11,14 @@ from clbench.data.compression import unpacked_name
 
 COPY = re.compile(r" ?\(\d+\)$|[-_ ]+copy( \d+)?$", re.IGNORECASE)
 _SHARD = re.compile(rf"[-_. ]?(?<!\d)(\d+)[-_]of[-_](\d+)(-[0-9a-f]+)?({COPY.pattern})?$", re.IGNORECASE)
+_NUMBERED_PART = re.compile(r"(?:(?<=shard)|(?<=part)|(?<=chunk))[-_]?\d{3}.*", re.IGNORECASE)
 _SPLIT_WORDS = (
     r"(?P<train>train(?:ing)?)|(?P<test>test(?:ing|s)?|h[eo]ld[-_ ]?out)"
     r"|(?P<validation>eval(?:uation)?|val(?:id(?:ation)?)?|dev)"
 )
 _SPLIT = re.compile(
     rf"(?<![^\W\d_])(?:{_SPLIT_WORDS})(?:[-_. ]?(?:data|set|split))*(?![^\W\d_])"
-    r"(?:[-_.]?(?P<number>\d[-_.\d]*))?"
+    r"(?:[-_.]?(?P<number>\d.*))?"
 )
 _JOINED_SPLIT = re.compile(rf"(?<![^\W\d_])(?:{_SPLIT_WORDS})|(?:train|test|eval|valid)(?![^\W\d_])")
 _FILLERS = ("data", "dataset", "set", "split")
@@ -42,7 +43,7 @@ class Name(NamedTuple):
 
 
 def parse_name(path: Path) -> Name:
-    stem = _SHARD.sub("", stem_of(path))
+    stem = without_shard(path)
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", COPY.sub("", stem)).lower()
     if not (matches := list(_SPLIT.finditer(spaced))):
         return Name(stem)
@@ -60,6 +61,10 @@ def parse_joined_name(path: Path) -> Name:
 
 def stem_of(path: Path) -> str:
     return path.name if path.is_dir() else unpacked_name(path).stem
+
+
+def without_shard(path: Path) -> str:
+    return _NUMBERED_PART.sub("", _SHARD.sub("", stem_of(path)))
 
 
 def name_order(name: str) -> list[str]:

@@ -1,5 +1,6 @@
 """From a folder's layout to its tasks, as a stream file would list them. docs/streams.md states the rule."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from more_itertools import all_unique, map_reduce
 
 from clbench.config.errors import UserError
 from clbench.data.compression import format_of
-from clbench.data.file_names import Name, check_shards, is_shard, parse_joined_name, parse_name, stem_of
+from clbench.data.file_names import Name, check_shards, parse_joined_name, parse_name, stem_of, without_shard
 from clbench.data.folders import (
     FEWEST_DOCUMENTS,
     could_be_documents,
@@ -169,7 +170,7 @@ def _by_task(root: Path, files: list[_File], whole: set[Path]) -> dict[str, list
         first = min(group, key=lambda file: (_is_questions(file.path), file.is_held_out, not file.marker))
         title, stem = subject(first).subject or root.resolve().name, stem_of(first.parts[0])
         # Without a test file, `strength_training` is a subject, and `law_train` is still a split.
-        if first.marker == first.parts[0] and first.name.words and not stem.lower().endswith("train"):
+        if first.marker == first.parts[0] and not re.search(r"train([-_.]?\d.*)?$", stem.lower()):
             title = stem if len({file.parts[0] for file in group}) == 1 else title
         tasks.setdefault(title, []).extend(group)
     return tasks
@@ -198,6 +199,8 @@ def _task(root: Path, name: str, files: list[_File], notes: list[str]) -> dict[s
     used = {file.path for file in (*train, *test)}
     if unused := [file.path for file in files if file.path not in used]:
         notes.append(f"{listed(unused)} was not used: task '{name}' has its train and test files.")
+    if not train[0].is_document and len({without_shard(file.path) for file in train}) > 1:
+        notes.append(f"Task '{name}' joins {listed([file.path for file in train])}.")
     if train[0].is_document:
         notes.append(
             f"Task '{name}': each of its {len(used):,} files is one document. "
@@ -227,9 +230,10 @@ def _check_one_split(split: str, files: list[_File]) -> None:
     sources: dict[tuple[Path, str], Path] = {}
     for file in files:
         source = file.marker or file.parts[0]
-        spelling = "".join(filter(str.isalpha, stem_of(source))) if file.marker else stem_of(source)
-        is_told_apart = file.is_document or is_shard(source)
-        sources.setdefault((source.parent, "" if is_told_apart else spelling.lower()), source)
+        spelling = without_shard(source).lower()
+        if file.marker:
+            spelling = re.sub(r"[-_.]?\d.*", "", spelling)
+        sources.setdefault((source.parent, "" if file.is_document else spelling), source)
     if len(sources) > 1:
         first, second, *_ = sources.values()
         raise _Ambiguous(f"{first} and {second} both look like the {split} split of one task.")

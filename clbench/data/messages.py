@@ -16,15 +16,21 @@ MAX_TURNS = 1000
 MEDIA = ("image", "images", "audio", "audios", "video", "videos")
 REASONING_KEYS = (REASONING, "reasoning", "thinking")
 CALL_KEYS = (TOOL_CALLS, "function_call")
-_WEIGHT_KEYS = ("weight", "loss_weight", "train", "training", "loss")
+_WEIGHT_KEYS = ("weight", "loss_weight", "train", "training", "loss", "step_loss_mask")
 _CALL_ROLES = ("function_call", "tool_call")
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot", *_CALL_ROLES), "assistant"),
+    **dict.fromkeys(("user", "human", "prompter"), "user"),
+    **dict.fromkeys(
+        ("assistant", "gpt", "chatgpt", "model", "bot", "chatbot", "ai", *_CALL_ROLES), "assistant"
+    ),
     **dict.fromkeys(("tool", "function", "observation", "ipython", "tool_response"), "tool"),
 }
+_CONTENT_KEYS = ("content", "value", "text")
+_SWITCHES = ("on", "off", "true", "false", "yes", "no", "none", "low", "medium", "high", "0", "1")
 _OPENS_LIKE_RECORDS = re.compile(r"\s*\[\s*\{")
+_SPEAKER = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant): ")
+_ITEM_AND_GAP = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[\d}])(\s++(?=['"{\d-]))?""")
 
 
 class Unusable(Exception):
@@ -36,7 +42,7 @@ def is_chat(cell: Any) -> bool:
     first = cell[0] if isinstance(cell, list) and cell else None
     if not isinstance(first, dict) or _role(first) not in _ROLES:
         return False
-    return not {"content", "value", *CALL_KEYS}.isdisjoint(map(str.casefold, first))
+    return not {*_CONTENT_KEYS, *CALL_KEYS}.isdisjoint(map(str.casefold, first))
 
 
 def unpacked(cell: Any) -> Any:
@@ -52,7 +58,9 @@ def parsed(cell: Any) -> Any:
         with suppress(ValueError, RecursionError):
             return json.loads(cell, strict=False)
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            return json.loads(json.dumps(ast.literal_eval(cell.strip())))
+            # NumPy prints no commas, and Python would join two strings that have none between them.
+            listing = _ITEM_AND_GAP.sub(lambda found: f"{found[1]}," if found[2] else found[1], cell.strip())
+            return json.loads(json.dumps(ast.literal_eval(listing)))
     return cell
 
 
@@ -66,6 +74,9 @@ def listed(cell: Any) -> list[Any]:
 
 
 def read_turns(cell: Any) -> list[Turn]:
+    if isinstance(cell, str) and _SPEAKER.match(cell):  # A transcript, as in Anthropic's preference data.
+        pieces = _SPEAKER.split(cell)[1:]
+        cell = [{"role": role, "content": text} for role, text in zip(pieces[::2], pieces[1::2], strict=True)]
     turns: list[Turn] = []
     for turn in (turn for message in listed(cell) for turn in _turns_of_message(message)):
         last = turns[-1] if turns else None
@@ -85,8 +96,13 @@ def _turns_of_message(message: Any) -> Iterator[Turn]:
     fields, named_role = _fields(message), _role(message)
     refuse_media(fields)
     if named_role not in _ROLES:
-        raise Unusable(f"the unknown role {named_role[:20]!r}")
-    role, content = _ROLES[named_role], fields.get("content", fields.get("value"))
+        raise Unusable("a role other than system, user, assistant or tool")
+    if fields.get("function_calls"):
+        raise Unusable("tool calls in another key than `tool_calls`")
+    role, content = _ROLES[named_role], next((fields[key] for key in _CONTENT_KEYS if key in fields), None)
+    parts = [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
+    if fields.get("train_detail") or (role == "assistant" and len(set(map(_weight, parts))) > 1):
+        raise Unusable("a loss mask on a part of an answer")
     if named_role in _CALL_ROLES:
         fields, content = fields | {TOOL_CALLS: content}, ""
     if isinstance(content, list) and (role != "tool" or all(map(_is_text_part, content))):
@@ -94,6 +110,8 @@ def _turns_of_message(message: Any) -> Iterator[Turn]:
         by_type: dict[str, list[Any]] = {"text": [], "thinking": [], "tool_use": [], "tool_result": []}
         for part in parts:
             kind = "text" if _is_text_part(part) else str(part.get("type"))
+            if kind in ("reasoning", "reasoning_text"):
+                kind = "thinking"
             if kind not in by_type:
                 raise Unusable("images or other media")
             by_type[kind].append(part)
@@ -103,7 +121,9 @@ def _turns_of_message(message: Any) -> Iterator[Turn]:
         if by_type["tool_result"] and not by_type["text"]:
             return
         content = "\n".join(text_of(part.get("text")) for part in by_type["text"])
-        thinking = "\n".join(text_of(part.get("thinking", part.get("text"))) for part in by_type["thinking"])
+        thinking = "\n".join(
+            plain_text(part.get("thinking", part.get("text"))) for part in by_type["thinking"]
+        )
         fields = {REASONING: thinking, TOOL_CALLS: by_type["tool_use"]} | fields
     kept = {key: text_of(fields[key]) for key in ("name", "tool_call_id") if fields.get(key)}
     if role == "assistant":
@@ -113,13 +133,24 @@ def _turns_of_message(message: Any) -> Iterator[Turn]:
 
 
 def _is_text_part(part: Any) -> bool:
-    return isinstance(part, dict) and "text" in part and str(part.get("type", "text")).endswith("text")
+    kinds = ("text", "input_text", "output_text")
+    return isinstance(part, dict) and "text" in part and part.get("type", "text") in kinds
+
+
+def plain_text(cell: Any) -> str:
+    """A text, which some formats give as a list of parts."""
+    if isinstance(cell, list) and all(map(_is_text_part, cell)):
+        return "\n".join(text_of(part["text"]) for part in cell)
+    return text_of(cell)
 
 
 def answer_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The reasoning and the tool calls that stand beside an answer, in a message or in a table's row."""
     found: dict[str, Any] = {}
-    if reasoning := text_of(first_filled(fields, REASONING_KEYS)):
+    given = {key: plain_text(fields.get(key)) for key in REASONING_KEYS}
+    # A key called `reasoning` or `thinking` may only say whether the model was told to reason.
+    texts = (text for key, text in given.items() if key == REASONING or text.casefold() not in _SWITCHES)
+    if reasoning := next(filter(None, texts), ""):
         found[REASONING] = reasoning
     if calls := [_call(call) for call in _objects(first_filled(fields, CALL_KEYS), "a tool call")]:
         found[TOOL_CALLS] = calls

@@ -16,6 +16,7 @@ _LABEL_OF_COLUMN = {
         for word in ("option", "choice", "answer", "op")
         for gap in ("", "_", " ", "-")
         for label in (*ascii_uppercase, *"0123456789")
+        if not (word == "answer" and label.isdigit())  # Numbered answers are more often all right.
     },
 }
 COLUMNS = frozenset((*LISTS, *_LABEL_OF_COLUMN))
@@ -46,16 +47,21 @@ def options_of(record: Mapping[str, Any]) -> Options:
     if isinstance(value, list):
         if len(value) > len(ascii_uppercase):
             raise Unusable(f"over {len(ascii_uppercase)} options")
-        value = dict(map(_labelled, ascii_uppercase, value))
+        value = _labelled(value)
     if isinstance(value, dict):
         return {str(label): text_of(text) for label, text in value.items() if text is not None}
     return {"": text_of(cell)} if cell else {}
 
 
-def _labelled(letter: str, option: Any) -> tuple[str, Any]:
-    if isinstance(option, dict) and "text" in option:
-        return str(option.get("label", letter)), option["text"]
-    return letter, re.sub(rf"^\(?{letter}[.):]\s+", "", text_of(option))
+def _labelled(options: list[Any]) -> dict[str, Any]:
+    """A letter that opens an option is its label only if all have theirs, because "E. coli" is a name."""
+    lettered = list(zip(ascii_uppercase, options, strict=False))
+    if all(isinstance(option, dict) and "text" in option for option in options):
+        return {str(option.get("label", letter)): option["text"] for letter, option in lettered}
+    own = [re.fullmatch(rf"\(?{letter}[.):]\s+(.*)", text_of(option), re.S) for letter, option in lettered]
+    if all(own):
+        return {letter: found[1] for letter, found in zip(ascii_uppercase, own, strict=False) if found}
+    return dict(lettered)
 
 
 def with_options(question: str, options: Options) -> str:

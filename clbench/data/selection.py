@@ -50,7 +50,7 @@ class Selection:
     train: Rows
     eval: Rows
     left_out: Mapping[str, int]
-    """By the name of another task or general text: how many rows left `train` because it is scored on them."""
+    """By the name of another task or general text: how many rows left `train` because it scores them."""
     validation: Callable[[int], Rows]
     """Reads up to that many of the withheld validation rows, less those that another task trains on."""
 

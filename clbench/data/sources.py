@@ -11,11 +11,12 @@ from pathlib import Path
 from clbench.config.errors import UserError
 from clbench.config.kinds import GENERATION, KINDS, LANGUAGE_MODELLING
 from clbench.data.compression import format_of
-from clbench.data.conversations import conversation_rows, unused_columns
+from clbench.data.conversations import conversation_rows
 from clbench.data.documents import without_title
 from clbench.data.file_names import check_shards, parse_joined_name, parse_name
 from clbench.data.folders import could_be_documents, data_among, files_under, is_text, listed
 from clbench.data.formats import Record
+from clbench.data.forms import unused_columns
 from clbench.data.hub import HubSplit
 from clbench.data.labels import Labeller
 from clbench.data.pinned import pinned_file

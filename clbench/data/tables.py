@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from clbench.config.errors import UserError
-from clbench.data import conversations
+from clbench.data import forms
 from clbench.data.compression import format_of
 from clbench.data.documents import join_blocks
 from clbench.data.embedded import load_embedded
@@ -36,13 +36,13 @@ class Table(Protocol):
     def records(self, at_most: int | None) -> Iterator[Record]: ...
 
 
-def form_in(columns: set[str], task: TaskSpec, when: Conversations) -> conversations.Form | None:
+def form_in(columns: set[str], task: TaskSpec, when: Conversations) -> forms.Form | None:
     wanted = when == "always" or (when == "without text" and "text" not in columns)
-    return conversations.form_of(columns, task.columns) if wanted else None
+    return forms.form_of(columns, task.columns) if wanted else None
 
 
 def conversation_columns(task: TaskSpec) -> set[str]:
-    return task.columns.of_conversations() | conversations.COLUMNS
+    return task.columns.of_conversations() | forms.COLUMNS
 
 
 class FileTable:
@@ -56,11 +56,7 @@ class FileTable:
             task.columns.text[0], wanted, task.encoding, task.documents, notes, spec.format, spec.rows
         )
         form = spec.format or format_of(path)
-        answers = (
-            []
-            if when == "never" or form in (".txt", *MARKDOWN)
-            else conversations.answer_columns(task.columns)
-        )
+        answers = [] if when == "never" or form in (".txt", *MARKDOWN) else forms.answer_columns(task.columns)
         try:
             self.columns = columns_of(path, reading)
         except UserError:  # A header is found by a column that it must have.
@@ -76,7 +72,7 @@ class FileTable:
         for answer in answers:
             reading = replace(self._reading, required=answer, wanted=wanted)
             with suppress(UserError):
-                if conversations.form_of(columns := columns_of(self._path, reading), task.columns):
+                if forms.form_of(columns := columns_of(self._path, reading), task.columns):
                     self._reading, self.columns = reading, columns
                     return True
         return False

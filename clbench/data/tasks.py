@@ -37,7 +37,9 @@ def open_tasks(
         return OpenTasks(kind, sources, [])
     if not tasks or (names is not None and len(tasks) < len(sources)):
         named = next(source.name for source in sources if source.name in probes)
-        raise UserError(f"'{named}' is general text: it is always scored and never trained. Name other tasks.")
+        raise UserError(
+            f"'{named}' is general text: it is always scored and never trained. Name other tasks."
+        )
     notes += [
         f"Task '{task.name}' is trained. If it is general text to be scored only, give it `role: probe`."
         for task in tasks

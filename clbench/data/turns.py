@@ -13,8 +13,7 @@ REASONING, TOOL_CALLS = "reasoning_content", "tool_calls"
 TOOLS = "tools"
 """The role of a first turn whose content defines the conversation's tools, as JSON."""
 
-# A chat template may write the opening tag itself, so a trace can begin without one.
-_TRACE = re.compile(rf"\s*(?:{THINK})?(.*?){END_THINK}\n*", re.DOTALL)
+_TRACE = re.compile(rf"\s*+({THINK})?(.*?){END_THINK}\n*", re.DOTALL)
 
 
 class Turn(NamedTuple):
@@ -42,8 +41,12 @@ class Turn(NamedTuple):
 
 def split_trace(text: str) -> tuple[str, str, str]:
     """The reasoning trace that opens `text` as it is written, the reasoning within it, and the rest."""
-    if END_THINK in text and (found := _TRACE.match(text)) and THINK not in found[1]:
-        return found[0], found[1].strip("\n"), text[found.end() :]
+    if END_THINK not in text or not (found := _TRACE.match(text)) or THINK in found[2]:
+        return "", "", text
+    # A template may write the opening tag itself. The closing one then stands at the edge of a line,
+    # which tells it from a tag that the answer only mentions.
+    if found[1] or found[0].endswith("\n") or found[2].endswith("\n"):
+        return found[0], found[2].strip("\n"), text[found.end() :]
     return "", "", text
 
 

@@ -1,5 +1,6 @@
 """Renders turns as text with a model's chat template, and finds out by samples what the template can hold."""
 
+import hashlib
 import json
 import re
 from collections.abc import Sequence
@@ -80,6 +81,8 @@ class Renderer:
         for turn in turns:
             if TOOL_CALLS in turn.fields and self._call_style is None:
                 raise CannotRender("the model's chat template has no place for tool calls")
+            if len(turn.fields.get(TOOL_CALLS, ())) > 1 and self._skips_later_calls:
+                raise CannotRender("the model's chat template has no place for several tool calls at once")
             if turn.role in (TOOLS, "tool", "system") and turn.role in self._skipped_roles:
                 part = {TOOLS: "tools", "tool": "a tool's reply", "system": "a system message"}[turn.role]
                 raise CannotRender(f"the model's chat template has no place for {part}")
@@ -141,6 +144,8 @@ class Renderer:
                 message[self._reasoning_key] = message.pop(REASONING)
             if TOOL_CALLS in message and self._call_style:
                 message |= _styled(message, *self._call_style)
+            if (TOOL_CALLS in message or message["role"] == "tool") and self._needs_short_ids:
+                message |= _with_short_ids(message)
         return self._apply(tools, messages, cue, thinking)
 
     def _apply(self, tools: list[Any], messages: list[dict[str, Any]], cue: bool, thinking: bool) -> str:
@@ -184,6 +189,26 @@ class Renderer:
                 return style
         return None
 
+    def _writes_call(self, text: str, turn: Turn) -> bool:
+        tools, (question, call) = tools_and_messages([_TOOLS, QUESTION, turn])
+        return self._writes(text, tools, [question, call | _styled(call, *(self._call_style or ("", False)))])
+
+    @cached_property
+    def skips_text_beside_calls(self) -> bool:
+        return not self._writes_call(ANSWER.content, CALL._replace(content=ANSWER.content))
+
+    @cached_property
+    def _skips_later_calls(self) -> bool:
+        (call,) = CALL.fields[TOOL_CALLS]
+        second = call | {"function": _FUNCTION | {"name": "second_function"}}
+        return not self._writes_call("second_function", CALL._replace(fields={TOOL_CALLS: [call, second]}))
+
+    @cached_property
+    def _needs_short_ids(self) -> bool:
+        """Mistral's templates take only ids of nine letters or digits."""
+        (call,) = CALL.fields[TOOL_CALLS]
+        return not self._writes_call("An argument", CALL._replace(fields={TOOL_CALLS: [call | {"id": "1"}]}))
+
     @cached_property
     def _skipped_roles(self) -> set[str]:
         samples = {
@@ -215,6 +240,15 @@ def _styled(message: dict[str, Any], no_content: str | None, arguments_as_text: 
             arguments = json.dumps(arguments, ensure_ascii=False)
         calls.append(call | {"function": call["function"] | {"arguments": arguments}})
     return {"content": message["content"] or no_content, TOOL_CALLS: calls}
+
+
+def _with_short_ids(message: dict[str, Any]) -> dict[str, Any]:
+    def short(given: str) -> str:
+        return given if len(given) == 9 else hashlib.sha256(given.encode()).hexdigest()[:9]
+
+    if TOOL_CALLS in message:
+        return {TOOL_CALLS: [call | {"id": short(call.get("id", ""))} for call in message[TOOL_CALLS]]}
+    return {"tool_call_id": short(message.get("tool_call_id", ""))}
 
 
 def _framed(template: str, tokenizer: Any) -> str:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from clbench.data.decoding import trimmed
-from clbench.data.turns import END_THINK, REASONING, THINK, Turn
+from clbench.data.turns import END_THINK, REASONING, THINK, TOOL_CALLS, Turn, split_trace
 from clbench.models.chat_rendering import ANSWER, CALL, QUESTION, THOUGHT, CannotRender, Renderer, opens_trace
 
 _MARK = "\ufdd0"  # Unicode reserves this character for a program's own use.
@@ -19,8 +19,9 @@ class ChatTemplate:
         self._renderer = renderer = Renderer(tokenizer, for_encoder)
         self._added = tokenizer.added_tokens_decoder
         special = {number: token.content for number, token in self._added.items() if token.special}
-        self._quotable = sorted({*special.values(), _MARK} - {THINK, END_THINK}, key=len, reverse=True)
-        self._quoted = re.compile("|".join(map(re.escape, self._quotable)))
+        hidden = sorted({*special.values(), _MARK} - {THINK, END_THINK}, key=len, reverse=True)
+        self._quoted = re.compile("|".join(map(re.escape, hidden)))
+        self._quotable = [*hidden, END_THINK]
 
         # Sample answers show what the template writes around an answer, its reasoning and a tool call.
         plain, thought, call = renderer.answer([QUESTION], ANSWER), "", ""
@@ -47,6 +48,10 @@ class ChatTemplate:
     def check(self, turns: Sequence[Turn]) -> None:
         self._renderer.check(turns)
 
+    def skips_text(self, answer: Turn) -> bool:
+        """Whether the template leaves out what this answer says beside its tool calls, as Llama 3's does."""
+        return bool(answer.content) and TOOL_CALLS in answer.fields and self._renderer.skips_text_beside_calls
+
     def prompt(self, turns: Sequence[Turn], thinking: bool = False) -> list[int]:
         """With the cue for the next answer. `thinking` says whether that answer reasons first."""
         return self._encode(self._renderer.prompt(self._escaped(turns), thinking))
@@ -70,7 +75,8 @@ class ChatTemplate:
             if closed or (opening and not has_stopped):
                 return trimmed(f"{THINK}{reasoning}{END_THINK if closed else ''}{rest}")
         cue = self._tokenizer.decode(list(prompt[-_TOKENS_OF_A_CUE:]))
-        if not has_stopped and opens_trace(cue) and END_THINK not in text:
+        is_plain = self._before and text.startswith(self._before)
+        if opens_trace(cue) and not is_plain and (END_THINK in text or not has_stopped):
             return trimmed(THINK + text)
         return trimmed(text.removeprefix(self._before), keep_indent=True)
 
@@ -101,7 +107,15 @@ class ChatTemplate:
                 return {hidden(key): hidden(item) for key, item in value.items()}
             return list(map(hidden, value)) if isinstance(value, list) else value
 
-        return [turn._replace(content=hidden(turn.content), fields=hidden(turn.fields)) for turn in turns]
+        def escaped(turn: Turn) -> Turn:
+            content = hidden(turn.content)
+            if turn.role == "assistant":
+                # Templates cut an answer at this tag, even where the answer only mentions it.
+                trace, _, rest = split_trace(content)
+                content = trace + rest.replace(END_THINK, f"{_MARK}{len(self._quotable) - 1}{_MARK}")
+            return turn._replace(content=content, fields=hidden(turn.fields))
+
+        return list(map(escaped, turns))
 
     def _encode(self, text: str) -> list[int]:
         tokens = []

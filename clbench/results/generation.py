@@ -256,7 +256,7 @@ def _kept_answer_faults(result: Result) -> Iterator[str]:
         for stage, answer in line.answers.items():
             unseen.discard((stage, line.task, line.row))
             scores = stages[stage][line.task]
-            match, rouge = score_answer(scorer_of(result), answer, line.references, bool(line.tool_calls))
+            match, rouge = score_answer(scorer_of(result), answer, line.references, line.tool_calls)
             same_rouge = math.isclose(rouge, scores.rouge_l[line.row], abs_tol=1e-3)
             if match != scores.exact_match[line.row] or not same_rouge:
                 yield f"{ANSWERS_FILE}: row {line.row} of {line.task} ({stage}) has other scores"

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from clbench import UserError
 from clbench.config.kinds import GENERATION
 from clbench.config.settings import RunSettings
-from clbench.data.conversations import Form, conversation_rows
+from clbench.data.conversations import conversation_rows
+from clbench.data.forms import Form
 from clbench.data.selection import select
 from clbench.data.skills import SKILLS, skill_records
 from clbench.data.spec import Columns
@@ -58,6 +59,18 @@ FORMS = {
     "preference without a prompt": {"chosen": WHOLE, "rejected": WHOLE[:2]},
     "preference after turns": {"conversations": WHOLE[:2], "chosen": {"from": "gpt", "value": ANSWER}},
     "an ignored last answer": {"messages": [*WHOLE, WHOLE[1], WHOLE[2] | {"weight": 0}]},
+    "a last word of thanks": {"messages": [*WHOLE, *turns(("user", "Thanks"))]},
+    "turns and a response": {"messages": WHOLE[:2], "response": ANSWER},
+    "turns and a context": {
+        "prompt": turns(("system", SYSTEM), ("user", REQUEST)),
+        "context": MATERIAL,
+        "output": 3,
+    },
+    "a switch for reasoning": {"input": WHOLE[:2], "output": ANSWER, "reasoning": "off"},
+    "a system message in parts": {"system": [{"type": "text", "text": SYSTEM}], "messages": WHOLE[1:]},
+    "a transcript": {"system": SYSTEM, "chosen": f"\n\nHuman: {ASKED}\n\nAssistant: {ANSWER}"},
+    "openai's preference": {"input": {"messages": WHOLE[:2]}, "preferred_output": WHOLE[2:]},
+    "as numpy prints it": {"messages": str(WHOLE).replace("}, {", "}\n {")},
     "squad": {
         "system": SYSTEM,
         "question": REQUEST,
@@ -102,7 +115,7 @@ def test_a_table_as_a_spreadsheet_saves_it(form, tmp_path):
     ("messages", "reason"),
     [
         (turns(("assistant", "a"), ("user", "b")), "roles out of order"),
-        (turns(("user", "a"), ("user", "b"), ("assistant", "c")), "roles out of order"),
+        (turns(("user", "a"), ("assistant", "b"), ("assistant", "c")), "roles out of order"),
         (turns(("user", "a"), ("assistant", " ")), "an empty answer"),
         (turns(("user", "a")), "no answer at the end"),
         (turns(("user", "a"), ("tool", "b"), ("assistant", "c")), "roles out of order"),
@@ -110,7 +123,7 @@ def test_a_table_as_a_spreadsheet_saves_it(form, tmp_path):
         ([WHOLE[1], WHOLE[2] | {"weight": -1}], "a weight that is not a number from 0 up"),
         ([WHOLE[1], {"role": "assistant", "tool_calls": [{"id": 1}]}], "a tool call that names no function"),
         (turns(("user", [{"type": "image_url"}]), ("assistant", "c")), "images or other media"),
-        (turns(("customer", "a"), ("assistant", "c")), "the unknown role 'customer'"),
+        (turns(("customer", "a"), ("assistant", "c")), "a role other than system, user, assistant or tool"),
         ("hello", "turns that are not a JSON list"),
         (turns(("user", "a"), ("assistant", "b")) * 501, "over 1,000 turns"),
     ],
@@ -138,7 +151,7 @@ def test_any_record_is_a_row_or_a_message(prompt, answer, history, other):
     records = [{"prompt": prompt, "answer": answer, other: history}, {"messages": WHOLE}]
     form = Form(("prompt",), "answer")
     rows = list(conversation_rows("file", lambda: records, form, Columns(), "", notes := []))
-    assert len(rows) + len(notes) == 2
+    assert len(rows) + sum("dropped" in note for note in notes) == 2
     assert all(turns_of(row)[-2].role in ("user", "tool") and turns_of(row)[-1].is_trained for row in rows)
 
 
@@ -188,6 +201,7 @@ def test_a_key_that_first_appears_late_in_a_file_is_read(suffix, tmp_path):
         (".parquet", {"option_a": "oak", "option_b": "elm"}, "AB"),
         (".parquet", {"choices": ["oak", "elm"]}, [0, 1]),
         (".csv", {"options": ["oak", "elm"]}, [1, 2]),
+        (".csv", {"choices": "['oak' 'elm']"}, [0, 1]),
         (".jsonl", {"options": {"A": "oak", "B": "elm"}}, "AB"),
         (".jsonl", {"options": ["A) oak", "B) elm"]}, "AB"),
         (".parquet", {"choices": {"text": ["oak", "elm"], "label": ["A", "B"]}}, "AB"),
@@ -224,6 +238,41 @@ def test_code_keeps_its_indentation_and_an_object_is_an_answer_in_json(tmp_path)
         ["def f():", "    return 1"],
         ["a", '{"n": 2}'],
     ]
+
+
+@pytest.mark.parametrize(
+    ("records", "expected"),
+    [
+        (
+            [{"prompt": "q", "output": ["a", "b"]}, {"prompt": "r", "output": []}],
+            [["q", '["a", "b"]'], ["r", "[]"]],
+        ),
+        ([{"prompt": "q", "response": text, "label": n} for n, text in enumerate("ab")], [["q", "b"]]),
+        (
+            [{"prompt": text, "response": "sad", "label": 0} for text in "qrs"],
+            [[text, "sad"] for text in "qrs"],
+        ),
+        ([{"prompt": "q", "response": "a", "chosen": "b", "rejected": "a"}], [["q", "b"]]),
+        (
+            [{"prompt": "q", "options": ["A. Lincoln", "Grant"], "answer": "A"}],
+            [["q\n\nA. A. Lincoln\nB. Grant", "A"]],
+        ),
+        ([{"prompt": "A log", "completion": json.dumps(WHOLE[1:])}], [["A log", json.dumps(WHOLE[1:])]]),
+    ],
+)
+def test_a_cell_is_read_as_its_table_shows_that_it_is_meant(records, expected, tmp_path):
+    assert contents(saved(records, tmp_path / "task.jsonl")) == expected
+
+
+def test_a_greeting_and_the_answers_inside_a_prompt_are_read_and_not_trained(tmp_path):
+    chat = turns(("assistant", "Hi"), ("user", "a"), ("user", "b"), ("assistant", "c"), ("user", "d"))
+    records = [{"messages": [*chat, WHOLE[2]]}, {"prompt": chat, "completion": WHOLE[2:]}]
+    rows = read(saved(records, tmp_path / "task.jsonl"))[1]
+    assert [[turn.content for turn in turns_of(row) if turn.is_trained] for row in rows] == [
+        ["c", "3"],
+        ["3"],
+    ]
+    assert [len(turns_of(row)) for row in rows] == [6, 6]
 
 
 FUNCTION = {"name": "add", "parameters": {"type": "object", "properties": {"a": {"minimum": 0}}}}

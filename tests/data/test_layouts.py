@@ -66,6 +66,8 @@ LAYOUTS = {
         "mine = train-000.csv train-001.csv | test-000.csv test-001.csv"
     ),
     ", ".join(SHARDS): f"law = {' '.join(SHARDS)}",
+    "shard_000.csv, shard_001.csv": "shard = shard_000.csv shard_001.csv",
+    "train_10k.csv, test_1k.csv": "mine = train_10k.csv | test_1k.csv",
     "a/x-1-of-2.csv, a/x-2-of-2.csv": "a = a/x-1-of-2.csv a/x-2-of-2.csv",
     "train/a.csv, train/b.csv, test/c.csv": "mine = train/a.csv train/b.csv | test/c.csv",
     "train/train.csv, test/test.csv": "mine = train/train.csv | test/test.csv",
@@ -113,6 +115,7 @@ def test_a_layout_gives_its_tasks(tmp_path, files):
 REFUSED = {
     "law.csv, news.csv, test.csv": "test.csv looks like a test split",
     "law.csv, driving_test.csv": "driving_test.csv looks like a test split",
+    "a/train_sft-0-of-1.csv, a/train_gen-0-of-1.csv": "both look like the training split",
     "a/train.csv, a/train_old.csv": "both look like the training split",
     "a/train.csv, a/test.csv, a/old/train.csv, a/old/test.csv": "both look like the training split",
     "law_train.csv, lwa_test.csv": "lwa_test.csv looks like a test split",

@@ -25,7 +25,7 @@ def test_subfolders_and_files_are_tasks_in_name_order(tmp_path):
     (source,) = stream.open(["t2"], [], notes)
     assert [row.text for row in source.train(None)] == ["T2/train-1.jsonl", "T2/train-2.jsonl"]
     assert [row.text for row in source.test(None)] == ["T2/Test.jsonl"]
-    assert len(notes) == 1 and "x.pdf was not used" in notes[0]
+    assert len(notes) == 2 and "x.pdf was not used" in notes[0]
 
 
 def test_a_test_file_never_becomes_a_task(tmp_path):

@@ -357,10 +357,8 @@ def test_an_answer_ends_where_the_model_s_own_settings_end_it(models, chats, tmp
     assert Bench("finetune", chats, folder, **settings).score(0).answers[0] == ""
 
 
-def test_a_huge_answer_is_refused_with_its_row_and_the_limit(models, tmp_path):
-    with pytest.raises(
-        UserError, match=r"the answer 'moon moon.* to 'cow' is over the limit of 16,384 tokens"
-    ):
+def test_a_huge_answer_is_refused_with_its_size_and_the_limit(models, tmp_path):
+    with pytest.raises(UserError, match=r"an answer of 99,999 characters is over the limit of 16,384 tokens"):
         bench_of(dialogue("cow", "moon " * 20_000), models["t5"], tmp_path)
 
 

@@ -139,6 +139,11 @@ def test_a_special_token_in_a_call_s_arguments_stays_text():
     assert '{"x": "<end>\ufdd0"}' in tokenizer.decode(answer)
 
 
+def test_an_answer_that_mentions_the_end_of_a_trace_is_not_cut_there():
+    _, answer = tokens_of("always open", [QUESTION, Turn("assistant", 'split("</think>")[1]')])
+    assert chat("always open")[0].decode(answer) == '\n</think>\n\nsplit("</think>")[1]<end>'
+
+
 def test_a_part_that_the_template_would_skip_is_refused():
     with pytest.raises(CannotRender, match="no place for tool calls"):
         chat("always open")[1].check([QUESTION, Turn("assistant", "", calling(1))])

@@ -7,6 +7,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from clbench.results.scorers import default_headline, score_answer
 
+ADD = {"name": "add", "arguments": {"a": 1, "b": "X"}}
 CALL = '<tool_call>\n{"name": "add", "arguments": {"a": 1, "b": "X"}}\n</tool_call>'
 
 
@@ -23,6 +24,18 @@ CALL = '<tool_call>\n{"name": "add", "arguments": {"a": 1, "b": "X"}}\n</tool_ca
         ("x = 3", "x != 3", 600 / 7),
         ("a b", "a-b", 80),
         ("C#", "C++", 0),
+        ("5", "5!", 0),
+        ("5'", '5"', 0),
+        ("f(x)", "f'(x)", 800 / 9),
+        ("print(x)", "print('x')", 80),
+        ("git add", "git add .", 80),
+        ("a[1]", "a[1:]", 800 / 9),
+        ("{'queue': 'tech'}", "{'queue': 'billing'}", 0),
+        ("Add 9 and 9.\n#### 18", "Add 9 and 9.\n#### 17", 0),
+        ("<answer>5</answer>", "<think>Hm</think><answer>6</answer>", 0),
+        ("So \\boxed{\\frac{1}{7}}", "So \\boxed{\\frac{3}{7}}", 0),
+        (CALL.replace("add", "sub"), CALL, 0),
+        ("Use </think> here", "Say </think> here", 250 / 3),
         ("C", "C++", 0),
         ("$5", "€5", 50),
         ("👎", "👍", 0),
@@ -59,6 +72,18 @@ def test_answers_that_differ_for_a_reader_do_not_match(answer, reference, rouge)
         ("−5.", "-5"),
         ("1,000.50", "1000.5"),
         ("x<3", "x < 3"),
+        ("5kg", "5 kg"),
+        ("1,2,3", "1, 2, 3"),
+        ("$1,000.00", "$1000"),
+        ("1,00,000", "100000"),
+        ('"5"', "5"),
+        ("《红楼梦》", "红楼梦"),
+        ("ｶﾞｽ", "ガス"),
+        ("كَتَبَ", "كتب"),
+        ("Nine and eight.\n#### 17", "Add 8 and 9.\n#### 17"),
+        ("17", "It is \\boxed{17}."),
+        ("<|begin_of_thought|>Hm<|end_of_thought|>Paris", "Paris"),
+        (f"Wait. {CALL}", f"One moment. {CALL}"),
         ("**Paris**", "Paris"),
         ("(B)", "B"),
         ("❤️", "❤"),
@@ -82,7 +107,22 @@ def test_answers_that_are_the_same_for_a_reader_match(answer, reference):
     ],
 )
 def test_a_tool_call_is_right_or_wrong(answer, match):
-    assert score_answer("standard", answer, [CALL], is_call=True) == (match, 100 * match)
+    assert score_answer("standard", answer, [CALL], [{"function": ADD}]) == (match, 100 * match)
+
+
+@pytest.mark.parametrize(
+    ("answer", "match"),
+    [
+        ('[add(b="X", a=1), sub(a=2, b="Y")] Done.', 1),
+        ('[sub(a=2, b="Y"), add(a=1, b="X")]', 1),
+        ('[add(a=2, b="X"), sub(a=1, b="Y")]', 0),
+        ('[add(a="X", b=1), sub(a=2, b="Y")]', 0),
+        ('[add(a=1, b="X")]', 0),
+    ],
+)
+def test_the_order_of_calls_and_arguments_counts_in_no_notation(answer, match):
+    calls = [{"function": ADD}, {"function": {"name": "sub", "arguments": {"a": 2, "b": "Y"}}}]
+    assert score_answer("standard", answer, ['[add(a=1, b="X"), sub(a=2, b="Y")]'], calls)[0] == match
 
 
 @given(st.text(min_size=1), st.text())

@@ -140,11 +140,11 @@ class Generation(LanguageModelling):
         by_row, texts = zip(*(found[position] for position in sorted(found)), strict=True)
         calls, scores = {}, []
         for number, (text, row) in enumerate(zip(texts, self._rows_of(task), strict=True)):
-            if call := self._written_calls(row):
-                calls[str(number)] = call
-            scores.append(
-                score_answer(settings.scorer, text, [call] if call else answers_of(row), bool(call))
-            )
+            references, right_calls = answers_of(row), turns_of(row)[-1].fields.get(TOOL_CALLS, [])
+            if right_calls:
+                calls[str(number)] = self._written_calls(row)
+                references = [calls[str(number)]]
+            scores.append(score_answer(settings.scorer, text, references, right_calls))
         return ScoredAnswers(
             exact_match=[match for match, _ in scores],
             rouge_l=[rouge for _, rouge in scores],
@@ -166,10 +166,8 @@ class Generation(LanguageModelling):
                 yield [group[position] for position in positions], batch
 
     def _written_calls(self, row: Row) -> str:
-        """The tool calls of the row's right answer, if it has any, as the chat template writes them."""
+        """The tool calls of the row's right answer, as the chat template writes them."""
         *before, answer = turns_of(row)
-        if TOOL_CALLS not in answer.fields:
-            return ""
         prompt, calls = self.model.template.prompt(before), answer.without(REASONING)._replace(content="")
         return self.model.text(prompt, self.model.template.answer(before, prompt, calls))
 

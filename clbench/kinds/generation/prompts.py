@@ -67,7 +67,7 @@ class ExampleMaker:
         """Its last answer, after all the turns before it as they were written."""
         *before, answer = turns_of(row)
         for other in answers_of(row)[1:]:
-            self._check_length(before, other, len(self._model.tokenizer.tokenize(other, verbose=False)))
+            self._check_length(other, len(self._model.tokenizer.tokenize(other, verbose=False)))
         if example := self._example(before, answer, number, is_scored=True)[0]:
             most = new_tokens(self._model, self._settings, len(example.tokens))
             if len(example.tokens) > most + 1:
@@ -99,6 +99,8 @@ class ExampleMaker:
             return None, turns
         if fitted != turns:
             self.counts["prompts were cut to fit"] += 1
+        if self._template.skips_text(answer):
+            self.counts["answers lose the text beside their tool calls, which the chat template skips"] += 1
         while len(turns) > len(fitted):
             turns = _without_oldest(turns) or fitted
         if self._model.tokenizer.unk_token_id in tokens[:-1]:
@@ -114,7 +116,7 @@ class ExampleMaker:
         # A huge answer is turned away by its characters, without the cost of tokenising it.
         if (at_least := _size([answer]) // _GENEROUS_CHARACTERS_PER_TOKEN) > positions:
             raise too_long
-        self._check_length(turns, answer.content, at_least)
+        self._check_length(answer.content, at_least)
         # Tool definitions cannot be cut, so they do not count towards max_length.
         room = self._settings.max_length + (self._tool_tokens(turns[0].content) if _has_tools(turns) else 0)
         fitted, prompt = self._fitted(turns, min(room, positions), thinking)
@@ -122,7 +124,7 @@ class ExampleMaker:
         room = positions + 1 - len(tokens)
         if room < 1:
             raise too_long
-        self._check_length(turns, answer.content, len(tokens))
+        self._check_length(answer.content, len(tokens))
         if is_scored:
             room = min(room, positions - new_tokens(self._model, self._settings, len(tokens)))
         if room < len(prompt):
@@ -134,12 +136,12 @@ class ExampleMaker:
                 raise
         return fitted, prompt, tokens
 
-    def _check_length(self, turns: list[Turn], text: str, tokens: int) -> None:
+    def _check_length(self, text: str, tokens: int) -> None:
         asked_for = self._settings.max_new_tokens
         limit = max(MAX_ANSWER_TOKENS, self._settings.max_length, 0 if asked_for == "auto" else asked_for)
         if tokens > limit:
             raise UserError(
-                f"Task '{self._name}': the answer {text[:40]!r} to {turns[-1].content[:40]!r} is over the "
+                f"Task '{self._name}': an answer of {len(text):,} characters is over the "
                 f"limit of {limit:,} tokens. Take that row out, or set max_length above its length."
             )
 
@@ -198,8 +200,9 @@ def _size(turns: list[Turn]) -> int:
 
 def _without_oldest(turns: list[Turn]) -> list[Turn] | None:
     """Without the oldest exchange or, if only one is left, without its oldest use of a tool."""
-    for role in ("user", "assistant"):
-        starts = [index for index, turn in enumerate(turns) if turn.role == role]
+    questions = [index for index, turn in enumerate(turns) if turn.role == "user"]
+    calls = [index for index, turn in enumerate(turns) if turn.role == "assistant" and index > questions[-1]]
+    for starts in (questions, calls):
         if len(starts) > 1:
             return turns[: starts[0]] + turns[starts[1] :]
     return None

@@ -1,7 +1,7 @@
 """How an answer is compared with its references."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from clbench.results.scorers import standard, superni
 
@@ -9,16 +9,16 @@ Headline = Literal["exact_match", "rouge_l"]
 
 
 def score_answer(
-    scorer: str, answer: str, references: Sequence[str], is_call: bool = False
+    scorer: str, answer: str, references: Sequence[str], calls: Sequence[Any] = ()
 ) -> tuple[Literal[0, 1], float]:
     """The exact match, and ROUGE-L from 0 to 100, each against the best reference.
 
-    `is_call` says that the references are tool calls, as the model's chat template writes them.
+    Where the right answer makes `calls` to tools, the references are those as the chat template writes them.
     """
     if scorer == "superni":
         scores = [superni.score(answer, reference) for reference in references]
     else:
-        scores = [standard.score(answer, reference, is_call) for reference in references]
+        scores = [standard.score(answer, reference, calls) for reference in references]
     return 1 if any(match for match, _ in scores) else 0, round(100 * max(rouge for _, rouge in scores), 4)
 
 

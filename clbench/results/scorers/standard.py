@@ -1,101 +1,88 @@
 """The default scorer, which gives an answer the score that a reader would."""
 
-import json
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from decimal import Decimal
 from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any
 
+import regex
+
+from clbench.results.scorers.values import is_python_value, same_calls, value_of
 from clbench.results.scorers.words import length_in_words, words
 
 _MOST_WORDS_IN_A_LABEL = 3
-_TRACE_TAGS = "think|thinking|thought|reasoning"
-_TRACE_START = re.compile(rf"\s*(?:<(?:{_TRACE_TAGS})>|\[THINK\])")
-_TRACE_END = re.compile(rf"</(?:{_TRACE_TAGS})>|\[/THINK\]")
-_CODE_FENCE = re.compile(r"\A\s*```[\w+-]*\n(.*)```\s*\Z", re.DOTALL)
-_NUMBER = re.compile(r"-?(?:(?:0|[1-9]\d*)(?:\.\d+)?|\.\d+)")
-_OPENING_OF_A_CALL = re.compile(r"<[^<>]*>|\[[A-Z_]+\]|\w*\W")
-
-
-def _tagged_number(text: str) -> tuple[str, Decimal]:
-    """Python holds True equal to 1, which JSON does not."""
-    return "number", Decimal(text)
-
-
-def _without_call_id(value: dict[str, Any]) -> dict[str, Any]:
-    """The id of a tool call is arbitrary, so no model can be expected to give it."""
-    return {key: item for key, item in value.items() if key != "id" or "arguments" not in value}
-
-
-_JSON = json.JSONDecoder(
-    parse_int=_tagged_number, parse_float=_tagged_number, parse_constant=str, object_hook=_without_call_id
+_TRACE_WORD = r"(?:\w+:)?(?:think|thinking|thought|reasoning)\|?[>\]▷]"
+_TRACE_START = regex.compile(rf"\s*[<\[◁]\|?(?:begin_of_)?{_TRACE_WORD}", regex.IGNORECASE)
+_TRACE_END = regex.compile(rf"[<\[◁]\|?(?:/|end_of_){_TRACE_WORD}", regex.IGNORECASE)
+_CODE_FENCE = regex.compile(r"\A\s*```[\w+-]*\n(.*)```\s*\Z", regex.DOTALL)
+_MARKED_RESULT = regex.compile(
+    r"\\boxed\{(?P<result>(?:[^{}]++|\{(?&result)\})*+)\}"
+    r"|<answer>(?P<tagged>[^<]*+)</answer>|^\#{4}\ *(?P<number>[-$]?\d[\d.,/]*)\s*\Z",
+    regex.MULTILINE,
 )
-_NOT_JSON = (ValueError, ArithmeticError, RecursionError)
+_WRITTEN_CALL = regex.compile(r"<(?:tool_call|function_?call)>|\[TOOL_CALLS\]")
 
 
-def score(answer: str, reference: str, is_call: bool) -> tuple[bool, float]:
+def score(answer: str, reference: str, calls: Sequence[Any]) -> tuple[bool, float]:
     """Whether the two match exactly, and the F-measure of ROUGE-L.
 
-    A tool call, JSON or a number is right or wrong as a whole, so its ROUGE-L is 1 or 0.
+    A tool call, a marked result, JSON or a number is right or wrong as a whole, so its ROUGE-L is 1 or 0.
     """
     if _final(reference):
         answer, reference = _final(answer), _final(reference)
-    if is_call and (opening := _OPENING_OF_A_CALL.match(reference)):
-        # A model may say something before it makes its calls.
-        _, start, rest = answer.partition(opening[0])
-        matches = _parts(start + rest) == _parts(reference)
-    elif (value := _value(reference)) is not None:
-        matches = _value(answer) == value
+    if calls:
+        matches = same_calls(answer, reference, calls)
+    elif written := _WRITTEN_CALL.search(reference):
+        end = reference.rfind("</") if "</" in reference else len(reference)
+        end = reference.find(">", end) + 1 or len(reference)
+        matches = same_calls(answer, reference[written.start() : end], [])
+    elif result := _marked_result(reference):
+        matches = _same(_marked_result(answer) or answer, result)
     else:
-        said, right = words(answer), words(reference)
-        return said == right, 1.0 if said == right else _rouge_l()(said, right)
+        matches = _same(answer, reference)
+        if not (matches or _is_right_or_wrong(reference)):
+            return False, _rouge_l()(words(answer), words(reference))
     return matches, float(matches)
 
 
 def count_right_or_wrong(references: Sequence[str]) -> int:
-    """How many are JSON, numbers or labels. A label is short, or is the answer to several rows."""
-    finals = Counter(map(_final, references))
+    """How many can only be right or wrong, or are labels. A label is short, or answers several rows."""
     return sum(
         count
-        for text, count in finals.items()
-        if count > 1 or _value(text) is not None or length_in_words(text) <= _MOST_WORDS_IN_A_LABEL
+        for text, count in Counter(map(_final, references)).items()
+        if count > 1 or _is_right_or_wrong(text) or length_in_words(text) <= _MOST_WORDS_IN_A_LABEL
     )
+
+
+def _is_right_or_wrong(text: str) -> bool:
+    is_value = value_of(text) is not None or is_python_value(text)
+    return is_value or bool(_WRITTEN_CALL.search(text) or _marked_result(text))
+
+
+def _same(answer: str, reference: str) -> bool:
+    if (value := value_of(reference)) is not None:
+        return value_of(answer) == value
+    return words(answer) == words(reference)
 
 
 def _final(text: str) -> str:
     """The answer after any reasoning, and out of its code fence. Reasoning that never ends leaves none."""
-    rest = _TRACE_END.split(text)[-1]
-    return "" if _TRACE_START.match(rest) else _CODE_FENCE.sub(r"\1", rest).strip()
+    is_open, end = _TRACE_START.match(text), _TRACE_END.search(text)
+    # Without an opening tag, a closing one counts at the edge of a line, and is only mentioned elsewhere.
+    if end and (is_open or "\n" in text[max(end.start() - 1, 0) : end.end() + 1]):
+        text = text[end.end() :]
+    elif is_open:
+        return ""
+    return _CODE_FENCE.sub(r"\1", text).strip()
 
 
-def _value(text: str) -> Any:
-    """The object, list or number that the whole text spells, if it does."""
-    try:
-        if text.startswith(("{", "[")):
-            return _JSON.decode(text)
-        number = " ".join(words(text.removeprefix("+")))
-        return Decimal(number) if _NUMBER.fullmatch(number) else None
-    except _NOT_JSON:
-        return None
-
-
-def _parts(text: str) -> list[Any]:
-    """Tool calls as their JSON values and the words and symbols between those. Letter case counts."""
-    parts, end = [], 0
-    for piece in re.finditer(r"[\w.]+|\S", text):
-        if piece.start() < end:
-            continue
-        part: Any = piece[0]
-        if part == "{":
-            try:
-                part, end = _JSON.raw_decode(text, piece.start())
-            except _NOT_JSON:
-                part = "{"
-        parts.append(part)
-    return parts
+def _marked_result(text: str) -> str:
+    """The last result that a worked solution marks, as GSM8K does with #### and LaTeX with a box."""
+    found = [
+        marked["tagged"] or marked["number"] or marked["result"] for marked in _MARKED_RESULT.finditer(text)
+    ]
+    return (found[-1] or "").strip() if found else ""
 
 
 @cache
