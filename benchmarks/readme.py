@@ -22,7 +22,7 @@ TABLE = re.compile(r"(?<=<!-- benchmarks/readme.py -->\n)(\|.*\n)*")
 def headline_boards() -> list[Board]:
     """The ranked boards that have shipped rows, then the trial."""
     boards = boards_of(read_entries(shipped_results(), shipped=True)[0])
-    return [board for board in boards if board.repeatable and (board.name or board.is_trial)]
+    return [board for board in boards if board.name or board.is_trial]
 
 
 def named(place: Standing, view: View) -> str:

@@ -21,8 +21,8 @@ _LOOKS = {"Holds": "for", "Holds in part": "mixed", "Mixed": "mixed", "Does not 
 _INTRODUCTION = (
     "What two papers claim, beside the shipped results. Our models and budgets are far smaller, so a verdict "
     "says whether a claim carries over to them. Reported numbers never enter a ranking. Ranked boards and "
-    "repeatable studies decide a verdict where they have the rows; otherwise it is provisional. A ± is half "
-    "the 95% interval of a paired difference, taken as a single comparison."
+    "studies with three seeds decide a verdict where they have the rows; otherwise it is provisional. A ± is "
+    "half the 95% interval of a paired difference, taken as a single comparison."
 )
 
 
@@ -90,7 +90,7 @@ def _card(claim: Claim, findings: Sequence[Finding]) -> Markup:
     ranked, others = ([each for each in findings if each.decides == wanted] for wanted in (True, False))
     unranked = "Other evidence, which does not count towards the verdict:"
     if not ranked:
-        unranked = "No ranked board or repeatable study tests this, so this evidence is provisional:"
+        unranked = "No ranked board or study with three seeds decides this, so this evidence is provisional:"
     for title, group in (("Evidence that decides:", ranked), (unranked, others)):
         if group:
             lines = (tag("span", each.side, class_=f"badge {each.side}") + " " + each.text for each in group)

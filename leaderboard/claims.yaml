@@ -60,15 +60,15 @@
     Banik 2025, *LLM Tuning: Neural Language Persistence through Adaptive Mixture*.
   differs: >-
     The paper trains bert-base for 5 epochs, and does not say how many rows it uses, whether the task is given at test time,
-    or how its one table combines three sequences. We train all-MiniLM-L6-v2 for one epoch on at most 480 rows of each task
-    (1,000 on the local samples), and give the task only where a line says "task-aware". `dlepm literal=true` is the method as printed. `dlepm` also refits router
+    or how its one table combines three sequences. We train all-MiniLM-L6-v2 for one epoch on at most 480 rows of each task,
+    and give the task only where a line says "task-aware". `dlepm literal=true` is the method as printed. `dlepm` also refits router
     and head on stored class statistics, which is our addition.
   claims:
     - claim: As printed, it reaches a high accuracy without task identity.
       reported: &table AvgAcc / FA / FM of 89.2 / 84.6 / 5.4 (Table 1).
       evidence:
-        - {row: dlepm literal=true, streams: &sequences [mixed-pinned, mixed, sentiment, nli], reaches: 84.6}
-      differs: &level The verdict goes by FA, on the paper's sequences.
+        - {row: dlepm literal=true, streams: &sequences [mixed-pinned], reaches: 84.6}
+      differs: &level The verdict goes by FA, on the first of the paper's three sequences. No shipped result covers the other two.
 
     - claim: With our addition, it reaches that accuracy.
       reported: *table

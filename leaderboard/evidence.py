@@ -28,7 +28,7 @@ _DECIDING_RUNS = 3
 class Finding(NamedTuple):
     side: Side
     decides: bool
-    """Whether its rows have ranks on a ranked board, or are those of a study that anyone can repeat."""
+    """Whether its rows have ranks on a ranked board, or have three runs each in a shipped study."""
     text: Markup
 
 
@@ -189,7 +189,7 @@ def side_of(lead: Estimate) -> Side:
 def decides(board: Board, row: BoardRow) -> bool:
     if board.name:
         return _is_ranked(board, row)
-    return board.repeatable and not board.is_trial and len(row.pairs) >= _DECIDING_RUNS
+    return not board.is_trial and len(row.pairs) >= _DECIDING_RUNS
 
 
 def _merit(board: Board, row: BoardRow) -> float:

@@ -118,7 +118,7 @@ def _run(title: str, board: Board, row: BoardRow, show_text: bool) -> Page:
     first = row.entries[0]
     yield tag("h1", f"{row.name} on {title}")
     yield blocks.text(f"The first of its {len(row.entries):,} runs, with seed {first.run.seed}.")
-    yield from run(load_sound_result(first.path), board.views[0], first.repeatable, show_text)
+    yield from run(load_sound_result(first.path), board.views[0], show_text)
 
 
 def _file(kind: str, name: str, key: str = "") -> str:

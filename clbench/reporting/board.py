@@ -35,7 +35,6 @@ class Board:
         self.views = self.run.views()
         self.name = next((entry.run.submission.board for entry in entries if entry.run.submission), None)
         """Only a ranked board has one: the name under which rows were submitted to it."""
-        self.repeatable = all(entry.repeatable for entry in entries)
         self.orders = sorted({tuple(entry.run.tasks) for entry in entries})
         self._mark_yours = mark_yours
         # Cached for each board, so that the cache is freed with it.
@@ -124,11 +123,9 @@ class Board:
 
 
 def boards_of(entries: Iterable[Entry], mark_yours: bool = False) -> list[Board]:
-    """Ranked boards come first and those that cannot be repeated last; otherwise, those with most runs."""
+    """Ranked boards come first, and then those with most runs."""
     boards = [Board(key, group, mark_yours) for key, group in grouped(entries).items()]
-    return sorted(
-        boards, key=lambda board: (not board.repeatable, not board.name, -len(board.entries), board.key)
-    )
+    return sorted(boards, key=lambda board: (not board.name, -len(board.entries), board.key))
 
 
 def _order(row: BoardRow, view: View) -> tuple[bool, bool, float, str]:

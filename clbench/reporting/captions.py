@@ -48,9 +48,13 @@ def titles(boards: Sequence[Board]) -> dict[str, str]:
 def _title(board: Board) -> str:
     run = board.run
     words = [board.name or run.stream, short_name(run.model)]
-    words += ["local sample"] * ("data-dir" in map(run.data_origins.get, run.data))
-    words += ["not repeatable"] if not board.repeatable else ["ranked"] * bool(board.name)
-    return " · ".join(words + ["validation"] * (not board.on_test_data))
+    if "data-dir" in map(run.data_origins.get, run.data):
+        words.append("local sample")
+    if board.name:
+        words.append("ranked")
+    if not board.on_test_data:
+        words.append("validation")
+    return " · ".join(words)
 
 
 def short_name(model: ModelRecord) -> str:
@@ -125,8 +129,8 @@ def commands(board: Board) -> dict[str, str]:
     row = next((row for row in rows if row.submission), rows[0])
     entry = row.entries[0]
     if not (board.name and row.submission):
-        repeat = {f"To repeat {row.name}": entry.run.command}
-        return ({"To enter": _with_another_strategy(entry.run.command)} if board.repeatable else {}) | repeat
+        command = entry.run.command
+        return {"To enter": _with_another_strategy(command), f"To repeat {row.name}": command}
     named = ["--board", board.name if board.name in shipped_boards() else "FILE"]
     repeated = [*named, "--strategy", row.submission.row] if entry.shipped else [str(entry.path.parent)]
     return {
@@ -153,11 +157,7 @@ def cautions(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> list[st
     if not board.on_test_data:
         return ["These runs are scored on validation data, which is for tuning. They are not ranked."]
     rows, shares, found = rows or board.rows, board.shares(view), []
-    if not all(row.repeatable for row in rows):
-        found.append(
-            "The shipped rows are not repeatable, because their data is not distributed. They have no rank."
-        )
-    elif board.is_study:
+    if board.is_study:
         found.append(
             "The shipped rows are untuned: they had no trials on validation data. They have no rank."
         )

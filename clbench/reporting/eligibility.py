@@ -9,10 +9,10 @@ from clbench.reporting.rows import BoardRow, Pair
 
 def exclusions(rows: Sequence[BoardRow], ranked_board: str | None, is_study: bool) -> dict[BoardRow, str]:
     """The reason for each row that gets no rank. `ranked_board` is its name, if rows were submitted to it."""
-    reasons = {row: "not repeatable" for row in rows if not row.repeatable}
-    if left := [row for row in rows if row not in reasons]:
-        reasons |= _not_entered(left, ranked_board) if ranked_board else _in_other_orders(left)
-    return reasons | {row: "untuned" for row in left if is_study and row.entries[0].shipped}
+    if not rows:
+        return {}
+    reasons = _not_entered(rows, ranked_board) if ranked_board else _in_other_orders(rows)
+    return reasons | {row: "untuned" for row in rows if is_study and row.entries[0].shipped}
 
 
 def _not_entered(rows: Sequence[BoardRow], name: str) -> dict[BoardRow, str]:

@@ -24,12 +24,6 @@ class Entry:
     outcomes: dict[str, Outcome]
     base: Outcome | None
 
-    @property
-    def repeatable(self) -> bool:
-        """A user has their own files, but nobody has those that a shipped run read."""
-        origins = map(self.run.data_origins.get, self.run.data)
-        return not self.shipped or {"files", "data-dir"}.isdisjoint(origins)
-
 
 def read_entry(file: Path, shipped: bool = False) -> Entry:
     """Refuses a result whose stated score does not follow from its per-example scores."""

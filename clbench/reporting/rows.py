@@ -54,10 +54,6 @@ class BoardRow:
         return not self.entries or bool(self.entries[0].run.traits.get("rereads_tasks"))
 
     @property
-    def repeatable(self) -> bool:
-        return all(entry.repeatable for entry in self.entries)
-
-    @property
     def submission(self) -> Submission | None:
         return self.entries[0].run.submission if self.entries else None
 

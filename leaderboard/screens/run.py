@@ -25,7 +25,7 @@ def show(contents: Contents) -> None:
     with right:
         entry = _choose_run(row, with_order=len(board.orders) > 1)
     try:
-        render(run(load_sound_result(entry.path), view, entry.repeatable, show_text=True))
+        render(run(load_sound_result(entry.path), view, show_text=True))
     except UserError as error:
         render([blocks.caution(f"This run is not drawn. {error}")])
     source = "the shipped results" if entry.shipped else str(entry.path)

@@ -50,6 +50,10 @@ def test_they_are_small_and_name_no_machines_paths(results):
         assert result.seed == 42 or not any(getattr(s, "tsne", None) for s in result.scores[-1].values())
 
 
+def test_anyone_can_get_their_data(results):
+    assert {result.data_origins[name] for result in results for name in result.data} == {"embedded", "pinned"}
+
+
 def test_those_not_submitted_are_the_runs_of_the_sweep_files(results):
     planned = Counter(
         (run.strategy, Path(run.stream).name, run.seed)

@@ -120,11 +120,9 @@ def test_a_shipped_boards_file_says_which_runs_a_row_needs(tmp_path):
 
 
 @pytest.mark.parametrize("origin", ["files", "data-dir"])
-def test_shipped_runs_on_local_data_stand_apart_and_a_users_are_ranked(tmp_path, origin):
-    best, good, poor = (classified(tmp_path, f"s{n}", hits("a", n), origin=origin) for n in (99, 80, 20))
-    assert places(*boards([good, poor], [best])) == [("s80", 1), ("s20", 2), ("s99", "not repeatable")]
-    found = boards([], [best, good, classified(tmp_path, "open", hits("b"), origin="pinned")])
-    assert [title.endswith("not repeatable") for title in captions.titles(found).values()] == [False, True]
+def test_a_users_runs_on_local_data_are_ranked(tmp_path, origin):
+    good, poor = (classified(tmp_path, f"s{n}", hits("a", n), origin=origin) for n in (80, 20))
+    assert places(*boards([good, poor])) == [("s80", 1), ("s20", 2)]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from clbench.results.table import number
 _MOST_CURVES = 8
 
 
-def run(result: Result, view: View, repeatable: bool = True, show_text: bool = False) -> Page:
+def run(result: Result, view: View, show_text: bool = False) -> Page:
     """`result` must have passed verification. Only with `show_text` is any cell of its data quoted."""
     if view.name not in result.outcomes():
         view = result.headline_score()[0]
@@ -40,7 +40,7 @@ def run(result: Result, view: View, repeatable: bool = True, show_text: bool = F
     if isinstance(result, ClassificationResult) and result.notes and not show_text:
         left_out = "Its notes may quote labels, so they are left out. result.json and --show-text give them."
         result = result.model_copy(update={"notes": [left_out]})
-    yield from provenance(result, repeatable)
+    yield from provenance(result)
 
 
 def _metrics(result: Result, view: View) -> Markup:
@@ -136,11 +136,9 @@ def _inside(result: Result, show_text: bool) -> Page:
         )
 
 
-def provenance(result: Result, repeatable: bool = True) -> Page:
+def provenance(result: Result) -> Page:
     yield blocks.heading("Repeat it")
     yield blocks.command(result.command)
-    if not repeatable:
-        yield blocks.caution("Not repeatable: the data that this command reads is not distributed.")
     yield from map(blocks.small, [f"Finished {result.finished_at}.", *result.notes])
     yield blocks.details("Settings", settings_table(result))
     facts = result.cost.lines() | {f"model {key}": value for key, value in result.model.model_dump().items()}
