@@ -12,7 +12,6 @@ from browsing import chromium, serving
 from clbench.config.views import View
 from clbench.reporting.board import Board, Standing, boards_of
 from clbench.reporting.entry import read_entries
-from clbench.reporting.intervals import formatted
 from clbench.results.store import shipped_results
 
 ROOT = Path(__file__).parents[1]
@@ -26,7 +25,7 @@ def headline_boards() -> list[Board]:
 
 
 def named(place: Standing, view: View) -> str:
-    return f"`{place.row.name}` {formatted(view.score, place.row.estimate(view.score, view))}"
+    return f"`{place.row.name}` {place.row.score_text(view)}"
 
 
 def headline_table() -> str:
@@ -36,7 +35,7 @@ def headline_table() -> str:
     ]
     for board in headline_boards():
         view = board.views[0]
-        if not (ranked := [place for place in board.standings(view) if place.rank]):
+        if not (ranked := board.ranked(view)):
             continue
         score = "FA ↑" if view.score.higher_is_better else "bits per byte ↓"
         if len(board.views) > 1:

@@ -14,9 +14,9 @@ import streamlit as st
 
 from clbench.config.views import View
 from clbench.reporting.board import Board
-from clbench.reporting.pages.links import Links
+from clbench.reporting.entry import Study
+from clbench.reporting.pages.board import Links
 from clbench.reporting.rows import BoardRow, numbered
-from clbench.reporting.studies import Study
 
 _PAGE, _TOUCHED, _ARRIVED, _CHOSEN = "address.page", "address.touched", "address.arrived", "address.chosen"
 

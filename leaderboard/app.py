@@ -4,7 +4,6 @@ import json
 import shlex
 from collections.abc import Sequence
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from urllib.parse import quote
 
@@ -14,7 +13,7 @@ from markupsafe import Markup
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import SCRIPT, STYLE, Page, link, tag
 
-from . import address
+from . import address, screens
 from .address import LINKS
 from .index import Contents, index_for
 from .render import render
@@ -42,6 +41,7 @@ _MOST_PROBLEMS_LISTED = 200
 
 
 def main(arguments: Sequence[str]) -> None:
+    """Draws the page that the visitor asked for. `arguments` are those of `index_for`."""
     st.set_page_config(page_title="clbench", page_icon=_ICON, layout="wide")
     st.html(f"<style>{_MARGINS}{STYLE}</style>")
     st.html(
@@ -58,14 +58,10 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _show(page: str, contents: Contents) -> None:
-    if page == _HOME and "board" in st.query_params:  # Links from when the boards were the first page.
-        page = "boards"
     render([_menu(page, contents), *_problems(contents.problems), *_your_runs(contents)])
     if contents.boards or page not in _OF_A_BOARD:
-        # Imported late, so that the first page need not wait for the charting library.
-        screen = import_module(f".screens.{page}", __package__)
         with address.synced(page):
-            screen.show(contents)
+            getattr(screens, page)(contents)
     if not contents.latest_own and (
         page in (_HOME, "boards") or (page in _OF_A_BOARD and not contents.boards)
     ):
@@ -93,14 +89,15 @@ def _menu(current: str, contents: Contents) -> Markup:
 
 def _problems(problems: Sequence[str]) -> Page:
     if problems:
-        more = ["clbench verify names the rest."] * (len(problems) > _MOST_PROBLEMS_LISTED)
+        more = ["clbench verify names the rest."] if len(problems) > _MOST_PROBLEMS_LISTED else []
         summary = tag("summary", f"Files left out: {len(problems):,}")
         listing = blocks.bullets([*problems[:_MOST_PROBLEMS_LISTED], *more])
         yield tag("details", summary, listing, class_="caution", open="" if len(problems) <= 3 else None)
 
 
 def _your_runs(contents: Contents) -> Page:
-    for study in contents.studies[:1]:
+    if contents.studies:
+        study = contents.studies[0]
         page = link(study.title, f"model?result={address.study_key(study)}")
         yield blocks.small("The latest on your model is ", page, _finished(study.finished_at))
     if not contents.latest_own:

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import Page, joined, link, tag
-from clbench.reporting.pages.links import Links
+from clbench.reporting.pages.board import Links
 
 from .equal_learning import EqualLearning
 from .evidence import Comparison, Finding, Level, Part, Positions, Recorded
@@ -33,14 +33,15 @@ class Claim(Part):
     differs: str = ""
 
     def findings(self, shipped: Contents, links: Links) -> list[Finding]:
-        """Those that decide come first."""
+        """What each of the `shipped` boards shows about the claim. Findings that decide come first."""
         found = []
         for evidence in self.evidence:
             if isinstance(evidence, Recorded):
                 found.append(evidence.finding())
                 continue
             for board in (board for board in shipped.boards.values() if board.on_test_data):
-                title = link(shipped.titles[board.key] + " · trial run" * board.is_trial, links.board(board))
+                name = shipped.titles[board.key]
+                title = link(f"{name} · trial run" if board.is_trial else name, links.board(board))
                 found += [
                     each._replace(text=title + ", " + each.text) for each in evidence.findings(board, links)
                 ]
@@ -103,4 +104,5 @@ def _card(claim: Claim, findings: Sequence[Finding]) -> Markup:
 
 
 def _badge(word: str, provisional: bool, ending: str = "") -> Markup:
-    return tag("span", word, " (provisional)" * provisional, ending, class_=f"badge {_LOOKS.get(word, '')}")
+    label = f"{word} (provisional)" if provisional else word
+    return tag("span", label, ending, class_=f"badge {_LOOKS.get(word, '')}")

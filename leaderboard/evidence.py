@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from clbench.reporting.board import Board
 from clbench.reporting.intervals import Estimate, difference, formatted
 from clbench.reporting.pages.blocks import joined, link, tag
-from clbench.reporting.pages.links import Links
+from clbench.reporting.pages.board import Links
 from clbench.reporting.rows import BoardRow
 from clbench.results.outcome import RunSamples, score
 from clbench.results.schema import at_task_ends
@@ -110,17 +110,17 @@ class Comparison(Part):
                 fmean(score(run, shares) for run in theirs) - score(base.samples, shares)
             )
         lead = Estimate(view.score.sign * gap.mean + slack, gap.margin)
-        decimals = lead.telling_decimals(view.score.decimals)
+        decimals = lead.decimals_needed(view.score.decimals)
         unit = "points" if view.score.higher_is_better else "bits/byte"
         text = Markup("{}: {} {}, {} {}. They differ by {} {}{}.").format(
-            title + f" ({view.name})" * view.tells_task,
+            f"{title} ({view.name})" if view.tells_task else title,
             named(row),
             figures[0],
             named(rival),
             figures[1],
             gap.formatted(decimals),
             unit,
-            f", where up to {number(slack, decimals)} is allowed" * bool(slack),
+            f", where up to {number(slack, decimals)} is allowed" if slack else "",
         )
         return _Gap(side_of(lead), rival, text)
 
@@ -187,6 +187,7 @@ def side_of(lead: Estimate) -> Side:
 
 
 def decides(board: Board, row: BoardRow) -> bool:
+    """Whether a finding about `row` counts towards a verdict that is not provisional."""
     if board.name:
         return _is_ranked(board, row)
     return not board.is_trial and len(row.pairs) >= _DECIDING_RUNS
@@ -198,24 +199,24 @@ def _merit(board: Board, row: BoardRow) -> float:
 
 
 def _is_ranked(board: Board, row: BoardRow) -> bool:
-    return bool(board.name) and any(
-        place.rank for place in board.standings(board.views[0]) if place.row is row
-    )
+    return bool(board.name) and any(place.row is row for place in board.ranked(board.views[0]))
 
 
 def _just_trained(row: BoardRow) -> tuple[list[RunSamples], float]:
     """Each run's scores on each domain right after its training, and their mean perplexity."""
-    runs, perplexities = [], []
+    runs: list[RunSamples] = []
+    perplexities = []
     for result in (load_result(entry.path) for entry in row.entries):
         stages = zip(result.tasks, at_task_ends(result.stages, result.scores), strict=True)
         windows = {task: stage[task] for task, stage in stages}
         runs.append({task: scores.samples() for task, scores in windows.items()})
         perplexities.append(geometric_mean(scores.perplexity() for scores in windows.values()))
-    return list(runs), fmean(perplexities)
+    return runs, fmean(perplexities)
 
 
 def named(row: BoardRow) -> Markup:
-    return tag("code", row.name) + f" (tuned to {row.tuned_settings()})" * bool(row.tuned_settings())
+    name, tuned = tag("code", row.name), row.tuned_settings()
+    return name + f" (tuned to {tuned})" if tuned else name
 
 
 def linked_runs(board: Board, rows: Sequence[BoardRow], links: Links) -> Markup:

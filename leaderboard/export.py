@@ -11,15 +11,14 @@ from clbench.config.errors import UserError
 from clbench.config.views import View
 from clbench.reporting import captions
 from clbench.reporting.board import Board
+from clbench.reporting.entry import load_sound_result
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import Page, link, tag
-from clbench.reporting.pages.board import background, introduction, ranking
+from clbench.reporting.pages.board import Links, background, introduction, ranking
 from clbench.reporting.pages.document import check_replaceable, is_own_page, write_page
-from clbench.reporting.pages.links import Links
 from clbench.reporting.pages.run import run
 from clbench.reporting.pages.trade_offs import trade_offs
 from clbench.reporting.rows import BoardRow
-from clbench.reporting.sound import load_sound_result
 from clbench.reporting.typeset import slug
 
 from .index import Contents, ResultIndex
@@ -56,7 +55,11 @@ class _SitePage(NamedTuple):
 
 
 def export(folder: Path, own: Sequence[Path], shipped: bool, show_text: bool = False) -> Path:
-    """Returns the first page. The pages of an earlier export are replaced, and other files are left alone."""
+    """Writes the site into `folder`, and returns its first page.
+
+    It holds the results in the folders `own`, and the shipped ones if `shipped`. `show_text` lets it quote
+    the user's data. The pages of an earlier export are replaced, and other files are left alone.
+    """
     contents = ResultIndex(own, shipped).contents()
     if contents.problems:
         raise UserError(contents.problems[0])

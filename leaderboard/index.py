@@ -10,8 +10,7 @@ from typing import NamedTuple
 from clbench.config.errors import UserError
 from clbench.reporting.board import Board, boards_of
 from clbench.reporting.captions import titles
-from clbench.reporting.entry import Entry
-from clbench.reporting.studies import Study, files_in, read_entry_or_study
+from clbench.reporting.entry import Entry, Study, files_in, read_entry_or_study
 from clbench.results.store import shipped_results
 
 
@@ -88,7 +87,7 @@ def index_for(which: str, *folders: str) -> ResultIndex:
 
 
 def _read(stamp: _Stamp) -> Entry | Study | str:
-    """A text says why the file is left out."""
+    """What the file holds, or the reason why it is left out."""
     try:
         return read_entry_or_study(stamp.file, stamp.shipped)
     except UserError as error:

@@ -26,6 +26,7 @@ _OPTIONS = {
 def serve(
     folders: Sequence[Path], shipped: bool, host: str, port: int | None, browser: bool, usage_stats: bool
 ) -> None:
+    """Serves the results in `folders` until interrupted. The other arguments are the command's flags."""
     _check_address(host, port)
     arguments = ["shipped" if shipped else "own", *map(str, folders)]
     Thread(target=_warm_up, args=[index_for(*arguments)], daemon=True).start()

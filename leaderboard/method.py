@@ -8,10 +8,9 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from clbench.reporting.board import Board, Standing
-from clbench.reporting.intervals import formatted
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import Page, link, tag
-from clbench.reporting.pages.links import Links
+from clbench.reporting.pages.board import Links
 from clbench.reporting.pages.run import settings_table
 from clbench.results.table import number
 
@@ -26,13 +25,13 @@ _MOST_ROWS_WITH_SETTINGS = 12
 
 
 def from_markdown(text: str, inline: bool = False) -> Markup:
-    """Only for clbench's own text."""
+    """Renders `text`, which must be clbench's own and never a user's. `inline` leaves out the paragraph."""
     return Markup(_MARKDOWN.renderInline(text) if inline else _MARKDOWN.render(text))
 
 
 @cache
 def _sections() -> dict[str, str]:
-    """By each name that stands as code in a heading."""
+    """The manual's sections, each under the names of the strategies in its heading."""
     found = re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", _MANUAL.read_text("utf-8"), re.MULTILINE)
     return {name: body for heading, body in found for name in re.findall("`(.+?)`", heading)}
 
@@ -86,12 +85,11 @@ def method(strategy: str, contents: Contents, links: Links) -> Page:
 
 def _line(title: str, board: Board, place: Standing, links: Links) -> list[str]:
     view, row = board.views[0], place.row
-    among = sum(bool(other.rank) for other in board.standings(view))
     return [
         link(title, links.board(board)),
         link(row.name, links.run(board, view, row)),
-        f"{place.rank} of {among}" if place.rank else "none",
-        f"{view.score.title} {formatted(view.score, row.estimate(view.score, view))}",
+        f"{place.rank} of {len(board.ranked(view))}" if place.rank else "none",
+        f"{view.score.title} {row.score_text(view)}",
         str(len(row.entries)),
         row.tuned_settings(),
     ]

@@ -9,10 +9,9 @@ from more_itertools import map_reduce
 
 from clbench.reporting import captions, verdicts
 from clbench.reporting.board import Board, Standing
-from clbench.reporting.intervals import formatted
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import Page, joined, link, tag
-from clbench.reporting.pages.links import Links
+from clbench.reporting.pages.board import Links
 from clbench.reporting.ranked import shipped_boards
 from clbench.reporting.rows import MARKS, BoardRow
 from clbench.results.schema import Result
@@ -69,7 +68,7 @@ def overview(contents: Contents, links: Links) -> Page:
 
 
 def _ranked(board: Board) -> list[Standing]:
-    return [place for place in board.standings(board.views[0]) if place.rank]
+    return board.ranked(board.views[0])
 
 
 def _needs(board: Board, row: BoardRow) -> list[str]:
@@ -96,12 +95,13 @@ def _table(boards: Sequence[Board], links: Links) -> Markup:
     by_name = map_reduce(places, lambda place: place.standing.row.name)
 
     def cell(board: Board, own: Sequence[_Place]) -> str:
-        view = board.views[0]
-        for _, standing, among in (place for place in own if place.board is board):
-            score = formatted(view.score, standing.row.estimate(view.score, view), with_margin=False)
-            rank = link(f"{standing.rank} of {among}", links.run(board, view, standing.row))
-            return (tag("strong", rank) if standing.rank == 1 else rank) + " " + tag("small", score)
-        return "-"
+        place = next((place for place in own if place.board is board), None)
+        if place is None:
+            return "-"
+        view, standing = board.views[0], place.standing
+        rank = link(f"{standing.rank} of {place.among}", links.run(board, view, standing.row))
+        score = tag("small", standing.row.score_text(view, with_margin=False))
+        return (tag("strong", rank) if standing.rank == 1 else rank) + " " + score
 
     def line(name: str, own: Sequence[_Place]) -> list[str]:
         runs = [entry.run for place in own for entry in place.standing.row.entries]

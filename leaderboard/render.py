@@ -28,7 +28,7 @@ def render(blocks: Iterable[Block]) -> None:
 
 
 def link_button() -> None:
-    """For the choices that the page has made so far."""
+    """A button that copies the page's address, with the choices that were recorded so far."""
     render([copy_button("Copy link", f"{st.context.url or ''}{address.query()}")])
 
 
@@ -51,7 +51,8 @@ def _figure(figure: Figure) -> None:
     # Vega's menu is hidden, because it offers to send a chart's data to an editor on the web.
     spec = specification(figure.chart) | {"usermeta": {"embedOptions": {"actions": False}}}
     st.vega_lite_chart(spec=spec, width="stretch")
-    render([small(figure.caption)] * bool(figure.caption))
+    if figure.caption:
+        render([small(figure.caption)])
 
 
 def _downloads(block: Downloads) -> None:
@@ -69,7 +70,7 @@ def _downloads(block: Downloads) -> None:
             st.button(form, icon=":material/download:", on_click=want, args=[form])
         link_button()
         if form := st.session_state.pop(_WANTED, None):
-            file = typeset.as_file(form, block.sheet, block.note, block.name)
+            file = typeset.as_file(form, block.table, block.note, block.name)
             # The count makes the script a new one, or the same file could not be had twice.
             count = st.session_state[_DOWNLOADS] = st.session_state.get(_DOWNLOADS, 0) + 1
             anchor = json.dumps({"download": file.name, "href": file.address, "id": count})

@@ -37,7 +37,7 @@ def compare(
 ) -> None:
     """Print the leaderboard's table for these runs: one for each protocol, with means over seeds and ranks.
 
-    In the terminal, a few runs are also set side by side, with the share of samples on which each is worse.
+    In the terminal, your two best rows of each are also compared task by task. --pair chooses others.
     """
     from clbench.reporting.progress import Reporter
     from clbench.runs.compare import print_boards

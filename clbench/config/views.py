@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class Measure:
+    """A figure that a board has a column for."""
+
     key: str
     """Its name in a result's `metrics` or `cost`."""
     title: str
@@ -21,6 +23,8 @@ class Measure:
 
 @dataclass(frozen=True)
 class View:
+    """One way to score a run. `learning` and `forgetting` are the axes of its trade-off plot."""
+
     name: str
     meaning: str
     per_task: str
@@ -34,6 +38,7 @@ class View:
     learning: Measure
     forgetting: Measure
     tells_task: bool = False
+    """Whether the strategy is told which task an example belongs to."""
 
     @property
     def score(self) -> Measure:
@@ -44,9 +49,7 @@ _FA = Measure("fa", "FA", "Final accuracy: the mean over all tasks after the las
 _FM = Measure("fm", "FM", "Forgetting: how many points earlier tasks end below their best.")
 _AVG_ACC = Measure("avg_acc", "AvgAcc", "Accuracy on the tasks seen so far, averaged over stages.", 1, True)
 _LEARNED = Measure("learned", "Accuracy when just trained", "The mean of the matrix's diagonal.", 1, True)
-_BITS = Measure(
-    "rank_bpb", "Bits/byte", "Half the domains' final bits per byte, half the general probes'.", 3
-)
+_BITS = Measure("rank_bpb", "Bits/byte", "Half the domains' final bits per byte, half the general texts'.", 3)
 _DOMAIN = Measure("domain_ppl", "Domain PPL", "Final perplexity on the domains, as a geometric mean.")
 _GENERAL = Measure("general_ppl", "General PPL", "Final perplexity on general text, which is no task.")
 _FM_BITS = Measure(

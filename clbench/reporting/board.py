@@ -1,5 +1,6 @@
 """Boards: the runs that can be compared, in rows, with ranks."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -7,12 +8,12 @@ from functools import cache, cached_property
 from more_itertools import map_reduce
 
 from clbench.config.views import View
-from clbench.reporting.eligibility import exclusions
 from clbench.reporting.entry import Entry
 from clbench.reporting.grouping import grouped
 from clbench.reporting.intervals import Estimate, Variance, difference, pooled_variance
+from clbench.reporting.ranked import RankedBoard, find_board, shipped_boards
 from clbench.reporting.ranking import Contender, ranks
-from clbench.reporting.rows import BASE_MODEL, BoardRow, rows_of
+from clbench.reporting.rows import BASE_MODEL, BoardRow, Pair, rows_of
 from clbench.results.outcome import Shares, score
 
 _TRIAL_STREAM = "domains"
@@ -27,6 +28,8 @@ class Standing:
 
 
 class Board:
+    """The `entries` that share a protocol. With `mark_yours`, a user's own rows say so in their names."""
+
     def __init__(self, key: str, entries: Sequence[Entry], mark_yours: bool) -> None:
         self.key = key
         """A hash of its first run's protocol, by which links name the board."""
@@ -55,13 +58,21 @@ class Board:
 
     @property
     def is_trial(self) -> bool:
-        """The shipped board that a first run joins."""
+        """Whether it is the shipped board of the short stream that the README's first command runs."""
         return self.entries[0].shipped and self.run.stream == _TRIAL_STREAM and not self.name
 
     @property
-    def is_study(self) -> bool:
-        """Any other shipped board whose rows were not submitted, and so had no tuning trials."""
+    def is_untuned(self) -> bool:
+        """Whether it is another shipped board whose rows were not submitted, and so had no tuning trials."""
         return self.entries[0].shipped and not self.name and not self.is_trial
+
+    @cached_property
+    def shipped_file(self) -> RankedBoard | None:
+        """The file that defines it, if it is a ranked board that comes with clbench."""
+        if self.name not in shipped_boards():
+            return None
+        found = find_board(self.name)
+        return found if sorted(found.runs[0].order) == sorted(self.run.tasks) else None
 
     def row(self, name: str) -> BoardRow | None:
         return next((row for row in self.rows if row.name == name), None)
@@ -70,11 +81,18 @@ class Board:
         found = (entry.outcomes[view.name].shares for entry in self.entries if view.name in entry.outcomes)
         return next(found, {})
 
+    def scored(self, view: View) -> list[Standing]:
+        """The standings of the rows that have runs with scores in `view`."""
+        return [place for place in self.standings(view) if place.row.entries and place.row.samples(view)]
+
+    def ranked(self, view: View) -> list[Standing]:
+        return [place for place in self.standings(view) if place.rank]
+
     def _standings(self, view: View) -> list[Standing]:
         """Best first, then the rows without a score, those that are excluded, and those for reference."""
         rows, shares = sorted(self.rows, key=lambda row: _order(row, view)), self.shares(view)
         competing = [row for row in self.rows if not row.for_reference and self.on_test_data]
-        excluded = exclusions(competing, self.name, self.is_study)
+        excluded = self._exclusions(competing) if competing else {}
         eligible = set(competing) - excluded.keys()
         ranked = [row for row in rows if row in eligible and row.samples(view)]
         contenders = [
@@ -84,6 +102,29 @@ class Board:
         rank_of = dict(zip(ranked, ranks(contenders, shares), strict=True))
         rows.sort(key=lambda row: (row.for_reference, row in excluded))
         return [Standing(row, rank_of.get(row), excluded.get(row, "")) for row in rows]
+
+    def _exclusions(self, rows: Sequence[BoardRow]) -> dict[BoardRow, str]:
+        """The reason for each of `rows` that may not be ranked against the others."""
+        reasons = self._not_entered(rows) if self.name else _in_other_orders(rows)
+        if self.is_untuned:
+            reasons |= {row: "untuned" for row in rows if row.entries[0].shipped}
+        return reasons
+
+    def _not_entered(self, rows: Sequence[BoardRow]) -> dict[BoardRow, str]:
+        entered = [row for row in rows if row.submission and row.submission.board == self.name]
+        reasons = {row: "not submitted to this board" for row in rows if row not in entered}
+        if not entered:
+            return reasons
+        if self.shipped_file:
+            wanted = {Pair(run.seed, tuple(run.order)) for run in self.shipped_file.runs}
+        else:  # Without the board's file, its fullest row says which runs a row needs.
+            wanted = set(max(entered, key=lambda row: (row.entries[0].shipped, len(row.pairs))).pairs)
+        for row in entered:
+            if missing := len(wanted - set(row.pairs)):
+                reasons[row] = f"lacks {missing} of the board's {len(wanted)} runs"
+            elif len(row.pairs) > len(wanted):
+                reasons[row] = "has runs that are not the board's"
+        return reasons
 
     def difference(
         self, first: BoardRow, second: BoardRow, view: View, shares: Shares | None = None
@@ -123,9 +164,19 @@ class Board:
 
 
 def boards_of(entries: Iterable[Entry], mark_yours: bool = False) -> list[Board]:
-    """Ranked boards come first, and then those with most runs."""
+    """Sorts `entries` into boards: the ranked ones first, and then those with most runs.
+
+    With `mark_yours`, the names of rows that are not shipped end in "(yours)".
+    """
     boards = [Board(key, group, mark_yours) for key, group in grouped(entries).items()]
     return sorted(boards, key=lambda board: (not board.name, -len(board.entries), board.key))
+
+
+def _in_other_orders(rows: Sequence[BoardRow]) -> dict[BoardRow, str]:
+    """One order may be easier than another, so only rows with the most common mix of orders are ranked."""
+    votes = Counter(row.orders for row in [row for row in rows if row.entries[0].shipped] or rows)
+    usual = max(votes, key=lambda orders: (votes[orders], len(orders)))
+    return {row: "covers other orders" for row in rows if row.orders != usual}
 
 
 def _order(row: BoardRow, view: View) -> tuple[bool, bool, float, str]:

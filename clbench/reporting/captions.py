@@ -1,6 +1,5 @@
 """The title, description and warnings that are printed with a board."""
 
-import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -8,10 +7,11 @@ from collections.abc import Callable, Sequence
 from clbench.config.identity import PROTOCOL_SETTINGS
 from clbench.config.views import View
 from clbench.reporting.board import Board
-from clbench.reporting.ranked import RankedBoard, find_board, shipped_boards
+from clbench.reporting.entry import short_name
+from clbench.reporting.ranked import shipped_boards
 from clbench.reporting.rows import BoardRow, numbered
 from clbench.reporting.tables import ORDER_SD, ORDER_SD_MEANING
-from clbench.results.schema import ModelRecord, Result
+from clbench.results.schema import Result
 
 _MOST_TASKS_NAMED = 8
 _YOUR_STRATEGY = "mine.py:Mine"
@@ -57,41 +57,32 @@ def _title(board: Board) -> str:
     return " · ".join(words)
 
 
-def short_name(model: ModelRecord) -> str:
-    """Without its owner or a commit's hash. A named revision, such as `@step1000`, stays."""
-    return re.sub("@[0-9a-f]{40}$", "", model.name).rstrip("/").rpartition("/")[2]
-
-
 def heading(title: str, board: Board, view: View) -> str:
-    return title + f" · {view.name}" * (len(board.views) > 1)
+    return f"{title} · {view.name}" if len(board.views) > 1 else title
 
 
 def description(board: Board) -> str:
-    entering = [tuning(board), " · ".join(f"{aim}: {words}" for aim, words in commands(board).items())]
-    return " ".join([protocol(board), *[_TRIAL] * board.is_trial, *entering * bool(board.name)])
+    if board.name:
+        entering = " · ".join(f"{aim}: {words}" for aim, words in commands(board).items())
+        return f"{protocol(board)} {tuning(board)} {entering}"
+    return f"{protocol(board)} {_TRIAL}" if board.is_trial else protocol(board)
 
 
 def purpose(board: Board) -> str:
-    """What it tests, in a sentence."""
+    """What the board tests, in a sentence."""
     run = board.run
-    if (ranked := shipped_file(board)) and ranked.description:
-        return ranked.description
-    general = " and of general text" * bool(run.general)
+    if board.shipped_file and board.shipped_file.description:
+        return board.shipped_file.description
+    kept = "that and of general text" if run.general else "that"
     count = f"{len(run.tasks):,} tasks" if len(run.tasks) > 1 else "one task"
-    learning = f"How well a strategy learns {count} of {run.description.title},"
-    return " ".join([learning, f"and how much of that{general} it keeps.", *[_TRIAL] * board.is_trial])
+    sentence = (
+        f"How well a strategy learns {count} of {run.description.title}, and how much of {kept} it keeps."
+    )
+    return f"{sentence} {_TRIAL}" if board.is_trial else sentence
 
 
 def ranking(view: View) -> str:
     return f"{view.score.title} ranks, and {'higher' if view.score.higher_is_better else 'lower'} is better."
-
-
-def shipped_file(board: Board) -> RankedBoard | None:
-    """The file of a ranked board that comes with clbench."""
-    if board.name not in shipped_boards():
-        return None
-    ranked = find_board(board.name)
-    return ranked if sorted(ranked.runs[0].order) == sorted(board.run.tasks) else None
 
 
 def protocol(board: Board) -> str:
@@ -120,11 +111,13 @@ def tuning(board: Board) -> str:
     if not submissions:
         return "Its rows record no tuning trials, so they may not have been tuned alike."
     trials = _span([len(submission.trials) for submission in submissions])
-    return f"Each submitted row had {trials} tuning trial{'s' * (trials != '1')} on validation data."
+    return (
+        f"Each submitted row had {trials} tuning {'trial' if trials == '1' else 'trials'} on validation data."
+    )
 
 
 def commands(board: Board) -> dict[str, str]:
-    """By their purpose. The row to repeat is the best one."""
+    """The commands that enter the board and that repeat its best row, each under its purpose."""
     rows = [place.row for place in board.standings(board.views[0]) if place.row.entries]
     row = next((row for row in rows if row.submission), rows[0])
     entry = row.entries[0]
@@ -140,7 +133,7 @@ def commands(board: Board) -> dict[str, str]:
 
 
 def _with_another_strategy(command: str) -> str:
-    """Without the settings that belong to the method, and with those that define the board."""
+    """The command for a strategy of the reader's, with only the settings that define the board."""
     try:
         words = shlex.split(command)
     except ValueError:  # Only `clbench verify` and a run's own page check its command.
@@ -157,7 +150,7 @@ def cautions(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> list[st
     if not board.on_test_data:
         return ["These runs are scored on validation data, which is for tuning. They are not ranked."]
     rows, shares, found = rows or board.rows, board.shares(view), []
-    if board.is_study:
+    if board.is_untuned:
         found.append(
             "The shipped rows are untuned: they had no trials on validation data. They have no rank."
         )
@@ -186,7 +179,7 @@ def cautions(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> list[st
 
 
 def note(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> str:
-    """The text below a printed or downloaded table."""
+    """The text below a printed or downloaded table: the board's, or that of a pair of its `rows`."""
     legend = ["± is half the 95% interval of the mean over a row's runs. Ranks allow for the number of rows."]
     if rows:
         legend = ["± is half the 95% interval of the difference, taken as a single comparison."]
@@ -200,4 +193,5 @@ def _have_one_seed(rows: int) -> str:
 
 
 def _span(counts: Sequence[int]) -> str:
-    return f"{min(counts):,}" + f" to {max(counts):,}" * (min(counts) != max(counts))
+    low, high = min(counts), max(counts)
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"

@@ -1,22 +1,31 @@
-"""What a board keeps of a result. A board may have thousands, so only final scores are kept."""
+"""Reads and checks stored results: in brief for boards and lists, and in full for a page of their own."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from clbench.config.errors import NotARun, UserError, first_line
 from clbench.config.views import COSTS
+from clbench.reporting.changes import stored_changes
+from clbench.results.advice import ADVICE_FILE, load_advice
 from clbench.results.outcome import Outcome, score
-from clbench.results.schema import Result
-from clbench.results.store import only_run, read_result
+from clbench.results.schema import ModelRecord, Result
+from clbench.results.store import load_result, only_run, read_result, results_in
+from clbench.results.verify import contradictions
 
 MAX_BOARD_MEGABYTES = 100
-_LARGEST_FIGURE = 1e100  # So that squares stay finite.
+_LARGEST_FIGURE = 1e100  # The square of a larger one could overflow in a variance.
+_ADVICE_DEPTH = 2
 
 
 @dataclass(frozen=True)
 class Entry:
+    """What a board keeps of a run. A board may have thousands, so only the final scores are kept."""
+
     path: Path
     shipped: bool
     run: Result
@@ -26,7 +35,10 @@ class Entry:
 
 
 def read_entry(file: Path, shipped: bool = False) -> Entry:
-    """Refuses a result whose stated score does not follow from its per-example scores."""
+    """Reads the run in `file`. `shipped` says whether it came with clbench.
+
+    A result whose stated score does not follow from its per-example scores is refused.
+    """
     result = only_run(read_result(file, MAX_BOARD_MEGABYTES))
     try:
         entry = Entry(file, shipped, result.summary(), result.outcomes(), result.base_outcome())
@@ -41,7 +53,7 @@ def read_entry(file: Path, shipped: bool = False) -> Entry:
 def read_entries(files: Iterable[Path], shipped: bool = False) -> tuple[list[Entry], list[str]]:
     """The entries of the files that can be read, and an error message for each of the others.
 
-    Measurements are neither.
+    The results of `clbench measure` are on no board, and are skipped without a message.
     """
     entries, problems = [], []
     for file in files:
@@ -76,3 +88,45 @@ def _check(entry: Entry) -> None:
             stated = final.figures[view.score.key] or 0
             if not math.isclose(stated, score(final.samples, final.shares)):
                 raise ValueError(f"its {view.score.title} does not follow from its scores")
+
+
+class Study(NamedTuple):
+    """A result of `measure` or `advise`. It is about one user's model, and so is on no board."""
+
+    path: Path
+    title: str
+    finished_at: str
+
+
+def files_in(place: Path) -> list[Path]:
+    """The file that `place` is, or the results and the advice inside it."""
+    if not place.is_dir():
+        return [place] if place.exists() else []
+    near = (file for depth in range(_ADVICE_DEPTH + 1) for file in place.glob("*/" * depth + ADVICE_FILE))
+    return [*sorted(near), *results_in(place)]
+
+
+def read_entry_or_study(file: Path, shipped: bool = False) -> Entry | Study:
+    if file.name == ADVICE_FILE:
+        advice = load_advice(file)
+        written = datetime.fromtimestamp(file.stat().st_mtime, UTC).isoformat(timespec="seconds")
+        title = f"Advice for {short_name(advice.model)} · {advice.stream} · budget {100 * advice.budget:g}%"
+        return Study(file, title, written)
+    try:
+        return read_entry(file, shipped)
+    except NotARun:
+        result = read_result(file, MAX_BOARD_MEGABYTES)
+        title = f"{result.stages[-1].name} against {short_name(result.model)}"
+        return Study(file, f"{title} · {result.stream}" if result.tasks else title, result.finished_at)
+
+
+def short_name(model: ModelRecord) -> str:
+    """The model's name without its owner or a commit's hash. A named revision, such as `@step1000`, stays."""
+    return re.sub("@[0-9a-f]{40}$", "", model.name).rstrip("/").rpartition("/")[2]
+
+
+def load_sound_result(path: Path) -> Result:
+    """The whole result, unless one of its figures does not follow from its scores."""
+    if faults := contradictions(result := load_result(path), stored_changes):
+        raise UserError(f"{path} contradicts itself: {faults[0]}. `clbench verify` says more.")
+    return result

@@ -12,7 +12,7 @@ from clbench.results.schema import Result
 
 
 def protocol(run: Result) -> dict[str, Any]:
-    """What a board's runs in one order share. Links hold its hash, so it must not change."""
+    """What a board's runs in one order share. Its hash is the board's key in addresses and file names."""
     counted = run.settings.keys() - run.neutral_settings
     return {
         "tasks": run.tasks,

@@ -27,8 +27,8 @@ class Estimate:
     def excludes_zero(self) -> bool:
         return self.margin is not None and abs(self.mean) > self.margin
 
-    def telling_decimals(self, least: int) -> int:
-        """Enough to show which is the larger of the mean and its margin."""
+    def decimals_needed(self, least: int) -> int:
+        """At least `least` decimals, and enough to show whether the mean or its margin is larger."""
         for decimals in range(least, least + _MOST_EXTRA_DECIMALS):
             size, margin = (round(abs(value), decimals) for value in (self.mean, self.margin or 0))
             if size != margin or abs(self.mean) == (self.margin or 0):
@@ -36,8 +36,9 @@ class Estimate:
         return least + _MOST_EXTRA_DECIMALS
 
     def formatted(self, decimals: int, with_margin: bool = True) -> str:
-        shown = with_margin and self.margin is not None
-        return number(self.mean, decimals) + f" ± {number(self.margin, decimals)}" * shown
+        if with_margin and self.margin is not None:
+            return f"{number(self.mean, decimals)} ± {number(self.margin, decimals)}"
+        return number(self.mean, decimals)
 
 
 def formatted(measure: Measure, estimate: Estimate | None, with_margin: bool = True) -> str:
@@ -84,7 +85,11 @@ def difference(
     borrowed: Sequence[Variance | None],
     paired: bool = False,
 ) -> Estimate:
-    """First minus second, as one comparison. The interval covers the choice of test rows and that of runs."""
+    """The mean score of the runs in `first` minus that of those in `second`, as a single comparison.
+
+    `shares` weighs the scored sets. The interval covers the choice of test rows and that of runs; see
+    `run_variances` for `borrowed` and `paired`.
+    """
     ours, theirs = ([score(run, shares) for run in runs] for runs in (first, second))
     gap = fmean(ours) - fmean(theirs)
     if (of_samples := sample_variances(first, second, shares)) is None:
@@ -116,10 +121,10 @@ def sample_variances(
     """What the choice of each set's test rows adds to it; None if a set has only one."""
     parts = []
     for name, share in shares.items():
-        gaps, sizes = _mean_values(first, name) - _mean_values(second, name), first[0][name].sizes
+        gaps, sizes = mean_values(first, name) - mean_values(second, name), first[0][name].sizes
         total = float(sizes.sum())
         residuals = gaps - sizes * (gaps.sum() / total)  # The delta method, for a ratio of two sums.
-        # All runs have the same windows, so one that records their documents speaks for the rest.
+        # All runs have the same windows, so the documents that any one of them records hold for all.
         recorded = (run[name].documents for run in (*first, *second))
         if (documents := next((found for found in recorded if found is not None), None)) is not None:
             residuals = np.bincount(documents, residuals)
@@ -130,7 +135,8 @@ def sample_variances(
     return parts
 
 
-def _mean_values(runs: Sequence[RunSamples], name: str) -> NDArray[np.float64]:
+def mean_values(runs: Sequence[RunSamples], name: str) -> NDArray[np.float64]:
+    """Each example's score on the task or general text `name`, as a mean over `runs`."""
     return np.add.reduce([run[name].values for run in runs], dtype=float) / len(runs)
 
 

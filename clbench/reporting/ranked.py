@@ -27,14 +27,14 @@ class RankedBoard(Section):
     settings: dict[str, str] = Field(default_factory=dict)
     trials: int = Field(ge=1, le=1000)
     runs: list[BoardRun] = Field(min_length=2, max_length=100)
-    """Every row is tuned on the first."""
+    """Every row is tuned on the first of these runs."""
 
     @field_validator("settings")
     @classmethod
     def _only_sizes(cls, settings: dict[str, str]) -> dict[str, str]:
         sizes = [key for key in PROTOCOL_SETTINGS if key != "eval_split"]
-        for key in settings.keys() - sizes:
-            raise ValueError(str(unknown("size", key, sizes)))
+        if others := settings.keys() - sizes:
+            raise ValueError(str(unknown("size", min(others), sizes)))
         return settings
 
     @model_validator(mode="after")

@@ -12,7 +12,7 @@ from more_itertools import map_reduce
 from clbench.config.identity import PROTOCOL_SETTINGS, RUNTIME_SETTINGS
 from clbench.config.views import COSTS, Measure, View
 from clbench.reporting.entry import Entry
-from clbench.reporting.intervals import Estimate, over_seeds, spread_over_orders
+from clbench.reporting.intervals import Estimate, formatted, over_seeds, spread_over_orders
 from clbench.results.outcome import Outcome, RunSamples
 from clbench.results.schema import Result
 from clbench.results.submission import Submission
@@ -30,7 +30,7 @@ MARKS = {
 
 
 class Pair(NamedTuple):
-    """What tells the runs of a row apart."""
+    """A seed and an order of the tasks, which tell the runs of a row apart."""
 
     seed: int
     order: tuple[str, ...]
@@ -50,7 +50,7 @@ class BoardRow:
 
     @property
     def for_reference(self) -> bool:
-        """Untrained, or trained on all data so far: neither is a way to learn continually."""
+        """Whether it is untrained, or trained on all data so far. Neither is a way to learn continually."""
         return not self.entries or bool(self.entries[0].run.traits.get("rereads_tasks"))
 
     @property
@@ -87,6 +87,9 @@ class BoardRow:
             self._estimates[key] = over_seeds(value / measure.unit for value in values if value is not None)
         return self._estimates[key]
 
+    def score_text(self, view: View, with_margin: bool = True) -> str:
+        return formatted(view.score, self.estimate(view.score, view), with_margin)
+
     def _values(self, measure: Measure, view: View) -> list[float | None]:
         if measure in COSTS:
             return [getattr(entry.run.cost, measure.key) for entry in self.entries]
@@ -111,7 +114,8 @@ class BoardRow:
 
 def rows_of(entries: Iterable[Entry], mark_yours: bool) -> list[BoardRow]:
     """Shipped runs and a user's own never share a row, and nor do submitted runs and others."""
-    submitted_first = sorted(entries, key=lambda entry: not entry.run.submission)  # So they keep their names.
+    # Of two rows with one name the second gets a number, and a submitted row must keep its name.
+    submitted_first = sorted(entries, key=lambda entry: not entry.run.submission)
     groups = map_reduce(
         submitted_first,
         lambda e: (e.shipped, e.run.strategy, _entered_as(e.run), json.dumps(_method(e.run), sort_keys=True)),
@@ -166,7 +170,9 @@ def _names(firsts: list[Entry], mark_yours: bool) -> list[str]:
         words = [
             _assignment(run, key, method[key]) for key in dict.fromkeys([*changed, *more]) if key in method
         ]
-        return " ".join([start, *words, *["(yours)"] * (mark_yours and not entry.shipped)])
+        if mark_yours and not entry.shipped:
+            words.append("(yours)")
+        return " ".join([start, *words])
 
     values: dict[object, dict[str, set[str]]] = {}
     namesakes = [values.setdefault((name(entry), _entered_as(entry.run)), {}) for entry in firsts]

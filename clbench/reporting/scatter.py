@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
@@ -11,8 +12,7 @@ import pandas as pd
 
 from clbench.config.views import Measure
 from clbench.reporting.charts import BLUE, GREEN, GREY, INK, LINE_PIXELS, ORANGE, legend, wrapped
-from clbench.reporting.intervals import formatted
-from clbench.reporting.pareto import Point
+from clbench.reporting.intervals import Estimate, formatted
 
 REFERENCE, UNRANKED = "reference", "not ranked"
 _FRONT, _BEHIND = "on the front", "behind it"
@@ -30,11 +30,39 @@ _MOST_RINGS = 8
 _LINEAR_BELOW = 0.1
 
 
+@dataclass(frozen=True)
+class Point:
+    name: str
+    x: Estimate
+    y: Estimate
+    highlight: str = ""
+    """A word for a point that stands out, such as "yours"."""
+    aside: str = ""
+    """A word for a point that may not be on the front, such as "reference"."""
+
+
+def front(points: Sequence[Point], x_sign: int, y_sign: int) -> list[Point]:
+    """The Pareto front: the points that no other beats on both axes, from the best x to the best y.
+
+    A sign is 1 where higher is better, and -1 where lower is.
+    """
+
+    def merit(point: Point) -> tuple[float, float]:
+        return x_sign * point.x.mean, y_sign * point.y.mean
+
+    best: list[Point] = []
+    for point in sorted((point for point in points if not point.aside), key=merit, reverse=True):
+        if not best or merit(point)[1] > merit(best[-1])[1] or merit(point) == merit(best[-1]):
+            best.append(point)
+    return best
+
+
 def trade_off(
     points: Sequence[Point], front: Sequence[Point], across: Measure, up: Measure, log_x: bool = False
 ) -> alt.LayerChart:
-    """`log_x` gives a symmetric log scale, for an x that starts at zero and spans orders of magnitude.
+    """Plots `points` with a line through those of `front`. `across` and `up` are the measures on the axes.
 
+    `log_x` gives a symmetric log scale, for an x that starts at zero and spans orders of magnitude.
     The names stand in a column at the right, so their places do not depend on the chart's width.
     """
     on_front = set(front)

@@ -25,7 +25,10 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def show(tables: list[Table], closing_lines: list[str], whole: str = "") -> None:
-    """Prints a command's answer on standard output."""
+    """Prints a command's answer on standard output: `tables`, and then `closing_lines`.
+
+    Large tables are abridged if `whole` is given, which is a sentence that says where to find the rest.
+    """
     console = make_console()
     print_tables(console, tables, whole)
     for line in closing_lines:
@@ -33,7 +36,6 @@ def show(tables: list[Table], closing_lines: list[str], whole: str = "") -> None
 
 
 def print_tables(console: Console, tables: list[Table], whole: str = "") -> None:
-    """Large tables are abridged, but only if `whole` says where to find the rest."""
     for table in tables:
         _print_table(console, table.abridged() if whole else table)
     if whole and any(table.is_large for table in tables):

@@ -7,7 +7,6 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from clbench.reporting.tables import Sheet, Value
 from clbench.results.table import Table
 
 _LATEX = str.maketrans(
@@ -42,12 +41,12 @@ class File(NamedTuple):
     """A `data:` URL that holds the whole file."""
 
 
-def as_file(form: str, sheet: Sheet, note: str, name: str) -> File:
-    """A download in one of the `FORMS`."""
+def as_file(form: str, table: Table, note: str, name: str) -> File:
+    """`table` as a download in one of the `FORMS`, with `note` below it. The file is named after `name`."""
     if form == "CSV":
-        content = as_csv([sheet]).encode("utf-8-sig")  # The byte order mark makes Excel read UTF-8.
+        content = as_csv([table]).encode("utf-8-sig")  # The byte order mark makes Excel read UTF-8.
     else:
-        content = (as_latex if form == "LaTeX" else as_markdown)(sheet.as_text(), note).encode()
+        content = (as_latex if form == "LaTeX" else as_markdown)(table, note).encode()
     suffix, media_type = FORMS[form]
     return File(
         f"clbench-{slug(name)}.{suffix}", f"data:{media_type};base64,{base64.b64encode(content).decode()}"
@@ -55,7 +54,7 @@ def as_file(form: str, sheet: Sheet, note: str, name: str) -> File:
 
 
 def slug(words: str) -> str:
-    """For the name of a file."""
+    """The words in lower case and joined by hyphens, for the name of a file."""
     return "-".join(re.findall(r"[\w+]+", words.lower())).encode()[:_LONGEST_NAME].decode(errors="ignore")
 
 
@@ -83,9 +82,11 @@ def as_latex(table: Table, note: str) -> str:
         return " & ".join(one_line(cell).translate(_LATEX) for cell in cells) + r" \\"
 
     alignment = "".join("r" if table.is_numeric(column) else "l" for column in range(len(table.header)))
-    body = [
-        "\\midrule\n" * (index in (0, table.rule_before)) + line(row) for index, row in enumerate(table.rows)
-    ]
+    body = []
+    for index, row in enumerate(table.rows):
+        if index in (0, table.rule_before):
+            body.append(r"\midrule")
+        body.append(line(row))
     caption = one_line(f"{table.title.rstrip('.')}. {note}").translate(_LATEX)
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}.",
@@ -104,20 +105,19 @@ def as_latex(table: Table, note: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def as_csv(sheets: Sequence[Sheet]) -> str:
-    """All under one header, with each one's title in the last column."""
-    tables = [(sheet.title, sheet.as_values()) for sheet in sheets]
-    header = [*dict.fromkeys(name for _, columns in tables for name in columns), "Board"]
+def as_csv(tables: Sequence[Table]) -> str:
+    """The `values` of all tables under one header, with each table's title in the last column."""
+    header = [*dict.fromkeys(name for table in tables for name in table.values), "Board"]
     text = io.StringIO()
     writer = csv.DictWriter(text, header, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writeheader()
-    for title, columns in tables:
-        for row in zip(*columns.values(), strict=True):
-            writer.writerow(dict(zip([*columns, "Board"], map(_cell, [*row, title]), strict=True)))
+    for table in tables:
+        for row in zip(*table.values.values(), strict=True):
+            writer.writerow(dict(zip([*table.values, "Board"], map(_cell, [*row, table.title]), strict=True)))
     return text.getvalue()
 
 
-def _cell(value: Value) -> Value:
+def _cell(value: str | float | None) -> str | float | None:
     """A spreadsheet runs a text that starts like a formula, unless an apostrophe comes first.
 
     Text after a semicolon is guarded too: where that is the separator, it starts a cell despite the quotes.

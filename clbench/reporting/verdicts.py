@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from clbench.config.views import View
 from clbench.reporting.board import Board, Standing
-from clbench.reporting.intervals import difference, formatted
+from clbench.reporting.intervals import difference
 from clbench.reporting.rows import BoardRow
 from clbench.results.schema import Result
 from clbench.results.table import number
@@ -14,6 +14,7 @@ _MOST_NAMED = 4
 
 
 def listed(names: Sequence[str]) -> str:
+    """As in "a, b and c". A long list ends in the number of names that were left out."""
     if len(names) > _MOST_NAMED:
         names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
@@ -35,7 +36,7 @@ def of_run(result: Result, view: View) -> str:
         if base and (before := base.figures.get(key)) and (after := figures.get(key)):
             gap = difference([final.samples], [base.samples], dict.fromkeys(names, 1.0), [None, None])
             moved = f"{'rose' if after > before else 'fell'} by {abs(after / before - 1):.1%}"
-            noise = " (within the noise of the test rows)" * (not gap.excludes_zero)
+            noise = "" if gap.excludes_zero else " (within the noise of the test rows)"
             clauses.append(f"perplexity on {texts} {moved}{noise}")
     told = ", and ".join(filter(None, [", ".join(clauses[:-1]), *clauses[-1:]]))
     return f"With {result.strategy} on {result.stream}, {told}."
@@ -44,7 +45,7 @@ def of_run(result: Result, view: View) -> str:
 def of_pair(board: Board, first: BoardRow, second: BoardRow, view: View) -> str:
     gap = board.difference(first, second, view)
     better, worse = (first, second) if gap.mean * view.score.sign > 0 else (second, first)
-    size = replace(gap, mean=abs(gap.mean)).formatted(gap.telling_decimals(view.score.decimals))
+    size = replace(gap, mean=abs(gap.mean)).formatted(gap.decimals_needed(view.score.decimals))
     finding = f"{better.name} is better than {worse.name}"
     if not gap.excludes_zero:
         finding = f"{first.name} and {second.name} cannot be told apart"
@@ -52,10 +53,9 @@ def of_pair(board: Board, first: BoardRow, second: BoardRow, view: View) -> str:
 
 
 def of_board(board: Board, view: View) -> str:
-    scored = [place for place in board.standings(view) if place.row.entries and place.row.samples(view)]
+    scored, ranked = board.scored(view), board.ranked(view)
     if not scored:
         return f"No row has {view.name} scores."
-    ranked = [place for place in scored if place.rank]
     if not ranked:
         return f"No row has a rank here. The best mean is that of {_with_score(scored[0], view)}."
     if len(ranked) == 1:
@@ -71,6 +71,4 @@ def of_board(board: Board, view: View) -> str:
 
 
 def _with_score(place: Standing, view: View) -> str:
-    return (
-        f"{place.row.name} ({view.score.title} {formatted(view.score, place.row.estimate(view.score, view))})"
-    )
+    return f"{place.row.name} ({view.score.title} {place.row.score_text(view)})"

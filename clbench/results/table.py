@@ -1,10 +1,11 @@
-"""A table as plain text cells, for whichever front end shows it."""
+"""The one type of table, which the terminal, the pages and the downloads all show."""
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 MOST_LINES = 40
-"""Rows, or columns, that someone still reads one by one."""
+"""The terminal abridges a table with more rows or columns than this."""
 _GAP = "…"
 
 
@@ -19,6 +20,10 @@ class Table:
     """The row from which the rest are set apart."""
     label_columns: int = 1
     """How many of the first columns name a row."""
+    meanings: dict[str, str] = field(default_factory=dict)
+    """What a column holds, by its name in `header`. A page shows it as a tooltip."""
+    values: dict[str, list[Any]] = field(default_factory=dict)
+    """The unrounded columns of a table that can be sorted or saved as CSV. Margins have their own."""
 
     def is_numeric(self, column: int) -> bool:
         return all(re.fullmatch(r"[-+\d.,% ±…]*|ref\.", row[column]) for row in self.rows)
@@ -28,7 +33,7 @@ class Table:
         return max(len(self.rows), len(self.header) - self.label_columns) > MOST_LINES
 
     def abridged(self) -> "Table":
-        """Too many rows or columns give way to the first and the last, where totals and probes stand."""
+        """Leaves out the middle rows and columns of a large table. The last ones hold totals and probes."""
         rows = _ends(len(self.rows), first=3, last=17)
         columns = _ends(len(self.header), first=self.label_columns + 3, last=5, labels=self.label_columns)
 

@@ -3,21 +3,23 @@
 from pathlib import Path
 
 from clbench.config.errors import UserError, unknown
-from clbench.reporting import captions, typeset
+from clbench.config.views import View
+from clbench.reporting import captions, typeset, verdicts
 from clbench.reporting.board import Board, boards_of
 from clbench.reporting.entry import Entry, read_entries
-from clbench.reporting.side_by_side import side_by_side
-from clbench.reporting.tables import Sheet, head_to_head, standings
+from clbench.reporting.tables import head_to_head, standings
 from clbench.reporting.terminal import show
-from clbench.results.store import find_results, load_result, shipped_results
-
-_MOST_SIDE_BY_SIDE = 8
+from clbench.results.store import find_results, shipped_results
 
 
 def print_boards(
-    runs: list[Path], shipped: bool, form: str, view: str | None, pair: tuple[str, ...]
+    runs: list[Path], shipped: bool, form: str, view_name: str | None, pair: tuple[str, ...]
 ) -> list[str]:
-    """Returns an error message for each run that was left out. `pair` is two rows' names, or empty."""
+    """Prints a table for each board of `runs`, and returns an error message for each run that was left out.
+
+    `shipped` adds the shipped rows. `form` is terminal, csv, markdown or latex. `view_name` is the view to
+    show on the boards that have it. `pair` is empty, or the names of two rows to compare task by task.
+    """
     own, problems = _read(runs)
     if problems and not own:
         raise UserError("\n".join(problems))
@@ -29,16 +31,27 @@ def print_boards(
         if not any(board.row(name) for board in boards):
             raise unknown("row", name, {row.name for board in boards for row in board.rows})
         boards = [board for board in boards if board.row(name)]
-    _print([_section(board, titles[board.key], view, pair) for board in boards], form)
-    few_of_one_kind = len(own) <= _MOST_SIDE_BY_SIDE and len({entry.run.kind for entry in own}) == 1
-    if form == "terminal" and few_of_one_kind and not pair:
-        try:
-            show(
-                *side_by_side([load_result(entry.path) for entry in own]),
-                whole="--pair A B lists every task.",
-            )
-        except UserError as error:
-            problems.append(str(error))
+    sections = []
+    for board in boards:
+        view = next((each for each in board.views if each.name == view_name), board.views[0])
+        heading = captions.heading(titles[board.key], board, view)
+        rows = list(filter(None, map(board.row, pair)))
+        if rows:
+            table = head_to_head(heading, board, rows[0], rows[1], view, by_example=form == "terminal")
+        else:
+            table = standings(heading, board.standings(view), view)
+        note = captions.note(board, view, rows)
+        if form != "terminal":
+            sections.append((table, note))
+            continue
+        show([table], [note])
+        if not pair:
+            _show_best_two(heading, board, view)
+    if form == "csv":
+        print(typeset.as_csv([table for table, _ in sections]), end="")
+    elif sections:
+        write = typeset.as_markdown if form == "markdown" else typeset.as_latex
+        print(*(write(table, note) for table, note in sections), sep="\n", end="")
     return problems + unreadable
 
 
@@ -56,21 +69,11 @@ def _read(runs: list[Path]) -> tuple[list[Entry], list[str]]:
     return entries, empty + problems
 
 
-def _section(board: Board, title: str, view_name: str | None, pair: tuple[str, ...]) -> tuple[Sheet, str]:
-    """A board's table, and the note below it."""
-    view = next((each for each in board.views if each.name == view_name), board.views[0])
-    heading = captions.heading(title, board, view)
-    if rows := list(filter(None, map(board.row, pair))):
-        return head_to_head(heading, board, rows[0], rows[1], view), captions.note(board, view, rows)
-    return standings(heading, board.standings(view), view), captions.note(board, view)
-
-
-def _print(sections: list[tuple[Sheet, str]], form: str) -> None:
-    if form == "terminal":
-        for sheet, note in sections:
-            show([sheet.as_text()], [note])
-    elif form == "csv":
-        print(typeset.as_csv([sheet for sheet, _ in sections]), end="")
-    else:
-        write = typeset.as_markdown if form == "markdown" else typeset.as_latex
-        print(*(write(sheet.as_text(), note) for sheet, note in sections), sep="\n", end="")
+def _show_best_two(heading: str, board: Board, view: View) -> None:
+    """Compares the user's two best rows task by task, if there are two."""
+    rows = [place.row for place in board.scored(view) if not place.row.entries[0].shipped]
+    if len(rows) > 1:
+        table = head_to_head(heading, board, rows[0], rows[1], view, by_example=True)
+        verdict = verdicts.of_pair(board, rows[0], rows[1], view)
+        caveat = "Each ± is half the 95% interval of a single comparison. Ranks take a stricter test."
+        show([table], [f"{verdict} {caveat}"], whole="--pair A B lists every task.")

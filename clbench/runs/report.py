@@ -8,18 +8,15 @@ from more_itertools import collapse
 from clbench.config.errors import UserError
 from clbench.reporting import captions, verdicts
 from clbench.reporting.board import Board, boards_of
-from clbench.reporting.entry import Entry
+from clbench.reporting.entry import Entry, Study, files_in, load_sound_result, read_entry_or_study
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import Page, tag
-from clbench.reporting.pages.board import background, introduction, ranking
+from clbench.reporting.pages.board import Links, background, introduction, ranking
 from clbench.reporting.pages.document import check_replaceable, write_page
-from clbench.reporting.pages.links import Links
 from clbench.reporting.pages.pair import pair
 from clbench.reporting.pages.run import run
 from clbench.reporting.pages.study import study
 from clbench.reporting.pages.trade_offs import trade_offs
-from clbench.reporting.sound import load_sound_result
-from clbench.reporting.studies import Study, files_in, read_entry_or_study
 from clbench.results.advice import Advice
 from clbench.results.schema import Result
 
@@ -30,8 +27,9 @@ _MOST_ROWS_IN_FULL = 3
 def report(
     *runs: Source | Iterable[Source], output: str | Path = "report.html", show_text: bool = False
 ) -> Path:
-    """Does what `clbench report` does, and returns the file. A run is a path, or a result that has one.
+    """Does what `clbench report` does, and returns the file.
 
+    Each of `runs` is a path, a stored result, stored advice, or a list of those. `output` is the HTML file.
     The page quotes the user's data only with `show_text`, and then only its owner can read the file.
     """
     output = Path(output).expanduser()
@@ -70,7 +68,7 @@ def _section(title: str, board: Board, show_text: bool) -> Page:
         return
     heading, places = captions.heading(title, board, view), board.standings(view)
     rows = [place.row for place in places if place.row.entries]
-    scored = [row for row in rows if row.samples(view)]
+    scored = [place.row for place in board.scored(view)]
     yield from introduction(board, view)
     yield from ranking(heading, board, view, Links(), places)
     if len(scored) > 1:

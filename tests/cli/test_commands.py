@@ -91,7 +91,7 @@ def test_names_stay_text_in_the_terminal(clbench, run_language, corpora, tmp_pat
     run_language("cpt", stream=stream)
     run_language("cacpt", stream=stream)
     status, out, _ = clbench("compare", "runs")
-    assert status == 0 and "#1 worse than #2" in out
+    assert status == 0 and "Examples where A is worse" in out
     assert "[bold]\\x1b[2J:smile:" in out and "\x1b" not in out
 
 

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from clbench.reporting.tables import Column, Sheet
 from clbench.reporting.typeset import as_csv, as_latex, as_markdown
 from clbench.results.store import shipped_results
+from clbench.results.table import Table
 from helpers import call
 from made_up import HOSTILE, classified, modelled
 
@@ -73,14 +73,18 @@ def test_an_empty_folder_is_named_and_the_rest_is_printed(compare, tmp_path):
     assert (status, len(records(out))) == (2, 2) and "empty holds no finished run" in err
 
 
-def test_only_runs_on_the_same_rows_are_compared_by_sample(compare, tmp_path):
-    classified(tmp_path, "good", {"a": "10", "b": "11"})
+def test_the_best_two_rows_of_a_board_are_compared_by_example(compare, tmp_path):
+    classified(tmp_path, "on-other-rows", {"a": "10", "b": "11"})
     out = compare()[1]
-    assert re.findall(r"(#. worse than #.) +(\S+)", out) == [
-        ("#1 worse than #2", "0.0%"),
-        ("#2 worse than #1", "70.0%"),
-    ]
-    assert "#3 is not comparable with #1: they differ in data." in out
+    assert re.findall(r"A is (\S+), B is (\S+)\.", out) == [("good", "poor")]
+    assert re.findall(r"(\S+%) +(\S+%)", out) == [("0.0%", "70.0%"), ("0.0%", "5.0%"), ("0.0%", "37.5%")]
+
+
+def test_a_higher_loss_is_worse_and_a_tie_counts_for_neither_row(tmp_path, capsys):
+    for name, losses in {"one": [1.0, 2.0, 3.0, 4.0], "other": [0.5, 0.5, 3.0, 5.0]}.items():
+        modelled(tmp_path, name, {"a": losses, "general": [3.0] * 4})
+    out = call(capsys, "compare", tmp_path, "--pair", "one", "other")[1]
+    assert re.findall(r"(\S+%) +(\S+%)", out) == [("50.0%", "25.0%"), ("0.0%", "0.0%"), ("25.0%", "12.5%")]
 
 
 def test_both_kinds_get_a_board_and_a_broken_file_is_named(compare, tmp_path):
@@ -103,21 +107,21 @@ def test_an_own_run_joins_its_shipped_board_alone(capsys):
     assert {r["Board"] for r in rows} == {"domains · distilgpt2"}
 
 
-def sheet(name):
-    return Sheet(name, [Column("Strategy")], [[name]])
+def table(name):
+    return Table(name, ["Strategy"], [[name]], values={"Strategy": [name]})
 
 
 @given(NAMES | st.just(HOSTILE))
 def test_a_name_stays_text_in_markdown(name):
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-    *_, cell, note = (t for t in parser.parse(as_markdown(sheet(name).as_text(), f"A {name}")) if t.children)
+    *_, cell, note = (t for t in parser.parse(as_markdown(table(name), f"A {name}")) if t.children)
     for token, text in ((cell, name), (note, f"A {name}")):
         assert [(child.type, child.content) for child in token.children] == [("text", text)]
 
 
 @given(NAMES | st.just(HOSTILE))
 def test_a_name_brings_no_command_or_special_character_into_latex(name):
-    line = as_latex(sheet(name).as_text(), "").split("\\midrule\n")[1].split(" \\\\\n")[0]
+    line = as_latex(table(name), "").split("\\midrule\n")[1].split(" \\\\\n")[0]
     harmless = r"\\text(backslash|asciitilde|asciicircum|less|greater|bar)\{\}|\\[&%$#_{}]|\{[\[\]*]\}"
     rest, replaced = re.subn(harmless, "?", line)
     assert not set(rest) & set("\\{}$&#^_~%[]") and len(rest) == len(name) >= replaced
@@ -125,7 +129,7 @@ def test_a_name_brings_no_command_or_special_character_into_latex(name):
 
 @given(NAMES | st.sampled_from(["=1+1", "\t=1", "a;=1", "\r@x"]), st.sampled_from(",;"))
 def test_no_cell_of_a_csv_starts_like_a_formula(name, separator):
-    text = as_csv([sheet(name)])
+    text = as_csv([table(name)])
     cells = [cell for line in csv.reader(io.StringIO(text), delimiter=separator) for cell in line]
     assert not any(cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells)
     assert not name.isprintable() or records(text)[0]["Strategy"].replace("'", "") == name.replace("'", "")

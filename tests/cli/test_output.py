@@ -48,6 +48,7 @@ def test_plan_result_and_comparison_say_where_the_rest_is(capsys, monkeypatch, l
     flags = ["--stream", labelled, "--model", tiny("bert"), "--out", tmp_path, "--set=max_length=24"]
     _, out, err = call(capsys, "run", "--strategy", "lda", "--tasks", "a", *flags)
     assert "under `data`" in err and "the full `matrices`" in out
+    call(capsys, "run", "--strategy", "finetune", "--tasks", "a", *flags)
     assert "--pair A B lists every task" in call(capsys, "compare", tmp_path)[1]
 
 

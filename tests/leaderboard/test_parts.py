@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from clbench.leaderboard.index import ResultIndex
 from clbench.reporting.intervals import Estimate
-from clbench.reporting.pareto import Point, front
-from clbench.reporting.scatter import stacked
+from clbench.reporting.scatter import Point, front, stacked
 from helpers import call
 from made_up import classified
 

@@ -8,7 +8,7 @@ from clbench.leaderboard.equal_learning import EqualLearning
 from clbench.leaderboard.index import ResultIndex
 from clbench.leaderboard.overview import overview
 from clbench.reporting import verdicts
-from clbench.reporting.pages.links import Links
+from clbench.reporting.pages.board import Links
 from made_up import classified, modelled, submitted
 
 RIGHT, HALF = "1" * 40, "10" * 20

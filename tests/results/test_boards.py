@@ -34,7 +34,7 @@ def test_a_row_is_the_mean_over_seeds_with_its_interval_and_costs(tmp_path):
         cost = {"tokens_processed": 1500, "train_seconds": 10 * seed, "stored_bytes": 250_000}
         classified(tmp_path, "mine", right(count), seed, {"mine.k": 2}, traits={"grows": True}, cost=cost)
     (board,) = boards(tmp_path)
-    table = standings("", board.standings(TASK_AGNOSTIC), TASK_AGNOSTIC).as_text()
+    table = standings("", board.standings(TASK_AGNOSTIC), TASK_AGNOSTIC)
     assert dict(zip(table.header, *table.rows, strict=True)) == {
         "Rank": "1",
         "Strategy": "mine k=2",
@@ -114,8 +114,8 @@ def test_language_ranks_the_lowest_first_and_shows_the_base_model(tmp_path):
     assert ranks(board, view) == [(1, "keeps"), (2, "forgets"), (None, "base model")]
     scores = [place.row.estimate(view.score, view).mean for place in board.standings(view)]
     assert scores == pytest.approx([nats / math.log(2) / 2 for nats in (4, 5, 5)])
-    sheet = head_to_head("", board, board.row("keeps"), board.row("forgets"), view)
-    assert [row[-1] for row in sheet.rows] == ["forgets", "cannot tell", "keeps", "keeps"]
+    table = head_to_head("", board, board.row("keeps"), board.row("forgets"), view)
+    assert [row[-1] for row in table.rows] == ["forgets", "cannot tell", "keeps", "keeps"]
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,6 @@ def test_every_format_has_one_table_with_the_spread_over_orders(tmp_path, capsys
     for form in ("terminal", "markdown", "latex"):
         out = call(capsys, "compare", tmp_path, "--format", form)[1]
         assert out.count("14.1") == out.count("is half the 95") == out.count("in 2 orders") == 1
-        assert ("#3 learned the tasks in another order than #1" in out) == (form == "terminal")
 
 
 def test_a_shipped_row_that_had_no_trials_has_no_rank_but_your_own_has(tmp_path):
@@ -103,7 +102,7 @@ def test_a_ranked_board_ranks_whole_submissions_alone(tmp_path):
         ("away", "not submitted to this board"),
         ("poor lr=0.25", "not submitted to this board"),
     ]
-    tuned = standings("", board.standings(board.views[0]), board.views[0]).as_values()["Tuned"]
+    tuned = standings("", board.standings(board.views[0]), board.views[0]).values["Tuned"]
     assert tuned == ["lr=0.5", "lr=0.25", "lr=0.5", "lr=0.5", ""]
     assert captions.titles(found)[board.key].startswith("contest · ")
     for words in ("had 3 tuning trials", "pinned by address", "clbench submit --board", "clbench reproduce"):

@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from clbench import UserError, load_result
-from clbench.reporting.side_by_side import share_worse
 from clbench.results.store import results_in
 from helpers import ROOT
 
@@ -60,10 +59,6 @@ def test_a_result_does_not_hide_the_runs_beneath_it(tmp_path):
         (tmp_path / place).mkdir(parents=True, exist_ok=True)
         (tmp_path / place / "result.json").touch()
     assert results_in(tmp_path) == [tmp_path / place / "result.json" for place in places]
-
-
-def test_a_tie_counts_for_neither_side():
-    assert (share_worse([1, 2, 3, 4], [0, 0, 3, 5]), share_worse([0, 0, 3, 5], [1, 2, 3, 4])) == (50, 25)
 
 
 def test_reading_results_and_showing_help_need_no_heavy_import(run_language):

@@ -18,7 +18,7 @@ def sample_answers(result: Result, show_text: bool) -> Page:
     if not show_text:
         yield blocks.small(f"A run keeps them in {ANSWERS_FILE}. --show-text quotes some of them here.")
         return
-    chosen = {(task, row): None for task in result.tasks for row in _telling_rows(result, task)}
+    chosen = {(task, row): None for task in result.tasks for row in _most_forgotten_rows(result, task)}
     kept = read_answers(result.path.parent) if result.path else ()
     lines = {(line.task, line.row): line for line in kept if (line.task, line.row) in chosen}
     if not lines:
@@ -41,7 +41,7 @@ def sample_answers(result: Result, show_text: bool) -> Page:
         yield blocks.table_of(task, ["Prompt", "Reference", *stages], rows)
 
 
-def _telling_rows(result: GenerationResult, task: str) -> list[int]:
+def _most_forgotten_rows(result: GenerationResult, task: str) -> list[int]:
     trained = result.stages.index(Stage.after(result.tasks, result.tasks.index(task) + 1))
     before, after = (result.scores[i][task].samples(result.headlines[task]).values for i in (trained, -1))
     return sorted(range(len(after)), key=lambda row: min(after[row] - before[row], 0))[:_ROWS_PER_TASK]

@@ -1,14 +1,13 @@
 """What a page is made of. Every `str` is escaped on its way into `Markup`, so users' text stays text."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
 from clbench.reporting import typeset
-from clbench.reporting.tables import Sheet
 from clbench.results.table import Table
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Downloads:
-    sheet: Sheet
+    table: Table
     note: str
     name: str
     """What the files hold, in words."""
@@ -48,12 +47,12 @@ Page = Iterator[Block]
 
 def tag(name: str, *content: str, **attributes: str | None) -> Markup:
     """An attribute that is None is left out. `class_` and `aria_sort` stand for `class` and `aria-sort`."""
-    spelt = Markup().join(
+    written = Markup().join(
         Markup(' {}="{}"').format(key.rstrip("_").replace("_", "-"), value)
         for key, value in attributes.items()
         if value is not None
     )
-    return Markup("<{0}{1}>{2}</{0}>").format(name, spelt, Markup().join(content))
+    return Markup("<{0}{1}>{2}</{0}>").format(name, written, Markup().join(content))
 
 
 def joined(separator: str, parts: Iterable[str]) -> Markup:
@@ -97,42 +96,36 @@ def copy_button(label: str, copied: str) -> Markup:
 
 
 def command(words: str, purpose: str = "") -> Markup:
+    """The command line `words` with a button that copies it, below a line that gives its `purpose`."""
     box = tag("div", tag("pre", words), copy_button("Copy", words), class_="command")
     return small(purpose) + box if purpose else box
 
 
-def table(
-    plain: Table,
-    shown: Mapping[tuple[int, int], Markup] | None = None,
-    heads: Sequence[Markup] = (),
-    row_classes: Sequence[str | None] = (),
-) -> Markup:
-    """`shown` replaces cells by row and column, and `heads` the header's. A copy holds the plain text."""
+def table(shown: Table, heads: Sequence[Markup] = (), yours: Collection[int] = ()) -> Markup:
+    """A table whose cells may be `Markup`, with a button that copies their plain text.
+
+    `heads` is drawn in place of the header, and the rows whose positions are in `yours` are coloured.
+    """
+
+    def texts(cells: Sequence[str]) -> list[str]:
+        return [cell.striptags() if isinstance(cell, Markup) else cell for cell in cells]
+
+    plain = replace(shown, header=texts(shown.header), rows=list(map(texts, shown.rows)))
     classes = ["number" if plain.is_numeric(column) else None for column in range(len(plain.header))]
 
     def line(index: int, row: Sequence[str]) -> Markup:
         cells = []
         for column, cell in enumerate(row):
-            content = (shown or {}).get((index, column), cell)
-            stressed = tag("strong", content) if (index, column) in plain.highlighted else content
-            cells.append(tag("td", stressed, class_=classes[column]))
-        looks = ["apart" * (index == plain.rule_before), row_classes[index] if row_classes else None]
-        return tag("tr", *cells, class_=" ".join(filter(None, looks)) or None)
+            content = tag("strong", cell) if (index, column) in shown.highlighted else cell
+            cells.append(tag("td", content, class_=classes[column]))
+        looks = {"apart": index == shown.rule_before, "yours": index in yours}
+        return tag("tr", *cells, class_=" ".join(look for look, applies in looks.items() if applies) or None)
 
-    header = tag("tr", *(tag("th", h, class_=c) for h, c in zip(heads or plain.header, classes, strict=True)))
-    grid = tag("table", tag("thead", header), tag("tbody", *(line(*each) for each in enumerate(plain.rows))))
-    top = tag("div", tag("h3", plain.title), copy_button("Copy table", typeset.as_tsv(plain)), class_="top")
+    header = tag("tr", *(tag("th", h, class_=c) for h, c in zip(heads or shown.header, classes, strict=True)))
+    grid = tag("table", tag("thead", header), tag("tbody", *(line(*each) for each in enumerate(shown.rows))))
+    top = tag("div", tag("h3", shown.title), copy_button("Copy table", typeset.as_tsv(plain)), class_="top")
     return tag("section", top, tag("div", grid, class_="scroll", tabindex="0"), class_="table")
 
 
 def table_of(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> Markup:
-    """A table whose cells may be `Markup`."""
-
-    def plain(cells: Sequence[str]) -> list[str]:
-        return [cell.striptags() if isinstance(cell, Markup) else cell for cell in cells]
-
-    lines = list(rows)
-    shown = {(r, c): Markup.escape(cell) for r, row in enumerate(lines) for c, cell in enumerate(row)}
-    return table(
-        Table(title, plain(header), list(map(plain, lines))), shown, list(map(Markup.escape, header))
-    )
+    return table(Table(title, list(header), list(map(list, rows))))

@@ -1,4 +1,4 @@
-"""The parts of a board's page."""
+"""The parts of a board's page, and the links that lead to and from it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,9 +10,8 @@ from clbench.reporting import captions, verdicts
 from clbench.reporting.board import Board, Standing
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import Downloads, Page, link, tag
-from clbench.reporting.pages.links import Links
-from clbench.reporting.rows import MARKS
-from clbench.reporting.tables import Column, in_order, standings
+from clbench.reporting.rows import MARKS, BoardRow
+from clbench.reporting.tables import in_order, standings
 
 _RANKS = (
     "± is half the 95% interval of the mean over a row's runs; one run has none. A row shares the rank of "
@@ -23,19 +22,29 @@ _RANKS = (
 _REFERENCES = "Rows marked ref. are for reference: no training at all, or training on all data so far."
 
 
+class Links:
+    """The addresses of other pages. A report stands alone, so by default there are none."""
+
+    def board(self, board: Board) -> str | None:
+        return None
+
+    def run(self, board: Board, view: View, row: BoardRow, number: int = 0) -> str | None:
+        """`number` is the run's position among the row's entries."""
+        return None
+
+    def strategy(self, name: str) -> str | None:
+        return None
+
+    def sorted_by(self, order: str) -> str | None:
+        """The current page, with its table sorted as `tables.in_order` reads `order`."""
+        return None
+
+
 def introduction(board: Board, view: View) -> Page:
     yield blocks.verdict(verdicts.of_board(board, view))
-    yield blocks.text(
-        captions.purpose(board),
-        " ",
-        tag("strong", captions.ranking(view)),
-        " ",
-        view.score.meaning,
-        " ",
-        view.meaning,
-        " ",
-        captions.tuning(board),
-    )
+    ranked_by = tag("strong", captions.ranking(view))
+    sentences = [captions.purpose(board), ranked_by, view.score.meaning, view.meaning, captions.tuning(board)]
+    yield blocks.text(blocks.joined(" ", sentences))
     yield from map(blocks.caution, captions.cautions(board, view))
 
 
@@ -48,39 +57,40 @@ def ranking(
     order: str = "",
     filters: str = "",
 ) -> Page:
-    """The table of `places` and its downloads. `filters` says in words which rows were left out."""
+    """The table of `places`, which are some or all of the board's standings, and its downloads.
+
+    `order` names the column to sort by, as `in_order` takes it. `filters` says which rows were left out.
+    """
     places = in_order(places, view, order)
-    shown = [f"Showing {len(places):,} of {len(board.rows):,} rows: {filters}."] * bool(filters)
-    sheet = standings(title, places, view)
-    if is_sorted := order.removeprefix("-") in [column.title for column in sheet.columns]:
-        shown.append(
-            f"Sorted by {order.removeprefix('-')}, {'descending' if order[0] == '-' else 'ascending'}."
-        )
-        sheet = replace(sheet, set_apart_from=None)
-    name = " ".join([title, filters, *[f"by {order}" + " descending" * order.startswith("-")] * is_sorted])
-    yield Downloads(
-        replace(sheet, title=" · ".join([title, *[filters] * bool(filters)])),
-        " ".join([*shown, captions.note(board, view)]),
-        name,
+    table, file_name, remarks = standings(title, places, view), f"{title} {filters}", []
+    if filters:
+        remarks.append(f"Showing {len(places):,} of {len(board.rows):,} rows: {filters}.")
+    if (column := order.removeprefix("-")) in table.header:
+        descending = order.startswith("-")
+        remarks.append(f"Sorted by {column}, {'descending' if descending else 'ascending'}.")
+        file_name += f" by {column} descending" if descending else f" by {column}"
+        table = replace(table, rule_before=None)
+    downloaded = replace(table, title=f"{title} · {filters}") if filters else table
+    yield Downloads(downloaded, " ".join([*remarks, captions.note(board, view)]), file_name)
+    if remarks:
+        yield blocks.caution(" ".join(remarks))
+    linked = [
+        [rank, link(name, links.run(board, view, place.row)) if place.row.entries else name, *figures]
+        for place, (rank, name, *figures) in zip(places, table.rows, strict=True)
+    ]
+    heads = [_head(name, table.meanings[name], view, links, order) for name in table.header]
+    yours = {index for index, place in enumerate(places) if place.row.yours}
+    yield blocks.table(replace(table, rows=linked), heads, yours)
+
+
+def _head(column: str, meaning: str, view: View, links: Links, order: str) -> Markup:
+    """A column's name as a link. A click sorts best first, and a second one the other way."""
+    higher = any(measure.title == column and measure.higher_is_better for measure in view.measures)
+    first, second = (f"-{column}", column) if higher else (column, f"-{column}")
+    arrow = {column: " ▲", f"-{column}": " ▼"}.get(order, "")
+    return tag(
+        "span", link(column, links.sorted_by(second if order == first else first)), arrow, title=meaning
     )
-    if shown:
-        yield blocks.caution(" ".join(shown))
-    names = {
-        (index, 1): link(place.row.name, links.run(board, view, place.row))
-        for index, place in enumerate(places)
-        if place.row.entries
-    }
-    heads = [_head(column, view, links, order) for column in sheet.columns]
-    yield blocks.table(sheet.as_text(), names, heads, ["yours" * place.row.yours for place in places])
-
-
-def _head(column: Column, view: View, links: Links, order: str) -> Markup:
-    """A click sorts best first, and a second one the other way."""
-    higher = {measure.title: measure.higher_is_better for measure in view.measures}.get(column.title, False)
-    first, second = (f"-{column.title}", column.title) if higher else (column.title, f"-{column.title}")
-    arrow = {column.title: " ▲", f"-{column.title}": " ▼"}.get(order, "")
-    name = link(column.title, links.sorted_by(second if order == first else first))
-    return tag("span", name, arrow, title=column.meaning)
 
 
 def background(board: Board, view: View) -> Page:

@@ -60,6 +60,7 @@ def check_replaceable(file: Path) -> None:
 
 
 def write_page(file: Path, title: str, blocks: Iterable[Block], private: bool = False) -> None:
+    """Writes `blocks` to `file` as one HTML document. Only its owner can read a `private` one."""
     page = document(f"clbench: {title}", blocks)
     check_replaceable(file)
     with replacing(file, private) as draft:
@@ -87,10 +88,10 @@ def _html(block: Block) -> Markup:
     if isinstance(block, Choice):
         block = next(iter(block.options.values()))()
     if isinstance(block, Figure):
-        chart = _svg(block.chart)
-        return tag("figure", tag("h3", block.title), chart, *[small(block.caption)] * bool(block.caption))
+        caption = small(block.caption) if block.caption else ""
+        return tag("figure", tag("h3", block.title), _svg(block.chart), caption)
     if isinstance(block, Downloads):
-        files = {form: typeset.as_file(form, block.sheet, block.note, block.name) for form in typeset.FORMS}
+        files = {form: typeset.as_file(form, block.table, block.note, block.name) for form in typeset.FORMS}
         links = (tag("a", form, download=file.name, href=file.address) for form, file in files.items())
         return tag("p", "Download as ", joined(" ", links), class_="downloads")
     return block

@@ -54,7 +54,7 @@ def against_the_base(changes: Sequence[Change], subject: str) -> Page:
             for c in alike
         ]
         quantities = " or ".join(dict.fromkeys(change.quantity for change in alike))
-        direction = " A point to the right is forgetting." * alike[0].relative
+        direction = " A point to the right is forgetting." if alike[0].relative else ""
         yield Figure(
             f"Change in {unit}",
             charts.intervals(spans, f"change in {quantities}"),
@@ -93,7 +93,8 @@ def _worst(result: MeasuredResult, stage: str, show_text: bool) -> Page:
     yield blocks.small(f"Under {stage}. {WORST_FILE} has more.")
     for name, texts in by_set.items():
         header = ["Text", f"{texts[0].quantity} before", "after"]
-        header += ["Answer before", "Answer after"] * bool(texts[0].answers)
+        if texts[0].answers:
+            header += ["Answer before", "Answer after"]
         yield blocks.table_of(name, header, map(_cells, texts[:_TEXTS_PER_SET]))
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from clbench.config.views import View
 from clbench.reporting import captions, charts
 from clbench.reporting.board import Board
-from clbench.reporting.intervals import Estimate
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import Downloads, Figure, Page
 from clbench.reporting.rows import BoardRow
@@ -13,23 +12,24 @@ from clbench.reporting.tables import head_to_head
 
 
 def pair(title: str, board: Board, first: BoardRow, second: BoardRow, view: View) -> Page:
-    sheet = head_to_head(title, board, first, second, view)
+    """The table and the chart of `first` minus `second`. `title` heads the table's downloads."""
+    table = head_to_head(title, board, first, second, view)
+    paired_over = "test rows and runs" if first.pairs == second.pairs else "test rows"
     yield blocks.small(
         f"{view.per_task} Runs: {len(first.entries) or 'none'} of A, {len(second.entries) or 'none'} of B. "
-        f"The 95% intervals are paired over test rows{' and runs' * (first.pairs == second.pairs)}. "
+        f"The 95% intervals are paired over {paired_over}. "
         "Each stands alone: unlike ranks, it does not allow for the number of rows or tasks."
     )
     ranks = {place.rank for place in board.standings(view) if place.row in (first, second)}
     if len(ranks) == 1 and None not in ranks and board.difference(first, second, view).excludes_zero:
         yield blocks.small("The two share a rank all the same, because ranks take a stricter test.")
     yield Downloads(
-        sheet, captions.note(board, view, [first, second]), f"{title} {first.name} against {second.name}"
+        table, captions.note(board, view, [first, second]), f"{title} {first.name} against {second.name}"
     )
-    yield blocks.table(replace(sheet, title=f"A is {first.name}, B is {second.name}").as_text())
+    yield blocks.table(replace(table, title=f"A is {first.name}, B is {second.name}"))
+    lines = zip(table.values["Task"], table.values["A − B"], table.values["A − B ±95%"], strict=True)
     gaps = [
-        charts.Interval(str(name), gap.mean, gap.mean - (gap.margin or 0), gap.mean + (gap.margin or 0))
-        for name, _, _, gap, _ in sheet.rows
-        if isinstance(gap, Estimate)
+        charts.Interval(name, gap, gap - (margin or 0), gap + (margin or 0)) for name, gap, margin in lines
     ]
     side = "right" if view.score.higher_is_better else "left"
     yield Figure("A − B, with its interval", charts.intervals(gaps, f"A is better to the {side}"))

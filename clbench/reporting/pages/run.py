@@ -29,7 +29,7 @@ def run(result: Result, view: View, show_text: bool = False) -> Page:
     yield _metrics(result, view)
     yield from _scores(result, view)
     yield from _training(result)
-    yield from _inside(result, show_text)
+    yield from _diagnostics(result, show_text)
     yield from sample_answers(result, show_text)
     yield blocks.heading("Tables")
     yield from (blocks.table(table) for table in result.tables())
@@ -64,13 +64,13 @@ def _scores(result: Result, view: View) -> Page:
     ends = matrix[[stage.step is None for stage in result.stages]]
     if not result.stages[0].tasks_done and result.stages[0].step is None:
         yield _learned_and_forgotten(result, ends, view, by_ratio)
-    colours = "Blue is better than the base model, and orange is worse." * by_ratio
+    colours = "Blue is better than the base model, and orange is worse." if by_ratio else ""
     yield Figure(
         f"{view.quantity.capitalize()} matrix",
         charts.heat_map(ends, ",.1f", None if by_ratio else 100),
         colours,
     )
-    title = view.quantity + " (0 to 100)" * (not by_ratio)
+    title = view.quantity if by_ratio else f"{view.quantity} (0 to 100)"
     yield Figure("Over the stream", charts.over_stages(matrix, list(ends.index), title, log=by_ratio))
 
 
@@ -103,13 +103,13 @@ def _training(result: Result) -> Page:
     drawn = [name for name, series in by_name.items() if series]
     for name in drawn[:_MOST_CURVES]:
         title = {"loss": "Training loss", "penalty": "Penalty"}.get(name, f"Logged: {name}")
-        caption = "Without the penalty." * (name == "loss" and "penalty" in by_name)
+        caption = "Without the penalty." if name == "loss" and "penalty" in by_name else ""
         yield Figure(title, charts.curves(by_name[name], "optimiser step", name), caption)
     if more := drawn[_MOST_CURVES:]:
         yield blocks.small(f"The result also has curves of {verdicts.listed(more)}.")
 
 
-def _inside(result: Result, show_text: bool) -> Page:
+def _diagnostics(result: Result, show_text: bool) -> Page:
     def by_position(name: str) -> Figure:
         series = {
             stage: list(enumerate(losses, 1)) for stage, losses in result.loss_by_position(name).items()
@@ -144,17 +144,18 @@ def provenance(result: Result) -> Page:
     facts = result.cost.lines() | {f"model {key}": value for key, value in result.model.model_dump().items()}
     facts |= {f"code of {name}": str(code) for name, code in result.code.items()}
     facts |= {"data fingerprint": result.data_fingerprint} | result.hardware | result.versions
-    yield blocks.details("Cost and origin", blocks.table_of("", ["Fact", "Value"], _spelt(facts)))
+    yield blocks.details("Cost and origin", blocks.table_of("", ["Fact", "Value"], _as_text(facts)))
 
 
 def settings_table(result: Result) -> Markup:
-    """Those that were changed come first, and then the strategy's own."""
+    """All settings. Those that were changed come first, and then the strategy's own."""
     pairs = sorted(
-        _spelt(result.flat_settings()), key=lambda pair: (pair[0] not in result.overrides, "." not in pair[0])
+        _as_text(result.flat_settings()),
+        key=lambda pair: (pair[0] not in result.overrides, "." not in pair[0]),
     )
-    rows = [[key, value, "yes" * (key in result.overrides)] for key, value in pairs]
+    rows = [[key, value, "yes" if key in result.overrides else ""] for key, value in pairs]
     return blocks.table_of("", ["Setting", "Value", "Changed"], rows)
 
 
-def _spelt(values: Mapping[str, Any]) -> Sequence[tuple[str, str]]:
+def _as_text(values: Mapping[str, Any]) -> Sequence[tuple[str, str]]:
     return [(key, value if isinstance(value, str) else json.dumps(value)) for key, value in values.items()]

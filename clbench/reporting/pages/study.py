@@ -1,10 +1,9 @@
 """The page of a result that is on no board."""
 
+from clbench.reporting.entry import Study, load_sound_result
 from clbench.reporting.pages.advice import advice
 from clbench.reporting.pages.blocks import Page
 from clbench.reporting.pages.measurement import measurement
-from clbench.reporting.sound import load_sound_result
-from clbench.reporting.studies import Study
 from clbench.results.advice import ADVICE_FILE, load_advice
 from clbench.results.measured import MeasuredResult
 
