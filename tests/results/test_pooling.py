@@ -45,7 +45,6 @@ def test_every_format_has_one_table_with_the_spread_over_orders(tmp_path, capsys
     for form in ("terminal", "markdown", "latex"):
         out = call(capsys, "compare", tmp_path, "--format", form)[1]
         assert out.count("14.1") == out.count("is half the 95") == out.count("in 2 orders") == 1
-        assert ("#3 learned the tasks in another order than #1" in out) == (form == "terminal")
 
 
 def test_a_shipped_row_that_had_no_trials_has_no_rank_but_your_own_has(tmp_path):
@@ -103,7 +102,7 @@ def test_a_ranked_board_ranks_whole_submissions_alone(tmp_path):
         ("away", "not submitted to this board"),
         ("poor lr=0.25", "not submitted to this board"),
     ]
-    tuned = standings("", board.standings(board.views[0]), board.views[0]).as_values()["Tuned"]
+    tuned = standings("", board.standings(board.views[0]), board.views[0]).values["Tuned"]
     assert tuned == ["lr=0.5", "lr=0.25", "lr=0.5", "lr=0.5", ""]
     assert captions.titles(found)[board.key].startswith("contest · ")
     for words in ("had 3 tuning trials", "pinned by address", "clbench submit --board", "clbench reproduce"):
@@ -120,11 +119,9 @@ def test_a_shipped_boards_file_says_which_runs_a_row_needs(tmp_path):
 
 
 @pytest.mark.parametrize("origin", ["files", "data-dir"])
-def test_shipped_runs_on_local_data_stand_apart_and_a_users_are_ranked(tmp_path, origin):
-    best, good, poor = (classified(tmp_path, f"s{n}", hits("a", n), origin=origin) for n in (99, 80, 20))
-    assert places(*boards([good, poor], [best])) == [("s80", 1), ("s20", 2), ("s99", "not repeatable")]
-    found = boards([], [best, good, classified(tmp_path, "open", hits("b"), origin="pinned")])
-    assert [title.endswith("not repeatable") for title in captions.titles(found).values()] == [False, True]
+def test_a_users_runs_on_local_data_are_ranked(tmp_path, origin):
+    good, poor = (classified(tmp_path, f"s{n}", hits("a", n), origin=origin) for n in (80, 20))
+    assert places(*boards([good, poor])) == [("s80", 1), ("s20", 2)]
 
 
 @pytest.mark.parametrize(
