@@ -28,8 +28,7 @@ def prepare(model: str, folders: list[Path], windows: int) -> dict[str, list[lis
 
     from clbench.kinds.language_modelling.kind import LanguageModelling
     from clbench.runs.measure.request import make_scoring_request
-    from clbench.runs.measure.scoring import read_for_base
-    from clbench.runs.measure.texts import choose_texts
+    from clbench.runs.measure.texts import choose_texts, read_for_base
 
     for folder in folders:
         transformers.AutoModelForCausalLM.from_pretrained(model).save_pretrained(folder)

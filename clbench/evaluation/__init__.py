@@ -1,1 +1,1 @@
-"""Scoring any model, and its change from the base model."""
+"""Scoring any model on tasks, general text and probes."""

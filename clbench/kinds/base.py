@@ -22,6 +22,7 @@ from clbench.results.schema import ModelRecord, Result
 from clbench.results.stages import Stage
 
 _SORTED_TOGETHER = 2048
+"""How many examples are held in memory to be sorted by length."""
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -78,7 +79,7 @@ class Kind(ABC):
     model: Model
     """Until `load_weights`, its weights have shapes but no values."""
     record: ModelRecord
-    """From `load_weights` on."""
+    """Set by `load_weights`."""
     tasks: list[Task]
 
     def __init__(self, pretrained: Pretrained, settings: RunSettings, device: str = "meta") -> None:
@@ -91,7 +92,7 @@ class Kind(ABC):
 
     @property
     def scores_general_text(self) -> bool:
-        """Whether it does so with this model."""
+        """Whether general text is scored with this model. With an encoder-decoder it is not."""
         return self.description.scores_general_text
 
     def check_settings(self) -> None:
@@ -114,12 +115,12 @@ class Kind(ABC):
 
     def load_weights(self, as_saved: bool = False) -> None:
         backbone, self.record = self.pretrained.load(as_saved=as_saved or self.settings.shard)
-        with loading(self.pretrained.name):  # It is tried on a text.
+        with loading(self.pretrained.name):  # Wrapping runs the model on a text, which can fail.
             self.model = self.wrap(backbone)
 
     @abstractmethod
     def read(self, tasks: Sequence[Selection], general: Sequence[Selection], notes: list[str]) -> None:
-        """Tokenises the chosen rows of the tasks and of the general probes."""
+        """Tokenises the rows of the `tasks` and `general` texts, and adds any remarks to `notes`."""
 
     def grow(self, task: TaskInfo) -> None:  # noqa: B027 - only some heads grow
         """Makes room in the head for a new task."""
@@ -129,7 +130,7 @@ class Kind(ABC):
         return NO_EXAMPLES
 
     def steering_probes(self) -> list[Task]:
-        """The general probes on their validation rows, by which a strategy may steer."""
+        """The general texts on their validation rows, by which a strategy may steer."""
         return []
 
     def metadata(self, text: str) -> tuple[int, ...]:
@@ -145,7 +146,7 @@ class Kind(ABC):
 
     @abstractmethod
     def weighted_loss(self, output: Output, batch: Batch, weights: Tensor) -> Tensor:
-        """The sum over the batch's targets."""
+        """The sum of the losses of `output` on the targets of `batch`, each times its one of `weights`."""
 
     @abstractmethod
     def scored_after(self, tasks_done: int) -> list[Task]:
@@ -155,7 +156,10 @@ class Kind(ABC):
     def score(
         self, predictor: Predictor, tasks: list[Task], advance: Callable[[int], None]
     ) -> dict[str, Any]:
-        """Each task's per-example scores, as the result stores them."""
+        """The per-example scores of `predictor` on each of `tasks`, as the result stores them.
+
+        `advance` is told how many examples each batch had. Score through `evaluate`, which calls this.
+        """
 
     @abstractmethod
     def figures(self, task: str, scores: dict[str, Any]) -> dict[str, float]:
@@ -184,6 +188,7 @@ class Kind(ABC):
                 yield [position for position, _ in rows], self.collate([example for _, example in rows])
 
     def tokenised(self, examples: Iterable[Example], rows: Rows, *depends_on: object) -> Examples:
+        """Stores the `examples` of `rows`, or finds them cached. `depends_on` is what else shapes them."""
         source = (self.description.name, self.pretrained.weightless_fingerprint, self.settings.max_length)
         return on_disk(examples, (*source, rows.fingerprint(), *depends_on))
 

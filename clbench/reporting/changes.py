@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clbench.reporting.intervals import Estimate, difference
-from clbench.results.change import ALL_GENERAL, BITS_PER_BYTE, PERPLEXITY, Change, Role, Verdict
+from clbench.results.change import ALL_GENERAL, BITS_PER_BYTE, PERPLEXITY, Change, Role, Scores, Verdict
 from clbench.results.generation import TITLES, Flips
 from clbench.results.measured import MeasuredResult
 from clbench.results.outcome import Samples
@@ -17,15 +17,9 @@ from clbench.results.probes import ProbeScore
 from clbench.results.schema import Result
 from clbench.results.verify import differences
 
-Scores = Mapping[str, Any]
-"""One stage's per-example scores, by the name of the task or general text."""
-
 
 def changes(result: Result) -> list[Change]:
-    """For a measurement, or a run of language modelling or generation.
-
-    Stage by stage: its tasks, its general texts, those together, and its probes.
-    """
+    """What `Baseline.compare` gives for each later stage of `result`, which is a run or a measurement."""
     if not result.description.scores_general_text:
         return []  # A classifier has no scores before it is trained.
     other_tokenizer = result.other_tokenizer if isinstance(result, MeasuredResult) else []
@@ -53,11 +47,16 @@ class Baseline:
     probes: Mapping[str, ProbeScore]
     general: Sequence[str]
     headlines: Mapping[str, str]
-    """By task of generation: the score that counts."""
+    """The score that counts, for each task of generation."""
 
     def compare(
         self, stage: str, scores: Scores, probes: Mapping[str, ProbeScore], in_bits: bool = False
     ) -> Iterator[Change]:
+        """The change of each task and general text, of several general texts together, and of each probe.
+
+        `scores` and `probes` are those of the model at `stage`. `in_bits` compares texts in bits per byte
+        instead of perplexity, for a model with another tokenizer.
+        """
         for name in scores:
             if name in self.headlines:
                 yield self._of_answers(stage, name, scores[name])

@@ -1,6 +1,9 @@
 """How one text or probe fared under one checkpoint, against the base model."""
 
-from typing import Literal
+import math
+from collections.abc import Collection, Mapping
+from statistics import fmean
+from typing import Any, Literal
 
 from pydantic import NonNegativeInt
 
@@ -13,6 +16,8 @@ PERPLEXITY, BITS_PER_BYTE = "perplexity", "bits per byte"
 Role = Literal["task", "general", "overall", "probe"]
 """`overall` is the general texts together."""
 Verdict = Literal["worse", "better", "cannot tell"]
+Scores = Mapping[str, Any]
+"""One model's per-example scores, by the name of the task or general text."""
 
 
 class Change(Record):
@@ -37,7 +42,7 @@ class Change(Record):
         return self.quantity in (PERPLEXITY, BITS_PER_BYTE)
 
     def cells(self) -> dict[str, str]:
-        """By the heading of their column."""
+        """Its figures as text, by the heading of their column."""
         decimals = 3 if self.role == "probe" or self.quantity == BITS_PER_BYTE else 1
 
         def signed(value: float) -> str:
@@ -52,6 +57,15 @@ class Change(Record):
             "lost": number(self.lost, 0),
             "gained": number(self.gained, 0),
         }
+
+
+def general_rise(base: Scores, scores: Scores, general: Collection[str]) -> float:
+    """What every budget limits: the share by which the geometric mean of general perplexities has risen.
+
+    `base` has the base model's scores, `scores` the later model's, and `general` names the general texts.
+    """
+    before, after = (fmean(math.log(of[name].perplexity()) for name in general) for of in (base, scores))
+    return math.expm1(after - before)
 
 
 def percent(share: float) -> str:

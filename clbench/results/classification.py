@@ -45,14 +45,14 @@ class Truth(Record):
             label if hit else label_of.get(number, -1)
             for number, label, hit in zip(predictions, self.rows, self.hits(predictions), strict=True)
         ]
-        # Not sklearn's, whose checks of its input would take most of the time of `clbench verify`.
+        # sklearn's F1 is not used, because its input checks would take most of `clbench verify`'s time.
         true, said = Counter(self.rows), Counter(predicted)
         agreed = Counter(label for label, guess in zip(self.rows, predicted, strict=True) if label == guess)
         return 100 * fmean(2 * agreed[label] / (true[label] + said[label]) for label in true)
 
 
 class Predictions(Record):
-    """The class predicted for each of one task's rows, under one stage of the model."""
+    """The class predicted for each of one task's rows, at one stage."""
 
     task_agnostic: list[int] | None
     task_aware: list[int]
@@ -87,7 +87,7 @@ class AccuracyMetrics(Record):
 
 
 class ClassificationMetrics(AccuracyMetrics):
-    """Task-agnostic, with the task-aware ones inside."""
+    """The task-agnostic metrics, with the task-aware ones inside."""
 
     task_aware: AccuracyMetrics
 
@@ -107,7 +107,7 @@ class ClassificationResult(Result):
 
     @model_validator(mode="after")
     def _scores_are_complete(self) -> Self:
-        expected = [self.tasks[: stage.tasks_done + (stage.step is not None)] for stage in self.stages]
+        expected = [self.tasks[: stage.tasks_begun] for stage in self.stages]
         if [list(stage) for stage in self.scores] != expected or list(self.truth) != self.tasks:
             raise ValueError("its scores do not cover its tasks")
         return self
@@ -176,8 +176,7 @@ class ClassificationResult(Result):
                     task: self.truth[task].samples(p.task_aware if view.tells_task else p.task_agnostic or [])
                     for task, p in self.scores[-1].items()
                 }
-                # BWT is the last row minus the diagonal, over all tasks but the last.
-                learned = of.fa - (of.bwt or 0) * (1 - 1 / len(self.tasks))
+                learned = metrics.just_trained_accuracy(of.fa, of.bwt, len(self.tasks))
                 figures = {"fa": of.fa, "fm": of.fm, "avg_acc": of.avg_acc, "learned": learned}
                 found[view.name] = Outcome(figures, samples, shares)
         return found

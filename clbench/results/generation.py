@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import fmean, geometric_mean
+from statistics import fmean
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from clbench.config.errors import UserError
 from clbench.config.views import ANSWERS
 from clbench.results import metrics
 from clbench.results.answers import ANSWERS_FILE, read_answers
-from clbench.results.language_modelling import WindowScores, window_faults
+from clbench.results.language_modelling import WindowScores, mean_perplexity, window_faults
 from clbench.results.outcome import Outcome, Samples
 from clbench.results.probes import probe_cells, probe_tables
 from clbench.results.record import Record
@@ -24,7 +24,7 @@ TITLES = {"exact_match": "exact match", "rouge_l": "ROUGE-L"}
 
 
 class AnswerScores(Record):
-    """One task's rows under one stage of the model."""
+    """The scores of one task's rows at one stage."""
 
     exact_match: list[Literal[0, 1]] = Field(min_length=1)
     rouge_l: list[Annotated[float, Field(ge=0, le=100)]]
@@ -40,9 +40,12 @@ class AnswerScores(Record):
     def mean_loss(self) -> float:
         return sum(self.loss) / sum(self.tokens)
 
+    def perplexity(self) -> float:
+        return math.exp(self.mean_loss())
+
 
 class Flips(NamedTuple):
-    """By exact match."""
+    """How many answers went from right to wrong, and how many from wrong to right."""
 
     lost: int
     gained: int
@@ -72,7 +75,7 @@ STAGES = TypeAdapter(list[dict[str, AnswerScores | WindowScores]])
 class GenerationResult(Result):
     """Matrices have a row for each stage, the base model first, and a column for each task.
 
-    `perplexity` has one for each general probe instead. A continued run has nulls as in language modelling.
+    `perplexity` has one for each general text instead. A continued run has nulls as in language modelling.
     """
 
     kind: Literal["generation"]
@@ -111,8 +114,8 @@ class GenerationResult(Result):
             base_fa=fmean(matrices["score"][0]),
             answers_lost=sum(each.lost for each in flips),
             answers_gained=sum(each.gained for each in flips),
-            general_ppl=_general_perplexity(stages[-1], general),
-            base_general_ppl=_general_perplexity(stages[0], general),
+            general_ppl=mean_perplexity(stages[-1], general) if general else None,
+            base_general_ppl=mean_perplexity(stages[0], general) if general else None,
         )
         return cls(**fields, matrices=matrices, metrics=summary)
 
@@ -186,8 +189,7 @@ class GenerationResult(Result):
 
     def outcomes(self) -> dict[str, Outcome]:
         of = self.metrics
-        # BWT is the last row minus the diagonal, over all tasks but the last.
-        learned = of.fa - (of.bwt or 0) * (1 - 1 / len(self.tasks))
+        learned = metrics.just_trained_accuracy(of.fa, of.bwt, len(self.tasks))
         return {ANSWERS.name: self._outcome(self.scores[-1], of.model_dump() | {"learned": learned})}
 
     def base_outcome(self) -> Outcome:
@@ -212,6 +214,7 @@ def scorer_of(result: Result) -> str:
 def answer_matrices(
     stages: Sequence[Any], tasks: Sequence[str], general: Sequence[str], headlines: Mapping[str, str]
 ) -> dict[str, list[list[Any]]]:
+    """The matrices of `stages` by `tasks`, and by `general` texts. `headlines` has each task's score."""
     cells = {
         "score": lambda scores, task: scores.samples(headlines[task]).score,
         "exact_match": lambda scores, _: scores.samples("exact_match").score,
@@ -228,6 +231,7 @@ def answer_matrices(
 
 
 def answer_faults(result: Result, tasks: Sequence[str]) -> Iterator[str]:
+    """Where the scores of `tasks` contradict each other, the rest of `result`, or its kept answers."""
     for index, stage in enumerate(result.scores):
         for task in stage.keys() & set(tasks):
             scores, where = stage[task], f"scores[{index}].{task}"
@@ -269,7 +273,3 @@ def _flips_since_trained(after_tasks: Sequence[Any], tasks: Sequence[str]) -> li
     return [
         Flips.between(stage[task].exact_match, after_tasks[-1][task].exact_match) for stage, task in pairs
     ]
-
-
-def _general_perplexity(stage: Mapping[str, Any], general: Sequence[str]) -> float | None:
-    return geometric_mean(stage[name].perplexity() for name in general) if general else None

@@ -21,7 +21,7 @@ _POSITION_ROUNDING = 1e-4  # `loss_by_position` has four decimals.
 
 
 class WindowScores(Record):
-    """One set's windows under one stage of the model."""
+    """The scores of one task's or general text's windows at one stage."""
 
     loss: list[float] = Field(min_length=1)
     """Each window's summed loss, in nats."""
@@ -76,7 +76,7 @@ _MATRICES = ("perplexity", "bits_per_byte", "sample_perplexity", "sample_perplex
 
 
 class LanguageResult(Result):
-    """Matrices have a row for each stage, the base model first; a column for each task, then each probe.
+    """Matrices have a row for each stage from the base model on, and a column per task and general text.
 
     A run that was continued with further tasks has no scores on them from the stages whose weights were gone.
     """
@@ -97,7 +97,7 @@ class LanguageResult(Result):
         stages = [{name: WindowScores.model_validate(s) for name, s in st.items()} for st in fields["scores"]]
         matrices = window_matrices(stages, _MATRICES)
         after_tasks = at_task_ends(fields["stages"], stages)
-        metrics = language_metrics(stages[0], after_tasks, fields["tasks"], fields["general"])
+        metrics = _language_metrics(stages[0], after_tasks, fields["tasks"], fields["general"])
         return cls(**fields, matrices=matrices, metrics=metrics)
 
     def tables(self) -> list[Table]:
@@ -116,8 +116,8 @@ class LanguageResult(Result):
             for j, task in enumerate(self.tasks)
         ]
         gains.append(["all domains", "", "", change(metrics.base_domain_ppl, metrics.domain_ppl)])
-        for j, probe in enumerate(self.general, len(self.tasks)):
-            gains.append([f"{probe} (probe)", "", "", change(base[j], final[j])])
+        for j, name in enumerate(self.general, len(self.tasks)):
+            gains.append([f"{name} (probe)", "", "", change(base[j], final[j])])
         if len(self.general) > 1:
             gains.append(["all probes", "", "", change(metrics.base_general_ppl, metrics.general_ppl)])
         return [
@@ -156,8 +156,8 @@ class LanguageResult(Result):
         shares = {name: 0.5 / len(group) for group in (self.tasks, self.general) for name in group}
         figures: dict[str, float | None] = {
             "rank_bpb": score(samples, shares),
-            "domain_ppl": _mean_perplexity(stage, self.tasks),
-            "general_ppl": _mean_perplexity(stage, self.general),
+            "domain_ppl": mean_perplexity(stage, self.tasks),
+            "general_ppl": mean_perplexity(stage, self.general),
         }
         return Outcome(figures, samples, shares, any(of.documents is None for of in samples.values()))
 
@@ -174,6 +174,7 @@ class LanguageResult(Result):
 
 
 def window_faults(result: Result, names: Sequence[str]) -> Iterator[str]:
+    """Where the scores of the texts `names` contradict each other or the rest of `result`."""
     for index, stage in enumerate(result.scores):
         for name in filter(stage.__contains__, names):
             scores = stage[name]
@@ -190,7 +191,7 @@ def window_faults(result: Result, names: Sequence[str]) -> Iterator[str]:
                     yield f"{where}.documents differs from that of the last stage"
             if min(scores.loss) < 0:
                 yield f"{where} has a negative loss"
-            # A measurement has none under another tokenizer, whose positions `tokens` does not count.
+            # Losses by position are left out under another tokenizer, and in a submission's inner stages.
             optional = not result.is_run or (result.submission and 0 < index < len(result.scores) - 1)
             if optional and not scores.loss_by_position:
                 continue
@@ -200,6 +201,7 @@ def window_faults(result: Result, names: Sequence[str]) -> Iterator[str]:
 
 
 def window_matrices(stages: Sequence[StageScores], names: Sequence[str]) -> dict[str, list[list[Any]]]:
+    """A matrix of `stages` by texts for each of `names`, which are methods of `WindowScores`."""
     return {name: _matrix(getattr(WindowScores, name), stages) for name in names}
 
 
@@ -207,24 +209,26 @@ def _matrix(value: Callable[[WindowScores], float | None], stages: Sequence[Stag
     return [[value(stage[name]) if name in stage else None for name in stages[0]] for stage in stages]
 
 
-def _mean_perplexity(stage: StageScores, names: Sequence[str]) -> float:
+def mean_perplexity(stage: StageScores, names: Sequence[str]) -> float:
+    """The geometric mean of the perplexities that the texts `names` have in `stage`."""
     values = [stage[name].perplexity() for name in names]
-    return geometric_mean(values) if len(values) > 1 else values[0]  # It would round a single value.
+    # `geometric_mean` would change the last digit of a single value.
+    return geometric_mean(values) if len(values) > 1 else values[0]
 
 
-def language_metrics(
+def _language_metrics(
     base: StageScores, after_tasks: Sequence[StageScores], tasks: Sequence[str], general: Sequence[str]
 ) -> LanguageMetrics:
     final = after_tasks[-1]
-    # Negated, because `forgetting` takes the highest score for the best.
+    # The scores are negated, because `forgetting` takes the highest for the best.
     negated = [[-stage[task].bits_per_byte() for task in tasks if task in stage] for stage in after_tasks]
     domain_bpb, general_bpb = (fmean(final[name].bits_per_byte() for name in of) for of in (tasks, general))
     return LanguageMetrics(
-        domain_ppl=_mean_perplexity(final, tasks),
-        general_ppl=_mean_perplexity(final, general),
-        base_domain_ppl=_mean_perplexity(base, tasks),
-        base_general_ppl=_mean_perplexity(base, general),
-        general_ppl_ratio=_mean_perplexity(final, general) / _mean_perplexity(base, general),
+        domain_ppl=mean_perplexity(final, tasks),
+        general_ppl=mean_perplexity(final, general),
+        base_domain_ppl=mean_perplexity(base, tasks),
+        base_general_ppl=mean_perplexity(base, general),
+        general_ppl_ratio=mean_perplexity(final, general) / mean_perplexity(base, general),
         domain_bpb=domain_bpb,
         general_bpb=general_bpb,
         fm_bpb=forgetting(negated),

@@ -1,14 +1,14 @@
 """Results of `clbench measure`: a run's form, with a stage for each checkpoint that was trained elsewhere."""
 
 from collections.abc import Iterator, Sequence
-from statistics import fmean, geometric_mean
+from statistics import fmean
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from clbench.results.change import BITS_PER_BYTE, Change, percent
+from clbench.results.change import BITS_PER_BYTE, Change, general_rise, percent
 from clbench.results.generation import STAGES, Flips, answer_faults, answer_matrices
-from clbench.results.language_modelling import WindowScores, window_faults, window_matrices
+from clbench.results.language_modelling import WindowScores, mean_perplexity, window_faults, window_matrices
 from clbench.results.outcome import Outcome
 from clbench.results.record import Record
 from clbench.results.schema import ModelRecord, Result
@@ -63,7 +63,8 @@ class MeasuredResult(Result):
         if not len(names) == len(self.stages) == len(self.scores) == len(self.checkpoints) + 1:
             raise ValueError("its scores do not cover its checkpoints")
         fitting = [(name, name not in self.headlines) for name in (*self.tasks, *self.general)]
-        if list(self.headlines) != self.tasks * (self.kind == "generation") or any(
+        answered = self.tasks if self.kind == "generation" else []
+        if list(self.headlines) != answered or any(
             [(name, isinstance(of, WindowScores)) for name, of in stage.items()] != fitting
             for stage in self.scores
         ):
@@ -113,8 +114,9 @@ class MeasuredResult(Result):
         return [name for name in rises if self.budget is not None and rises[name] > self.budget]
 
     def tables(self) -> list[Table]:
-        """Of several checkpoints, an overview; then the last one in full."""
-        return [*[self._overview()] * (len(self.checkpoints) > 1), self.table(self.stages[-1].name)]
+        """An overview if there are several checkpoints, then the last one in full."""
+        last = self.table(self.stages[-1].name)
+        return [self._overview(), last] if len(self.checkpoints) > 1 else [last]
 
     def _overview(self) -> Table:
         stages = [stage.name for stage in self.stages[1:]]
@@ -133,7 +135,9 @@ class MeasuredResult(Result):
     def table(self, stage: str) -> Table:
         """One checkpoint's changes, with their intervals."""
         found = [change for change in self.changes if change.stage == stage]
-        columns = [*_COLUMNS, *("lost", "gained") * any(change.lost is not None for change in found)]
+        columns = list(_COLUMNS)
+        if any(change.lost is not None for change in found):
+            columns += ["lost", "gained"]
         rows = [[change.name, change.quantity, *(change.cells()[c] for c in columns)] for change in found]
         worse = {(row, 2 + columns.index("verdict")) for row, of in enumerate(found) if of.verdict == "worse"}
         return Table(f"{stage} against the base model", ["", "", *columns], rows, worse)
@@ -160,10 +164,11 @@ class MeasuredResult(Result):
             )
         if self.budget is not None and (rises := self.general_rises()):
             most, over = max(rises, key=rises.__getitem__), self.over_budget
-            count = f" {len(over)} of {len(rises)} checkpoints are over." * (len(over) > 1)
+            highest = ", its highest" if len(rises) > 1 else ""
+            count = f" {len(over)} of {len(rises)} checkpoints are over." if len(over) > 1 else ""
             lines.append(
                 f"{'OVER' if over else 'Within'} the budget of {100 * self.budget:g}%: general perplexity "
-                f"changes by {percent(rises[most])} at {most}{', its highest' * (len(rises) > 1)}.{count}"
+                f"changes by {percent(rises[most])} at {most}{highest}.{count}"
             )
         return lines
 
@@ -186,19 +191,11 @@ class MeasuredResult(Result):
         yield from answer_faults(self, list(self.headlines))
 
 
-def general_rise(base: Any, scores: Any, general: Sequence[str]) -> float:
-    return _mean_perplexity(scores, general) / _mean_perplexity(base, general) - 1
-
-
-def _mean_perplexity(scores: Any, names: Sequence[str]) -> float:
-    return geometric_mean(scores[name].perplexity() for name in names)
-
-
 def _text_figures(group: str, stages: Sequence[Any], names: Sequence[str]) -> dict[str, Any]:
     if not names:
         return {}
     return {
-        f"{group}_ppl": _mean_perplexity(stages[-1], names),
-        f"base_{group}_ppl": _mean_perplexity(stages[0], names),
+        f"{group}_ppl": mean_perplexity(stages[-1], names),
+        f"base_{group}_ppl": mean_perplexity(stages[0], names),
         f"{group}_bpb": fmean(stages[-1][name].bits_per_byte() for name in names),
     }

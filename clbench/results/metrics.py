@@ -23,3 +23,9 @@ def forgetting(matrix: Matrix) -> float | None:
 def backward_transfer(matrix: Matrix) -> float | None:
     changes = [matrix[-1][j] - matrix[j][j] for j in range(len(matrix) - 1)]
     return fmean(changes) if changes else None
+
+
+def just_trained_accuracy(final: float, transfer: float | None, tasks: int) -> float:
+    """The mean of the diagonal, from the `final` accuracy and backward `transfer` over that many `tasks`."""
+    # Backward transfer is the last row minus the diagonal, over all tasks but the last.
+    return final - (transfer or 0) * (1 - 1 / tasks)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 
 class Samples(NamedTuple):
-    """One run's per-example scores on one task or probe: right answers over rows, or bits over bytes."""
+    """One run's scores on one task or general text: right answers over rows, or bits over bytes."""
 
     values: NDArray[np.number]
     sizes: NDArray[np.number]
@@ -20,7 +20,7 @@ class Samples(NamedTuple):
 
 
 RunSamples = Mapping[str, Samples]
-"""By the name of the task or probe."""
+"""By the name of the task or general text."""
 Shares = Mapping[str, float]
 """A score is a weighted sum over scored sets; these are the weights, by the sets' names."""
 

@@ -78,7 +78,7 @@ class Result(Record):
     seed: int
     tasks: list[str] = Field(min_length=1)
     general: list[str]
-    """The general probes, which are scored like tasks and never trained."""
+    """The general texts, which are scored like tasks and never trained."""
     stages: list[Stage]
     """One for each item of `scores`."""
     metrics: Any
@@ -138,11 +138,10 @@ class Result(Record):
         if self.stages[0].tasks_done:
             raise ValueError("its scores do not cover its base model")
         for stage, scores in zip(self.stages, self.scores, strict=True):
-            covered = max(
-                len(scores) - len(self.general), stage.tasks_done or len(self.tasks) * (not stage.step)
-            )
+            is_base = not stage.tasks_done and not stage.step
+            covered = max(len(scores) - len(self.general), len(self.tasks) if is_base else stage.tasks_done)
             if list(scores) != [*self.tasks[:covered], *self.general]:
-                raise ValueError("its scores do not cover its tasks in their order, then its probes")
+                raise ValueError("its scores do not cover its tasks in their order, then its general texts")
 
     @property
     def description(self) -> KindDescription:

@@ -13,6 +13,10 @@ class Stage(Record):
     step: int | None = None
     """For a stage inside the next task: the optimiser steps made in it."""
 
+    @property
+    def tasks_begun(self) -> int:
+        return self.tasks_done if self.step is None else self.tasks_done + 1
+
     @classmethod
     def after(cls, tasks: Sequence[str], done: int) -> "Stage":
         return cls(name=f"after {tasks[done - 1]}" if done else "base model", tasks_done=done)

@@ -1,6 +1,6 @@
 """The file beside a measurement that holds the texts which got worst. A result itself holds no text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -38,7 +38,7 @@ class WorstText(Record):
 
 
 def read_worst(folder: Path) -> Iterator[WorstText]:
-    """By stage, then by text, the worst first. None if the folder has no such file."""
+    """The worst texts kept in `folder`, if any: by stage, then by text, and the worst first."""
     return read_lines(folder / WORST_FILE, WorstText)
 
 
@@ -55,24 +55,16 @@ def own_worst_table(result: MeasuredResult) -> Table | None:
     shown = [text for texts in by_name.values() for text in texts[:_SHOWN_TEXTS]]
     if not shown:
         return None
-    return _worst_table(f"Your texts that got worst under {last} (more in {WORST_FILE})", shown)
+    title = f"Your texts that got worst under {last} (more in {WORST_FILE})"
+    return Table(title, ["", "", "before", "after", "text"], list(map(_cells, shown)))
 
 
-def _worst_table(title: str, texts: Sequence[WorstText]) -> Table:
-    def cells(worst: WorstText) -> list[str]:
-        shown = _opening(": ".join(filter(None, (worst.title, worst.text))), _SHOWN_CHARACTERS)
-        if worst.answers:
-            shown = "{} [{} → {}]".format(*(_opening(t, 30) for t in (worst.text, *worst.answers)))
-        decimals = 3 if worst.quantity == BITS_PER_BYTE else 1
-        return [
-            worst.name,
-            worst.quantity,
-            number(worst.before, decimals),
-            number(worst.after, decimals),
-            shown,
-        ]
-
-    return Table(title, ["", "", "before", "after", "text"], list(map(cells, texts)))
+def _cells(worst: WorstText) -> list[str]:
+    shown = _opening(": ".join(filter(None, (worst.title, worst.text))), _SHOWN_CHARACTERS)
+    if worst.answers:
+        shown = "{} [{} → {}]".format(*(_opening(text, 30) for text in (worst.text, *worst.answers)))
+    decimals = 3 if worst.quantity == BITS_PER_BYTE else 1
+    return [worst.name, worst.quantity, number(worst.before, decimals), number(worst.after, decimals), shown]
 
 
 def _opening(text: str, most: int) -> str:

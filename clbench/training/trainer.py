@@ -1,17 +1,15 @@
 """Takes a learner through its stream: grow, train, score and checkpoint, task by task."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, Protocol
-
-import torch
+from typing import Any
 
 from clbench.config.errors import Diverged, reporting_memory
 from clbench.data.spool import compact_json
+from clbench.evaluation.probes.probe import Probe
+from clbench.evaluation.scoring import evaluate
 from clbench.kinds.base import Task
-from clbench.models.model import Model
 from clbench.reporting.progress import Reporter
-from clbench.results.probes import ProbeScore
 from clbench.results.stages import Stage
 from clbench.training.checkpoint import Checkpoint, RunState
 from clbench.training.foreign import foreign_loop
@@ -28,15 +26,6 @@ _MEMORY_ADVICE = (
 )
 
 
-class Probe(Protocol):
-    """A score beside the tasks' own, such as a knowledge benchmark."""
-
-    name: str
-    fingerprint: str
-
-    def score(self, model: Model, batch_size: int, precision: str) -> dict[str, Any]: ...
-
-
 class StreamTrainer:
     def __init__(
         self,
@@ -48,7 +37,17 @@ class StreamTrainer:
         trackers: Trackers,
         last_only: bool = False,
     ) -> None:
-        """With `last_only`, nothing is scored before the last task is done."""
+        """Prepares the loop, and trains nothing yet.
+
+        Args:
+            learner: The model and its strategy.
+            seed: The run's seed.
+            reporter: Shows progress.
+            probes: What is scored beside the tasks.
+            checkpoint_minutes: The time between checkpoints inside a task.
+            trackers: Get the losses and scores as they come.
+            last_only: Whether to score nothing before the last task is done.
+        """
         self._last_only = last_only
         self._learner = learner
         self._kind = learner.kind
@@ -62,7 +61,10 @@ class StreamTrainer:
         self._plain_backbone_bytes = state_bytes(learner.model.backbone)
 
     def finish(self, state: RunState, checkpoint: Checkpoint, keep_checkpoint: bool) -> None:
-        """Brings `state` to the end of the stream, from wherever it stands."""
+        """Brings `state` to the end of the stream, from wherever it stands.
+
+        It is saved in `checkpoint` after each task, but after the last only with `keep_checkpoint`.
+        """
         tasks = self._kind.tasks
         self._learner.meter.cost = state.cost
         try:
@@ -70,8 +72,9 @@ class StreamTrainer:
                 self._resume(state, checkpoint)
                 for task in tasks[state.tasks_done :]:
                     self._learn(task, state, checkpoint)
+                    is_last = state.tasks_done == len(tasks)
                     resumable = not foreign_loop(self._learner.strategy)
-                    if resumable if state.tasks_done < len(tasks) else keep_checkpoint:
+                    if (is_last and keep_checkpoint) or (not is_last and resumable):
                         checkpoint.save(self._learner, state)
         except FloatingPointError as error:
             raise Diverged(
@@ -81,6 +84,7 @@ class StreamTrainer:
         state.cost.stored_bytes = self._stored_bytes()
 
     def stages(self, state: RunState) -> list[Stage]:
+        """The stages of a finished `state`, in the order of its scores."""
         scored = filter(self._kind.scored_after, range(len(self._names) + 1))
         stages = [*(Stage.after(self._names, done) for done in scored), *state.inner_stages]
         return sorted(stages, key=lambda stage: (stage.tasks_done, stage.step or 0))
@@ -131,9 +135,8 @@ class StreamTrainer:
     def _score_inside(self, state: RunState, steps: int) -> None:
         learner, every, done = self._learner, self._kind.settings.eval_every, state.tasks_done
         if every and steps % every == 0 and not self._last_only:
-            aside = forked_rng(learner.device, self._seed, done, steps, "score")
-            with learner.meter.instead("eval"), aside, learner.scoring():
-                scores = self._kind.score(learner, self._kind.scored_after(done + 1), lambda _: None)
+            with learner.meter.instead("eval"), forked_rng(learner.device, self._seed, done, steps, "score"):
+                scores = evaluate(self._kind, learner, self._kind.scored_after(done + 1)).scores
             state.inner_stages.append(Stage.inside(self._names, done, steps))
             state.scores.append(self._tracked(scores))
 
@@ -151,43 +154,29 @@ class StreamTrainer:
         learner = self._learner
         stage = Stage.after(self._names, done).name
         reseed(self._seed, done, "score")
-        with learner.meter.timing("eval"), torch.no_grad():
-            with self._reporter.bar(f"score {stage}", sum(len(task.eval) for task in tasks)) as advance:
-                if done:
-                    scores = self._kind.score(learner, tasks, advance)
-                else:
-                    scores = {task.info.name: self._base_scores(task, advance) for task in tasks}
-            if done in (0, len(self._kind.tasks)) or self._kind.settings.probe_after == "each":
-                for probe in self._probes:
-                    state.probes.setdefault(stage, {}).update(self._probe_scores(probe, stage, done))
-        return [self._tracked(scores)]
-
-    def _base_scores(self, task: Task, advance: Callable[[int], None]) -> Any:
-        def score() -> Any:
-            return self._kind.score(self._learner, [task], lambda _: None)[task.info.name].model_dump()
-
-        scores = self._learner.of_base_model(("scores", self._kind.scoring_key(task)), score)
-        advance(len(task.eval))
-        return scores
-
-    def _probe_scores(self, probe: Probe, stage: str, done: int) -> dict[str, ProbeScore]:
-        with self._reporter.bar(f"{probe.name}, {stage}", 1) as advance:
-            score = partial(
-                probe.score,
-                self._learner.model,
-                self._kind.settings.micro_batch_size,
-                self._learner.precision,
+        probed = done in (0, len(self._names)) or self._kind.settings.probe_after == "each"
+        with learner.meter.timing("eval"):
+            scores, probes = evaluate(
+                self._kind,
+                learner,
+                tasks,
+                self._probes if probed else (),
+                reporter=self._reporter,
+                label=stage,
+                cache=None if done else learner.of_base_model,
             )
-            scores = score() if done else self._learner.of_base_model(("probe", probe.fingerprint), score)
-            advance(1)
-        return {name: ProbeScore.model_validate(values) for name, values in scores.items()}
+        if probes:
+            state.probes.setdefault(stage, {}).update(probes)
+        return [self._tracked(scores)]
 
     def _stored_bytes(self) -> int:
         learner = self._learner
         stored = (
             state_bytes(learner.model.backbone) - self._plain_backbone_bytes + state_bytes(learner.strategy)
         )
-        stored += state_bytes(learner.set_aside) + learner.strategy.needs_teacher * state_bytes(learner.model)
+        stored += state_bytes(learner.set_aside)
+        if learner.strategy.needs_teacher:
+            stored += state_bytes(learner.model)
         if learner.strategy.traits.rereads_tasks:
             tasks = self._kind.tasks
             stored += sum(len(compact_json(example.to_json())) for task in tasks for example in task.train)

@@ -9,6 +9,7 @@ from scipy import stats
 from clbench import UserError
 from clbench.config.budget import parse_budget
 from clbench.reporting.changes import Baseline
+from clbench.results.change import general_rise
 from clbench.results.generation import AnswerScores
 from clbench.results.language_modelling import WindowScores
 from clbench.results.probes import ProbeMetric, ProbeScore
@@ -70,6 +71,13 @@ def test_general_texts_count_equally_whatever_their_size():
     base = Baseline({"a": windows([10] * 2), "b": windows([30] * 8)}, {}, ["a", "b"], {})
     *_, overall = base.compare("later", {"a": windows([14] * 2), "b": windows([30] * 8)}, {})
     assert (overall.role, overall.change) == ("overall", pytest.approx(math.exp(0.2) - 1))
+
+
+def test_the_general_rise_is_that_of_the_geometric_mean_and_leaves_tasks_out():
+    base = {"a": windows([10] * 2), "b": windows([30] * 8), "task": windows([50])}
+    later = {"a": windows([10 + 10 * math.log(2)] * 2), "b": windows([30 + 10 * math.log(8)] * 8)}
+    assert general_rise(base, later | {"task": windows([1])}, ["a", "b"]) == pytest.approx(3)
+    assert general_rise(base, base, ["a", "b"]) == 0
 
 
 def test_answers_lost_are_counted_apart_from_answers_gained():

@@ -7,7 +7,8 @@ from typing import Any
 
 from clbench.config.errors import UserError, first_line, nearest
 from clbench.data.questions import Question
-from clbench.evaluation.probes.probe import Probe, isolated
+from clbench.evaluation.probes.isolation import isolated
+from clbench.evaluation.probes.probe import Probe
 
 # The CA-CPT paper's ten, each with its folder in lm-eval. Indexing all of lm-eval takes twenty seconds.
 PAPER = {
@@ -25,6 +26,7 @@ PAPER = {
 
 
 def load_probes(names: Sequence[str], rows: int | None, data_dirs: Sequence[Path]) -> list[Probe]:
+    """Loads the lm-eval tasks `names`, each capped at `rows`, from `data_dirs` or else from the hub."""
     if not names:
         return []
     typed = [name.strip() for name in names]
@@ -50,7 +52,7 @@ def question_probe(task: str, questions: Sequence[Question], rows: int | None) -
 
     name = f"{task} questions"
     data = datasets.Dataset.from_list([question._asdict() for question in questions])
-    # Functions and not Jinja templates, which would evaluate `{{ }}` in a question's text.
+    # These are functions, because a Jinja template would evaluate `{{ }}` in a question's text.
     config = {
         "task": name,
         "custom_dataset": lambda **_: datasets.DatasetDict(test=data),

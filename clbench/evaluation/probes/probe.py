@@ -2,31 +2,25 @@
 
 import copy
 import hashlib
-import io
-import logging
 import math
-import random
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
 
-from clbench.config.errors import UserError, first_line
+from clbench.config.errors import UserError
+from clbench.evaluation.probes.isolation import SEED, isolated
 from clbench.models.chat import EncoderDecoder
 from clbench.models.model import Model
 from clbench.results.probes import ProbeMetric
 
-_SEED = 1234  # lm-eval's own, so that few-shot examples are those of its command line.
-_BOOTSTRAP_ROUNDS = 1000  # Only for metrics that are not means.
+_BOOTSTRAP_ROUNDS = 1000  # lm-eval bootstraps only the metrics that are not means.
 
 
 class Probe:
     def __init__(self, name: str, loaded: dict[str, Any], rows: int | None, origin: str) -> None:
-        """`loaded` is what lm-eval's `TaskManager.load` returns. `rows` caps each of its tasks."""
+        """`loaded` comes from `TaskManager.load`, `rows` caps each task, and `origin` is the data's."""
         self.name = name
         self.origin = origin
         self._loaded = loaded
@@ -37,7 +31,7 @@ class Probe:
                 raise UserError(
                     f"The probe '{task_name}' runs code that the model writes; clbench never does."
                 )
-            task.set_fewshot_seed(_SEED)
+            task.set_fewshot_seed(SEED)
             task.build_all_requests(limit=rows)
             content.update(repr([(request.args, request.doc) for request in task.instances]).encode())
         self.fingerprint = content.hexdigest()
@@ -49,7 +43,7 @@ class Probe:
 
         with isolated(f"Cannot score the probe '{self.name}'"):
             for task in self._loaded["tasks"].values():
-                task.set_fewshot_seed(_SEED)  # Every scoring draws the same few-shot examples.
+                task.set_fewshot_seed(SEED)  # Every scoring draws the same few-shot examples.
             wrapped = HFLM(
                 model.backbone,
                 tokenizer=copy.deepcopy(model.tokenizer),  # A copy, because lm-eval adds a pad token.
@@ -94,30 +88,3 @@ def _metrics(report: dict[str, Any], of: str, samples: list[list[dict[str, Any]]
 
 def _finite(value: Any) -> bool:
     return isinstance(value, Real | np.bool_) and math.isfinite(value)
-
-
-@contextmanager
-def isolated(failure: str) -> Iterator[None]:
-    """Keeps lm-eval's output, random draws and errors from reaching the run."""
-    python_state, numpy_state, logged = random.getstate(), np.random.get_state(), logging.root.manager.disable
-    devices = [torch.cuda.current_device()] if torch.cuda.is_available() else []
-    try:
-        logging.disable(logging.WARNING)
-        with (
-            torch.random.fork_rng(devices),
-            warnings.catch_warnings(action="ignore"),
-            redirect_stdout(io.StringIO()),
-            redirect_stderr(io.StringIO()),
-        ):
-            random.seed(_SEED)
-            np.random.seed(_SEED)
-            torch.manual_seed(_SEED)
-            yield
-    except (UserError, torch.OutOfMemoryError):
-        raise
-    except Exception as error:  # lm-eval's tasks have code of their own, which can raise anything.
-        raise UserError(f"{failure}: {type(error).__name__}: {first_line(error)}") from error
-    finally:
-        logging.disable(logged)
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)

@@ -19,12 +19,13 @@ from clbench.data.rows import Row
 from clbench.data.selection import Selection
 from clbench.kinds.base import Kind, Predictor, Task
 from clbench.kinds.classification.classes import ClassIndex
-from clbench.kinds.classification.feature_map import MAPPED_ROWS, two_dimensions
 from clbench.kinds.classification.toy import ClassificationToy
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.models.pretrained import Pretrained
 from clbench.results.classification import Predictions, Truth
 
+_MAPPED_ROWS = 600
+"""The rows of all tasks in the map of final features. More would only crowd a plot and swell the result."""
 _TEXT_MODELS = (
     modeling_auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES,
     modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
@@ -163,10 +164,10 @@ class Classification(Kind):
     def score(
         self, predictor: Predictor, tasks: list[Task], advance: Callable[[int], None]
     ) -> dict[str, Any]:
-        mapped = max(MAPPED_ROWS // len(tasks), 1) if len(tasks) == len(self.tasks) else 0
+        mapped = max(_MAPPED_ROWS // len(tasks), 1) if len(tasks) == len(self.tasks) else 0
         scored = {task.info.name: self._predict(predictor, task, mapped, advance) for task in tasks}
         if mapped:
-            points = iter(two_dimensions([row for _, features in scored.values() for row in features]))
+            points = iter(_two_dimensions([row for _, features in scored.values() for row in features]))
             for predictions, features in scored.values():
                 predictions.tsne = list(islice(points, len(features)))
         return {name: predictions for name, (predictions, _) in scored.items()}
@@ -220,3 +221,13 @@ class Classification(Kind):
 def _on_cpu(output: Output) -> Output:
     routing = None if output.routing is None else output.routing.cpu()
     return Output(output.logits.cpu(), output.features.cpu(), routing)
+
+
+def _two_dimensions(features: list[Tensor]) -> list[tuple[float, float]]:
+    from sklearn.manifold import TSNE  # It is slow to import, and only the last stage needs it.
+
+    points = torch.stack(features).float().cpu()
+    if len(points.unique(dim=0)) < 3:
+        return [(0.0, 0.0)] * len(points)
+    tsne = TSNE(perplexity=min(30, len(points) / 3), max_iter=500, random_state=0)
+    return [(round(x, 2), round(y, 2)) for x, y in tsne.fit_transform(points.numpy()).tolist()]

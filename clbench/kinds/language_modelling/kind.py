@@ -1,4 +1,4 @@
-"""Language modelling: next-token loss on windows, scored on every domain and on general probes."""
+"""Language modelling: next-token loss on windows, scored on every domain and on general text."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ from clbench.results.language_modelling import WindowScores
 
 _MAX_MEAN_LOSS = 300  # Beyond this, the square of a perplexity overflows.
 STEERING_WINDOWS = 64
-"""Of all probes together. Their mean change in loss is then known to about half a percent."""
+"""Of all general texts together. Their mean change in loss is then known to about half a percent."""
 
 
 class LanguageModelling(Kind):
@@ -65,14 +65,16 @@ class LanguageModelling(Kind):
     def _read_probes(self, general: Sequence[Selection], metadata_length: int) -> None:
         self._cutter = WindowCutter(self.model.tokenizer, self.settings.max_length, metadata_length)
         self._general = general
-        self._probes = [self._probe(probe.name, probe.eval, self.settings.eval_size) for probe in general]
+        self._scored_texts = [
+            self._as_task(text.name, text.eval, self.settings.eval_size) for text in general
+        ]
 
-    def _probe(self, name: str, rows: Rows, cap: int | None) -> Task:
+    def _as_task(self, name: str, rows: Rows, cap: int | None) -> Task:
         return Task(TaskInfo(GENERAL, name), NO_EXAMPLES, self._windows(rows, GENERAL, cap))
 
     def steering_probes(self) -> list[Task]:
         each = math.ceil(STEERING_WINDOWS / max(1, len(self._general)))
-        return [self._probe(probe.name, probe.validation(each), each) for probe in self._general]
+        return [self._as_task(text.name, text.validation(each), each) for text in self._general]
 
     def _windows(self, rows: Rows, task: int, cap: int | None) -> Examples:
         return self.tokenised(self._cutter.cut(rows, task, cap), rows, task, cap)
@@ -87,7 +89,7 @@ class LanguageModelling(Kind):
         return sum(example.weights) if example.weights else len(example.tokens)
 
     def _context(self, example: Example) -> tuple[int, ...]:
-        """All that stands before its first target."""
+        """The tokens before the example's first target."""
         return self.model.start_token, *example.context
 
     def collate(self, examples: Sequence[Example]) -> Batch:
@@ -112,7 +114,7 @@ class LanguageModelling(Kind):
         return output.weighted_cross_entropy(batch.targets, weights)
 
     def scored_after(self, tasks_done: int) -> list[Task]:
-        return [*self.tasks, *self._probes]
+        return [*self.tasks, *self._scored_texts]
 
     def score(
         self, predictor: Predictor, tasks: list[Task], advance: Callable[[int], None]
@@ -124,7 +126,8 @@ class LanguageModelling(Kind):
 
     def _score(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> WindowScores:
         rows: dict[int, tuple[float, int, int, int]] = {}
-        sums, counts = torch.zeros(2, self.settings.max_length, dtype=torch.float64)
+        longest = max(len(window.tokens) for window in task.eval)
+        sums, counts = torch.zeros(2, longest, dtype=torch.float64)
 
         def measure(item: tuple[list[int], Batch]) -> tuple[list[int], Sequence[Example], Tensor]:
             positions, batch = item
@@ -142,7 +145,7 @@ class LanguageModelling(Kind):
                 counts[: len(loss)] += 1
             advance(len(positions))
         loss_sums, tokens, text_bytes, documents = zip(*(rows[at] for at in sorted(rows)), strict=True)
-        by_position = (sums / counts)[counts > 0].round(decimals=4).tolist()
+        by_position = (sums / counts).round(decimals=4).tolist()
         return WindowScores(
             loss=list(loss_sums),
             tokens=list(tokens),
@@ -153,7 +156,10 @@ class LanguageModelling(Kind):
 
 
 def _soft_targets(windows: Sequence[Example]) -> Tensor:
-    """[predicted positions, tokens]. Repeating a position's tokens evens out the rows, and keeps its mean."""
+    """A row of target tokens for each predicted position.
+
+    Short rows are repeated until all have one width, which leaves their mean loss as it is.
+    """
     tables = [torch.tensor(w.soft_targets or w.tokens).view(len(w.tokens), -1) for w in windows]
     width = math.lcm(*(table.shape[1] for table in tables))
     wanted = torch.tensor([weight != 0 for w in windows for weight in _weights(w)])

@@ -10,7 +10,7 @@ from clbench.data.rows import Row
 WINDOWS_PER_TURN = 4
 """Under a cap, documents take turns, so that one long book cannot be the whole sample."""
 
-_GENEROUS_CHARACTERS_PER_TOKEN = 16
+_CHARACTERS_PER_TOKEN = 16  # This errs on the high side, so that one piece is nearly always enough.
 _UNSTABLE_TOKENS = 64  # Cutting a text can change how the words at the cut are tokenised.
 _PIECE_CHARACTERS = 2**16  # A tokenizer takes over 100 bytes of memory for each character it is given.
 
@@ -25,6 +25,7 @@ class WindowCutter:
         self._metadata_length = metadata_length
 
     def cut(self, rows: Iterable[Row], task: int, cap: int | None) -> Iterator[Example]:
+        """The windows of `rows`, as examples of the task numbered `task`; at most `cap`, if it is given."""
         documents = (self._windows(row, task, document, cap) for document, row in enumerate(rows))
         return chain.from_iterable(documents) if cap is None else islice(_in_turns(documents), cap)
 
@@ -57,7 +58,7 @@ class WindowCutter:
         """
         edge, step = _UNSTABLE_TOKENS, _PIECE_CHARACTERS
         if wanted is not None:
-            step = min(step, (wanted + edge) * _GENEROUS_CHARACTERS_PER_TOKEN)
+            step = min(step, (wanted + edge) * _CHARACTERS_PER_TOKEN)
         start, end, given = 0, step, 0
         piece = self._encode(text, start, end)
         while end < len(text):

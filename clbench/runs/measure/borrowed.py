@@ -2,18 +2,17 @@
 
 import copy
 import hashlib
-import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 import transformers
 from accelerate.utils import extract_model_from_parallel
 
 from clbench.config.errors import UserError
+from clbench.evaluation.probes.isolation import same_random_state
 from clbench.models.adapted import Adapted
 from clbench.models.causal import as_causal
 from clbench.models.files import loading
@@ -48,7 +47,7 @@ class InMemory(Pretrained):
 
 
 def _own_copy(tokenizer: Any, model_name: str) -> Any:
-    """Scoring changes a tokenizer's padding, and may give it a chat template."""
+    """A copy is needed, because scoring changes a tokenizer's padding and may give it a chat template."""
     tokenizer = copy.deepcopy(getattr(tokenizer, "tokenizer", tokenizer))  # A processor holds one.
     if tokenizer is None and model_name:
         with suppress(UserError), loading(model_name):
@@ -60,13 +59,13 @@ def _own_copy(tokenizer: Any, model_name: str) -> Any:
 
 @contextmanager
 def borrowed(model: Any, backbone: Any) -> Iterator[None]:
-    """In eval mode and without gradients. `backbone` is the transformers model in the Trainer's `model`."""
+    """Readies a Trainer's `model` for scoring, and undoes it. `backbone` is the transformers model in it."""
     head = backbone.get_output_embeddings()
     modes = {module: module.training for module in model.modules()}
     hooks, generation = set(head._forward_hooks), backbone.generation_config
     try:
         model.eval()
-        with torch.no_grad(), _own_precision(model, backbone):
+        with same_random_state(), torch.no_grad(), _own_precision(model, backbone):
             yield
     finally:
         backbone.generation_config = generation
@@ -103,14 +102,3 @@ def _with_forward(module: Any, forward: Callable[..., Any]) -> Iterator[None]:
             module.forward = own
         else:
             del module.forward
-
-
-@contextmanager
-def same_random_state() -> Iterator[None]:
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng([torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)

@@ -3,8 +3,7 @@
 import hashlib
 import inspect
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,18 @@ from transformers.integrations import is_deepspeed_zero3_enabled
 
 from clbench.config.errors import UserError
 from clbench.config.kinds import GENERATION
+from clbench.evaluation.probes.isolation import same_random_state
+from clbench.evaluation.scoring import BareModel, Evaluation, evaluate
 from clbench.kinds import Kind
 from clbench.models.shortcuts import enable_head_shortcuts
 from clbench.reporting.changes import Baseline
 from clbench.reporting.progress import Reporter
-from clbench.results.change import Change, percent
+from clbench.results.change import Change, general_rise, percent
 from clbench.results.generation import STAGES
-from clbench.results.measured import general_rise
 from clbench.results.probes import ProbeScore
-from clbench.runs.measure.borrowed import InMemory, borrowed, same_random_state
+from clbench.runs.measure.borrowed import InMemory, borrowed
 from clbench.runs.measure.request import make_scoring_request
-from clbench.runs.measure.scoring import Scorer, read_for_base, score_rows_singly
-from clbench.runs.measure.texts import choose_texts
+from clbench.runs.measure.texts import choose_texts, read_for_base, score_rows_singly
 from clbench.runs.run.runner import resolve_precision
 
 _RISE = "forgetting/general_rise"
@@ -35,9 +34,17 @@ _STATE_KEY = "clbench"
 class ForgettingCallback(transformers.TrainerCallback):
     """Logs what `clbench measure` would show, against the model as it is when a Trainer starts to train it.
 
-    It scores after `every` steps (below 1, that share of all steps), before each save, and at the end. Past
-    the `budget`, it stops the training. `tokenizer` is needed only if the Trainer has none.
-    The other arguments are those of `clbench.measure`.
+    It scores at regular steps, before each save, and at the end.
+
+    Args:
+        stream: The user's own texts. Without it, only the embedded general texts are scored.
+        budget: How far general perplexity may rise, such as "3%". Beyond that, the training is stopped.
+        every: The steps between scorings or, below 1, their share of all steps.
+        tasks: The tasks of `stream` to score, if not all.
+        probes: The lm-eval tasks to score as well.
+        data_dir: Folders with local copies of data sets.
+        settings: What `--set` would give to `clbench measure`.
+        tokenizer: The model's tokenizer, which is needed only if the Trainer has none.
     """
 
     def __init__(
@@ -59,7 +66,7 @@ class ForgettingCallback(transformers.TrainerCallback):
             self._request = make_scoring_request(stream, tasks, probes, data_dir, settings, budget)
             self._chosen = choose_texts(self._request)
         self.changes: list[Change] = []
-        """Of the latest training, scoring by scoring."""
+        """The changes found at each stage of the latest training."""
         self.stopped_at: int | None = None
         """The step at which the budget was exceeded."""
 
@@ -74,7 +81,7 @@ class ForgettingCallback(transformers.TrainerCallback):
         tokenizer = given["processing_class"] if self._tokenizer is None else self._tokenizer
         with same_random_state():
             self._loaded = InMemory(self._model, tokenizer, self._chosen.kind is GENERATION)
-        with self._borrowed():
+        with borrowed(self._model, self._loaded.inner):
             self._kind, self._texts = read_for_base(
                 self._loaded, self._chosen, self._request, self._loaded.virtual_tokens
             )
@@ -96,7 +103,7 @@ class ForgettingCallback(transformers.TrainerCallback):
             self._measure(state, control)
 
     def _baseline(self, state: Any) -> Baseline:
-        """Its scores go into the Trainer's checkpoints, because a resumed training has lost its weights."""
+        """The base model's scores go into the Trainer's checkpoints, for a resumed training to use."""
         texts = self._texts
         scored = [self._kind.scoring_key(task) for task in self._kind.scored_after(0)]
         key = hashlib.sha256(
@@ -124,23 +131,14 @@ class ForgettingCallback(transformers.TrainerCallback):
             self._kind.describe().get("headlines", {}),
         )
 
-    @contextmanager
-    def _borrowed(self) -> Iterator[None]:
-        with same_random_state(), borrowed(self._model, self._loaded.inner):
-            yield
-
-    def _score(self, backbone: Any) -> tuple[dict[str, Any], dict[str, ProbeScore]]:
+    def _score(self, backbone: Any) -> Evaluation:
         kind: Kind = self._kind
-        probes: dict[str, ProbeScore] = {}
-        with self._borrowed():
+        with borrowed(self._model, self._loaded.inner):
             kind.model = kind.wrap(backbone)
             if kind.settings.shortcuts:
                 enable_head_shortcuts(kind.model)
-            scorer = Scorer(kind.model, self._precision)
-            scores = kind.score(scorer, kind.scored_after(0), lambda _: None)
-            for probe in self._texts.probes:
-                probes |= scorer.probe(probe, kind.settings.micro_batch_size)
-        return scores, probes
+            subject = BareModel(kind.model, self._precision)
+            return evaluate(kind, subject, kind.scored_after(0), self._texts.probes)
 
     def _measure(self, state: Any, control: Any) -> None:
         if state.global_step == self._scored_at:
@@ -156,7 +154,8 @@ class ForgettingCallback(transformers.TrainerCallback):
         found, logs = broadcast_object_list([found, logs | _logs(found)])
         self.changes += found
         should_log = control.should_log
-        with self._borrowed():  # In eval mode, TRL leaves the averages of its training metrics running.
+        # Logging in training mode would make TRL reset the averages of its training metrics.
+        with borrowed(self._model, self._loaded.inner):
             _trainer_of(state).log(dict(logs))
         control.should_log = should_log  # Logging clears it, and the step's own loss is still to be logged.
         if (budget := self._request.budget) is not None and logs[_RISE] > budget:

@@ -1,4 +1,4 @@
-"""Finds the checkpoints that the user means, and what each must borrow. No weights are read."""
+"""Finds the checkpoints that the user means, and their tokenizers and base models. No weights are read."""
 
 import re
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ class Saved:
 
 
 def find_models(base: str, checkpoints: Sequence[str], notes: list[str]) -> list[Saved]:
-    """The base model, then the checkpoints."""
+    """The model `base`, then the models that `checkpoints` names. Remarks on them are added to `notes`."""
     if not checkpoints:
         raise UserError("Give at least one checkpoint to compare with the base model.")
     first = replace(_find(_expanded(base), None), stage=BASE_STAGE)
@@ -97,16 +97,17 @@ def _find(name: str, base: Saved | None) -> Saved:
     whole, adapter = locate(name, base.whole if base else None)
     for part in filter(None, (whole, adapter)):
         _check_weights(part, part is whole)
-    lenders = [name, *[str(Path(name).parent)] * (_step(Path(name)) is not None), whole.name]
+    trainer_folder = [] if _step(Path(name)) is None else [str(Path(name).parent)]
+    places = [name, *trainer_folder, whole.name]
     with loading(name):
-        own = next((of for of in lenders if any(find_file(of, file) for file in _TOKENIZER_FILES)), None)
+        own = next((of for of in places if any(find_file(of, file) for file in _TOKENIZER_FILES)), None)
     tokenizer = own or (base.tokenizer if base else name)
     stage = Path(name).resolve().name if Path(name).is_dir() else name
     return Saved(stage, name, tokenizer, whole, adapter)
 
 
 def _check_weights(model: Repository, is_whole: bool) -> None:
-    """So that a bad last checkpoint is not found only after all the others have been scored."""
+    """Refuses missing or damaged weights now, before time is spent on scoring the other checkpoints."""
     with loading(model.name):
         wanted = WEIGHT_FILES if is_whole else (ADAPTER_WEIGHTS,)
         if not any(find_file(model.name, file) for file in wanted):

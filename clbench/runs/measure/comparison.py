@@ -2,8 +2,9 @@
 
 import copy
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ import torch
 from clbench.config.errors import UserError, reporting_memory
 from clbench.config.kinds import GENERATION
 from clbench.data.examples import GENERAL
+from clbench.evaluation.scoring import BareModel, evaluate
 from clbench.kinds.base import Task
 from clbench.kinds.language_modelling.kind import LanguageModelling
 from clbench.models.adapters import virtual_tokens
@@ -18,15 +20,21 @@ from clbench.models.files import loading
 from clbench.models.pretrained import Pretrained
 from clbench.models.shortcuts import enable_head_shortcuts, enable_shortcuts
 from clbench.reporting.progress import Reporter
-from clbench.results.language_modelling import WindowScores
 from clbench.results.probes import ProbeScore
 from clbench.results.schema import ModelRecord
 from clbench.runs.measure.checkpoints import Saved
-from clbench.runs.measure.framing import framed_as, knows_frame
-from clbench.runs.measure.passages import Passage, passages, score_passages
+from clbench.runs.measure.other_tokenizer import (
+    Passage,
+    has_start_and_end_of,
+    in_base_windows,
+    ordinary_tokens,
+    passages,
+    retokenised,
+    using_start_and_end_of,
+    window_cuts,
+)
 from clbench.runs.measure.request import ScoringRequest
-from clbench.runs.measure.scoring import Scorer, kind_type, read_for_base, score_rows_singly
-from clbench.runs.measure.texts import Texts
+from clbench.runs.measure.texts import Texts, kind_type, read_for_base, score_rows_singly
 from clbench.runs.run.runner import resolve_precision
 from clbench.training.meter import CostMeter
 from clbench.training.processes import Processes
@@ -63,9 +71,10 @@ class Comparison:
         self.base, self.texts = read_for_base(_open(models[0], texts), texts, request, longest_prompt)
         """`base` holds the examples that every model is held to, and never any weights."""
         self.sets = {task.info.name: task for task in self.base.scored_after(0)}
-        self._vocabulary = _ordinary_tokens(self.base)
+        self._vocabulary = ordinary_tokens(self.base.model.tokenizer)
         self._last_read: tuple[Saved, LanguageModelling] | None = None
-        # Backwards, so that the one which is kept is the next to be needed. A tokenizer can take 100 MB.
+        # Every checkpoint is checked now, but a tokenizer can take 100 MB, so only the last one read is kept.
+        # Going backwards makes that the one which is scored first.
         for saved in reversed(models[1:]):
             self._last_read = saved, self._read(saved)
 
@@ -99,9 +108,8 @@ class Comparison:
             raise UserError(f"Only one of {saved.source} and the base model is an encoder-decoder.")
         kind.read(self.texts.tasks, self.texts.general, [])
         for task in filter(self._is_answered, kind.tasks):
-            if [row.document for row in task.eval] != [
-                row.document for row in self.sets[task.info.name].eval
-            ]:
+            of_base = self.sets[task.info.name]
+            if [row.document for row in task.eval] != [row.document for row in of_base.eval]:
                 raise UserError(
                     f"Some answers of '{task.info.name}' are too long for only one of {saved.source} and the "
                     "base model, so the two cannot be scored on the same rows. Take those answers out."
@@ -116,57 +124,41 @@ class Comparison:
         return self.texts.kind is GENERATION and task.info.index != GENERAL
 
     def _has_other_tokenizer(self, kind: LanguageModelling) -> bool:
-        """A new padding token or a chat's markers change nothing in how a text is cut up."""
-        return _ordinary_tokens(kind) != self._vocabulary or any(
-            _cuts(task) != _cuts(self.sets[task.info.name])
+        """A new padding token or a chat's markers do not count, as they leave a text's tokens the same."""
+        return ordinary_tokens(kind.model.tokenizer) != self._vocabulary or any(
+            window_cuts(task) != window_cuts(self.sets[task.info.name])
             for task in kind.scored_after(0)
             if not self._is_answered(task)
         )
 
     def _score(self, saved: Saved, earlier: list[Scored], reporter: Reporter) -> Scored | None:
-        """None for a Trainer's final model that repeats its last checkpoint."""
-        kind = copy.copy(self._read(saved))  # The weights go when this copy does.
+        """Returns None for a Trainer's final model that repeats its last checkpoint."""
+        kind = copy.copy(self._read(saved))  # The weights are freed with this copy.
         other_tokenizer = bool(earlier) and self._has_other_tokenizer(kind)
         shortcuts = self._load(kind, saved)
         if saved.is_final and kind.record.fingerprint == earlier[-1].record.fingerprint:
             reporter.say(f"The final model in {saved.source} is the same as {earlier[-1].saved.stage}.")
             return None
-        scorer = Scorer(kind.model, self.precision)
-        scores: dict[str, Any] = {}
-        examples = sum(len(task.eval) for task in self.sets.values())
-        with self.meter.timing("eval"), torch.no_grad():
-            with reporter.bar(f"score {saved.stage}", examples) as advance:
-                for task in kind.scored_after(0):
-                    name = task.info.name
-                    if self._is_answered(task):
-                        scores |= kind.score(scorer, [task], advance)
-                    else:
-                        of_base = earlier[0].scores[name] if other_tokenizer else None
-                        scores[name] = self._score_text(kind, scorer, task, of_base, advance)
-                    if earlier:  # Another template can change how many tokens an answer has.
-                        scores[name].tokens = earlier[0].scores[name].tokens
-            probes: dict[str, ProbeScore] = {}
-            for probe in self.texts.probes:
-                with reporter.bar(f"{probe.name}, {saved.stage}", 1) as advance:
-                    probes |= scorer.probe(probe, kind.settings.micro_batch_size)
-                    advance(1)
+        subject = BareModel(kind.model, self.precision)
+        score = partial(evaluate, kind, subject, reporter=reporter)
+        answered = list(filter(self._is_answered, kind.scored_after(0)))
+        texts = [task for task in kind.scored_after(0) if not self._is_answered(task)]
+        own, base = kind.model.tokenizer, self.base.model.tokenizer
+        reads_base_windows = has_start_and_end_of(own, base)
+        with self.meter.timing("eval"):
+            with using_start_and_end_of(own, base if reads_base_windows else own):
+                if other_tokenizer:
+                    texts = [retokenised(text, self.passages(text.info.name), kind.model) for text in texts]
+                elif reads_base_windows:
+                    texts = [self.sets[text.info.name] for text in texts]
+                of_texts = score(texts, label=f"{saved.stage}, text" if answered else saved.stage).scores
+            scores, probes = score(answered, self.texts.probes, label=saved.stage)
+        for name, of in of_texts.items():
+            scores[name] = in_base_windows(of, earlier[0].scores[name]) if other_tokenizer else of
+        if earlier:  # Another chat template can change how many tokens an answer has.
+            for name, of in scores.items():
+                of.tokens = earlier[0].scores[name].tokens
         return Scored(saved, kind.record, scores, probes, other_tokenizer, shortcuts)
-
-    def _score_text(
-        self,
-        kind: LanguageModelling,
-        scorer: Scorer,
-        task: Task,
-        of_base: WindowScores | None,
-        advance: Callable[[int], None],
-    ) -> WindowScores:
-        """`of_base` is given for a model with another tokenizer."""
-        name, own, base = task.info.name, kind.model.tokenizer, self.base.model.tokenizer
-        same_frame = knows_frame(own, base)
-        with framed_as(own, base if same_frame else own):
-            if of_base:
-                return score_passages(kind, scorer, task, self.passages(name), of_base, advance)
-            return kind.score(scorer, [self.sets[name] if same_frame else task], advance)[name]
 
     def _load(self, kind: LanguageModelling, saved: Saved) -> list[str]:
         """Returns the names of the shortcuts that are in use."""
@@ -183,7 +175,7 @@ class Comparison:
             score_rows_singly(kind)
         shortcuts = []
         if kind.settings.shortcuts and saved.adapter:
-            with Scorer(model, self.precision).autocast():  # It may have weights of both precisions.
+            with BareModel(model, self.precision).autocast():  # It may have weights of both precisions.
                 shortcuts = (enable_shortcuts if backbone.is_mergeable else enable_head_shortcuts)(model)
         elif kind.settings.shortcuts:
             shortcuts = enable_shortcuts(model)
@@ -200,14 +192,3 @@ def _open(saved: Saved, texts: Texts) -> Pretrained:
 def _virtual_tokens(saved: Saved) -> int:
     with loading(saved.source):
         return virtual_tokens(saved.adapter)
-
-
-def _ordinary_tokens(kind: LanguageModelling) -> int:
-    """A hash of them with their ids."""
-    tokenizer = kind.model.tokenizer
-    special = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
-    return hash(frozenset(item for item in tokenizer.get_vocab().items() if item[1] not in special))
-
-
-def _cuts(task: Task) -> list[tuple[int, int, int]]:
-    return [(window.document, window.text_bytes, len(window.tokens)) for window in task.eval]

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, cast
@@ -12,28 +12,28 @@ from clbench.config.disk import reporting_full_disk
 from clbench.config.identity import Code
 from clbench.reporting.changes import changes
 from clbench.reporting.progress import Reporter
-from clbench.results.answers import read_answers
 from clbench.results.measured import MeasuredResult
 from clbench.results.stages import Stage
 from clbench.results.store import check_writable, load_result, locked, save_lines, save_result
 from clbench.results.table import MOST_LINES
-from clbench.results.worst import WORST_FILE, WorstText
+from clbench.results.worst import WORST_FILE
 from clbench.runs.measure.checkpoints import find_models
 from clbench.runs.measure.comparison import Comparison, Scored
 from clbench.runs.measure.request import ScoringRequest
 from clbench.runs.measure.texts import PRESET, choose_texts
-from clbench.runs.measure.worst import worst_answers, worst_documents
+from clbench.runs.measure.worst import worst_texts
 from clbench.runs.plan.planner import Data
 from clbench.runs.run.runner import environment
 
 _NAME = "measure"
-"""Stands where a run has its strategy."""
+"""What a measurement stores in the fields where a run stores its strategy's name."""
 
 
 @reporting_full_disk()
 def execute(
     base: str, checkpoints: Sequence[str], request: ScoringRequest, out: Path, quiet: bool
 ) -> MeasuredResult:
+    """Scores `base` and `checkpoints` as `request` says, stores the result under `out`, and returns it."""
     notes: list[str] = []
     reporter, out = Reporter(quiet), out.expanduser()
     models = find_models(base, checkpoints, notes)
@@ -54,17 +54,17 @@ def execute(
     with locked(folder, before_waiting=lambda: None):
         for name, lines in comparison.base.files(result.stages, fields["scores"]).items():
             save_lines(lines, folder / name)
-        save_lines(
-            (text.model_dump_json() for text in _worst(result, comparison, folder)), folder / WORST_FILE
-        )
+        worst = worst_texts(result, comparison.passages, folder)
+        save_lines((text.model_dump_json() for text in worst), folder / WORST_FILE)
         save_result(result, folder)
         return cast(MeasuredResult, load_result(folder))
 
 
 def _announce(comparison: Comparison, checkpoints: int, notes: list[str], reporter: Reporter) -> None:
     scored = [f"{name} ({len(task.eval)})" for name, task in comparison.sets.items()]
+    noun = "checkpoint" if checkpoints == 1 else "checkpoints"
     lines = [
-        f"{checkpoints} checkpoint{'s' * (checkpoints > 1)} against {comparison.base.pretrained.name}, "
+        f"{checkpoints} {noun} against {comparison.base.pretrained.name}, "
         f"on {comparison.processes.device.type} in {comparison.precision}",
         f"Scored: {', '.join([*scored, *(probe.name for probe in comparison.texts.probes)])}",
         *(f"Note: {note}" for note in notes[:MOST_LINES]),
@@ -74,10 +74,8 @@ def _announce(comparison: Comparison, checkpoints: int, notes: list[str], report
 
 def _fields(comparison: Comparison, scored: list[Scored]) -> dict[str, Any]:
     texts, (base, *checkpoints) = comparison.texts, scored
-    data, tasks = (
-        Data(texts.tasks, texts.general, texts.probes, comparison.base),
-        [t.name for t in texts.tasks],
-    )
+    data = Data(texts.tasks, texts.general, texts.probes, comparison.base)
+    tasks = [task.name for task in texts.tasks]
     return {
         "kind": texts.kind.name,
         "strategy": _NAME,
@@ -94,7 +92,7 @@ def _fields(comparison: Comparison, scored: list[Scored]) -> dict[str, Any]:
         "model": base.record,
         "checkpoints": [each.record for each in checkpoints],
         "stages": [
-            Stage(name=each.saved.stage, tasks_done=len(tasks) * (each is not base), step=each.saved.step)
+            Stage(name=each.saved.stage, tasks_done=0 if each is base else len(tasks), step=each.saved.step)
             for each in scored
         ],
         "other_tokenizer": [each.saved.stage for each in checkpoints if each.other_tokenizer],
@@ -105,7 +103,7 @@ def _fields(comparison: Comparison, scored: list[Scored]) -> dict[str, Any]:
         "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
         **environment(comparison.processes, bool(texts.probes)),
         **comparison.base.describe(),
-        # What only a training has:
+        # Nothing was trained, so the remaining fields are empty.
         "seed": 0,
         "traits": {},
         "neutral_settings": [],
@@ -133,12 +131,3 @@ def _folder_name(result: MeasuredResult) -> str:
     content = repr([models, result.data_fingerprint, result.probe_fingerprints, result.settings])
     stream = re.sub(r"\W+", "-", result.stream).strip("-")[:32]
     return "-".join(filter(None, [stream, _NAME, hashlib.sha256(content.encode()).hexdigest()[:10]]))
-
-
-def _worst(result: MeasuredResult, comparison: Comparison, folder: Path) -> Iterator[WorstText]:
-    for stage in range(1, len(result.stages)):
-        for name in comparison.sets:
-            if name in result.headlines:
-                yield from worst_answers(result, stage, name, read_answers(folder))
-            else:
-                yield from worst_documents(result, stage, name, comparison.passages(name))

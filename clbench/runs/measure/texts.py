@@ -1,13 +1,14 @@
-"""Chooses the rows and probes to score: those that a run would score. No model is needed."""
+"""Chooses the rows and probes to score, which are those that a run would score, and tokenises them."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from clbench.config.errors import UserError
 from clbench.config.kinds import LANGUAGE_MODELLING, KindDescription
+from clbench.config.notes import NoteCode, without
 from clbench.config.settings import RunSettings, differences, validated
 from clbench.data.hub import data_folders
 from clbench.data.selection import Rows, Selection, select
@@ -16,6 +17,9 @@ from clbench.data.spec import PROBE, StreamSpec, TaskSpec
 from clbench.data.streams import Stream, find_stream
 from clbench.data.tasks import OpenTasks, kind_of
 from clbench.evaluation.probes.probe import Probe
+from clbench.kinds import kind_class
+from clbench.kinds.language_modelling.kind import LanguageModelling
+from clbench.models.pretrained import Pretrained
 from clbench.runs.measure.request import ScoringRequest
 from clbench.runs.plan.planner import probes_of
 
@@ -52,6 +56,7 @@ class Texts:
 
 
 def choose_texts(request: ScoringRequest) -> Texts:
+    """The rows, probes and settings that `request` asks for. No model is needed."""
     notes: list[str] = []
     data_dirs = data_folders(request.data_dirs)
     if request.stream is None:
@@ -85,8 +90,8 @@ def _open(stream: Stream, request: ScoringRequest, data_dirs: list[Path], notes:
     specs, names = stream.spec.tasks, stream.chosen(request.tasks)
     if not names:
         raise UserError("--tasks names no task.")
-    probes = {spec.name: spec for spec in specs if spec.is_probe}
-    tasks = stream.open([name for name in names if name not in probes], data_dirs, notes)
+    own = {spec.name: spec for spec in specs if spec.is_probe}
+    tasks = stream.open([name for name in names if name not in own], data_dirs, notes)
     kind = kind_of(stream, tasks) if tasks else LANGUAGE_MODELLING
     if not kind.scores_general_text:
         raise UserError(
@@ -95,14 +100,14 @@ def _open(stream: Stream, request: ScoringRequest, data_dirs: list[Path], notes:
         )
     learned = {spec.embedded for spec in specs}
     embedded = [spec for spec in _embedded() if spec.embedded not in learned and spec.name not in names]
-    general = [open_source(spec, stream.folder, data_dirs, notes) for spec in probes.values() or embedded]
+    general = [open_source(spec, stream.folder, data_dirs, notes) for spec in own.values() or embedded]
     return OpenTasks(kind, tasks, general)
 
 
 def _settings(
     request: ScoringRequest, stream: Stream, kind: KindDescription, notes: list[str]
 ) -> tuple[RunSettings, dict[str, Any]]:
-    """With those that differ from the defaults."""
+    """The settings, and those of them that differ from the defaults."""
     of_stream = {key.strip().lower(): value for key, value in stream.spec.settings(PRESET).items()}
     defaults = {key: value for key, value in kind.presets[PRESET].items() if key != "model"}
     defaults |= {"eval_size": EVAL_SIZE} | {
@@ -114,3 +119,37 @@ def _settings(
         notes.append(f"Nothing is trained, so these settings have no effect: {', '.join(idle)}.")
     settings = validated(RunSettings, defaults | used)
     return settings, differences(settings, validated(RunSettings, defaults).model_dump(mode="json"))
+
+
+def kind_type(texts: Texts) -> type[LanguageModelling]:
+    """Both kinds that can be measured fit this type, because generation is a subclass."""
+    return cast(type[LanguageModelling], kind_class(texts.kind.name))
+
+
+def read_for_base(
+    base: Pretrained, texts: Texts, request: ScoringRequest, virtual_tokens: int = 0
+) -> tuple[LanguageModelling, Texts]:
+    """Tokenises `texts` for the model `base`. Also returns them without what that model cannot score.
+
+    `virtual_tokens` is the length of the longest learned prompt that will stand before the texts.
+    """
+    kind = kind_type(texts)(base, texts.settings)
+    kind.model.reserved_positions = virtual_tokens
+    if "max_length" not in request.settings and kind.model.max_positions < texts.settings.max_length:
+        kind.settings = texts.settings.model_copy(update={"max_length": kind.model.max_positions})
+    kind.check_settings()
+    texts = replace(texts, settings=kind.settings, notes=list(texts.notes))
+    if not kind.scores_general_text:
+        texts = replace(texts, general=[])
+        texts.notes.append("General text is not scored, because an encoder-decoder does not continue a text.")
+    if request.budget is not None and not texts.general:
+        raise UserError("A budget limits general perplexity, but no general text can be scored here.")
+    notes: list[str] = []
+    kind.read(texts.tasks, texts.general, notes)
+    texts.notes.extend(without(notes, NoteCode.TRAINING_ONLY))
+    return kind, texts
+
+
+def score_rows_singly(kind: LanguageModelling) -> None:
+    """For an adapter under which a row's score depends on its batch, such as on the padding before it."""
+    kind.settings = kind.settings.model_copy(update={"micro_batch_size": 1})

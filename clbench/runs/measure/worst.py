@@ -1,22 +1,35 @@
 """Picks the documents and conversations that got worst."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 
-from clbench.results.answers import AnswerLine
+from clbench.results.answers import AnswerLine, read_answers
 from clbench.results.change import BITS_PER_BYTE, PERPLEXITY
 from clbench.results.generation import TITLES
 from clbench.results.measured import MeasuredResult
 from clbench.results.worst import WorstText
-from clbench.runs.measure.passages import Passage
+from clbench.runs.measure.other_tokenizer import Passage
 
 MOST = 5
-"""For each text under each checkpoint."""
+"""How many are picked from each task or general text, under each checkpoint."""
 
 
-def worst_documents(
+def worst_texts(
+    result: MeasuredResult, passages: Callable[[str], Iterable[Passage]], folder: Path
+) -> Iterator[WorstText]:
+    """Picks them by the scores of `result`. `passages` gives a text by name, and `folder` has the answers."""
+    for stage in range(1, len(result.stages)):
+        for name in result.scores[0]:
+            if name in result.headlines:
+                yield from _worst_answers(result, stage, name, read_answers(folder))
+            else:
+                yield from _worst_documents(result, stage, name, passages(name))
+
+
+def _worst_documents(
     result: MeasuredResult, stage: int, name: str, texts: Iterable[Passage]
 ) -> Iterator[WorstText]:
     """By the rise in loss per token, over a document's scored windows."""
@@ -42,7 +55,7 @@ def worst_documents(
         )
 
 
-def worst_answers(
+def _worst_answers(
     result: MeasuredResult, stage: int, name: str, lines: Iterable[AnswerLine]
 ) -> Iterator[WorstText]:
     """By the fall in the score that counts, and then by the rise in the right answer's loss."""
