@@ -1,7 +1,7 @@
 """How one text or probe fared under one checkpoint, against the base model."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any, Literal
 
@@ -59,12 +59,17 @@ class Change(Record):
         }
 
 
-def general_rise(base: Scores, scores: Scores, general: Collection[str]) -> float:
+def perplexities(scores: Scores, names: Iterable[str]) -> dict[str, float]:
+    """The perplexity in `scores` of each of the texts `names`."""
+    return {name: scores[name].perplexity() for name in names}
+
+
+def general_rise(base: Mapping[str, float], later: Mapping[str, float]) -> float:
     """What every budget limits: the share by which the geometric mean of general perplexities has risen.
 
-    `base` has the base model's scores, `scores` the later model's, and `general` names the general texts.
+    `base` and `later` have each general text's perplexity under the base model and under the later one.
     """
-    before, after = (fmean(math.log(of[name].perplexity()) for name in general) for of in (base, scores))
+    before, after = (fmean(math.log(of[name]) for name in base) for of in (base, later))
     return math.expm1(after - before)
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from clbench.results.change import BITS_PER_BYTE, Change, general_rise, percent
+from clbench.results.change import BITS_PER_BYTE, Change, general_rise, percent, perplexities
 from clbench.results.generation import STAGES, Flips, answer_faults, answer_matrices
 from clbench.results.language_modelling import WindowScores, mean_perplexity, window_faults, window_matrices
 from clbench.results.outcome import Outcome
@@ -101,11 +101,9 @@ class MeasuredResult(Result):
 
     def general_rises(self) -> dict[str, float]:
         """By checkpoint: the share by which general perplexity rose, which is what a budget limits."""
-        return {
-            stage.name: general_rise(self.scores[0], scores, self.general)
-            for stage, scores in zip(self.stages[1:], self.scores[1:], strict=True)
-            if self.general
-        }
+        base, *later = (perplexities(scores, self.general) for scores in self.scores)
+        pairs = zip(self.stages[1:], later, strict=True)
+        return {stage.name: general_rise(base, of) for stage, of in pairs} if base else {}
 
     @property
     def over_budget(self) -> list[str]:

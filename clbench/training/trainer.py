@@ -174,9 +174,7 @@ class StreamTrainer:
         stored = (
             state_bytes(learner.model.backbone) - self._plain_backbone_bytes + state_bytes(learner.strategy)
         )
-        stored += state_bytes(learner.set_aside)
-        if learner.strategy.needs_teacher:
-            stored += state_bytes(learner.model)
+        stored += state_bytes(learner.set_aside) + learner.strategy.needs_teacher * state_bytes(learner.model)
         if learner.strategy.traits.rereads_tasks:
             tasks = self._kind.tasks
             stored += sum(len(compact_json(example.to_json())) for task in tasks for example in task.train)

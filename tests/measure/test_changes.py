@@ -73,11 +73,11 @@ def test_general_texts_count_equally_whatever_their_size():
     assert (overall.role, overall.change) == ("overall", pytest.approx(math.exp(0.2) - 1))
 
 
-def test_the_general_rise_is_that_of_the_geometric_mean_and_leaves_tasks_out():
-    base = {"a": windows([10] * 2), "b": windows([30] * 8), "task": windows([50])}
-    later = {"a": windows([10 + 10 * math.log(2)] * 2), "b": windows([30 + 10 * math.log(8)] * 8)}
-    assert general_rise(base, later | {"task": windows([1])}, ["a", "b"]) == pytest.approx(3)
-    assert general_rise(base, base, ["a", "b"]) == 0
+def test_the_general_rise_is_that_of_the_geometric_mean():
+    base = {"a": 10, "b": 300}
+    assert general_rise(base, {"b": 8 * 300, "a": 2 * 10}) == pytest.approx(3)
+    assert general_rise(base, base) == 0
+    assert general_rise(base, base | {"a": math.inf}) == math.inf
 
 
 def test_answers_lost_are_counted_apart_from_answers_gained():

@@ -19,7 +19,7 @@ from clbench.kinds import Kind
 from clbench.models.shortcuts import enable_head_shortcuts
 from clbench.reporting.changes import Baseline
 from clbench.reporting.progress import Reporter
-from clbench.results.change import Change, general_rise, percent
+from clbench.results.change import Change, general_rise, percent, perplexities
 from clbench.results.generation import STAGES
 from clbench.results.probes import ProbeScore
 from clbench.runs.measure.borrowed import InMemory, borrowed
@@ -147,7 +147,8 @@ class ForgettingCallback(transformers.TrainerCallback):
         try:
             scores, probes = self._score(self._loaded.backbone)
             found = list(self._base.compare(f"step {state.global_step}", scores, probes))
-            logs = {_RISE: general_rise(self._base.scores, scores, general)} if general else {}
+            before, after = (perplexities(of, general) for of in (self._base.scores, scores))
+            logs = {_RISE: general_rise(before, after)} if general else {}
         except FloatingPointError:  # Whether a diverged training goes on is up to the budget.
             found, logs = [], {_RISE: math.inf}
         # Processes may differ in the last digits, and one that stopped alone would leave the rest waiting.

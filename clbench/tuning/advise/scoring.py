@@ -11,7 +11,7 @@ from clbench.evaluation.scoring import evaluate
 from clbench.kinds.base import Task
 from clbench.kinds.language_modelling.kind import LanguageModelling
 from clbench.reporting.changes import Baseline
-from clbench.results.change import Scores, general_rise
+from clbench.results.change import Scores, general_rise, perplexities
 from clbench.results.language_modelling import mean_perplexity
 from clbench.runs.plan.planner import Plan
 from clbench.runs.run.runner import resolve_precision
@@ -45,7 +45,7 @@ class Validation:
         return evaluate(learner.kind, learner, self._texts).scores
 
     def rise(self, scores: Scores) -> float:
-        return general_rise(self._base, scores, scores.keys())
+        return general_rise(perplexities(self._base, scores), perplexities(scores, scores))
 
     def standard_error(self, scores: Scores) -> float:
         """The error of `rise`, taken as a quarter of its 95% interval, which allows for few documents."""
@@ -56,11 +56,8 @@ class Validation:
         """A quick estimate of the rise, from every fourth window."""
         some = slice(None, None, 4)
         texts = [replace(text, eval=text.eval[some]) for text in self._texts]
-        base = {
-            name: of.model_copy(update={"loss": of.loss[some], "tokens": of.tokens[some]})
-            for name, of in self._base.items()
-        }
-        return general_rise(base, evaluate(learner.kind, learner, texts).scores, base)
+        base = {name: math.exp(sum(of.loss[some]) / sum(of.tokens[some])) for name, of in self._base.items()}
+        return general_rise(base, perplexities(evaluate(learner.kind, learner, texts).scores, base))
 
     def domain_ppl(self, learner: Learner) -> float:
         kind: Any = learner.kind
