@@ -97,7 +97,7 @@ class LanguageResult(Result):
         stages = [{name: WindowScores.model_validate(s) for name, s in st.items()} for st in fields["scores"]]
         matrices = window_matrices(stages, _MATRICES)
         after_tasks = at_task_ends(fields["stages"], stages)
-        metrics = _language_metrics(stages[0], after_tasks, fields["tasks"], fields["general"])
+        metrics = language_metrics(stages[0], after_tasks, fields["tasks"], fields["general"])
         return cls(**fields, matrices=matrices, metrics=metrics)
 
     def tables(self) -> list[Table]:
@@ -216,7 +216,7 @@ def mean_perplexity(stage: StageScores, names: Sequence[str]) -> float:
     return geometric_mean(values) if len(values) > 1 else values[0]
 
 
-def _language_metrics(
+def language_metrics(
     base: StageScores, after_tasks: Sequence[StageScores], tasks: Sequence[str], general: Sequence[str]
 ) -> LanguageMetrics:
     final = after_tasks[-1]
