@@ -1,6 +1,9 @@
 """How one text or probe fared under one checkpoint, against the base model."""
 
-from typing import Literal
+import math
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+from typing import Any, Literal
 
 from pydantic import NonNegativeInt
 
@@ -13,6 +16,8 @@ PERPLEXITY, BITS_PER_BYTE = "perplexity", "bits per byte"
 Role = Literal["task", "general", "overall", "probe"]
 """`overall` is the general texts together."""
 Verdict = Literal["worse", "better", "cannot tell"]
+Scores = Mapping[str, Any]
+"""One model's per-example scores, by the name of the task or general text."""
 
 
 class Change(Record):
@@ -37,7 +42,7 @@ class Change(Record):
         return self.quantity in (PERPLEXITY, BITS_PER_BYTE)
 
     def cells(self) -> dict[str, str]:
-        """By the heading of their column."""
+        """Its figures as text, by the heading of their column."""
         decimals = 3 if self.role == "probe" or self.quantity == BITS_PER_BYTE else 1
 
         def signed(value: float) -> str:
@@ -52,6 +57,20 @@ class Change(Record):
             "lost": number(self.lost, 0),
             "gained": number(self.gained, 0),
         }
+
+
+def perplexities(scores: Scores, names: Iterable[str]) -> dict[str, float]:
+    """The perplexity in `scores` of each of the texts `names`."""
+    return {name: scores[name].perplexity() for name in names}
+
+
+def general_rise(base: Mapping[str, float], later: Mapping[str, float]) -> float:
+    """What every budget limits: the share by which the geometric mean of general perplexities has risen.
+
+    `base` and `later` have each general text's perplexity under the base model and under the later one.
+    """
+    before, after = (fmean(math.log(of[name]) for name in base) for of in (base, later))
+    return math.expm1(after - before)
 
 
 def percent(share: float) -> str:
