@@ -57,7 +57,7 @@ def main() -> None:
             finally:
                 _flush(sys.stdout)
     except BrokenPipeError:
-        sys.exit(1)  # The reader has seen enough, as `head` does. typer and rich end so too.
+        sys.exit(1)  # A reader such as `head` has closed the pipe. typer and rich exit the same way.
     except UserError as error:
         from clbench.reporting.progress import Reporter
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from clbench.cli.run import assignment
+from clbench.cli.run import DataDirs, assignment
 from clbench.runs.run.allocator import reuse_freed_memory
 
 
@@ -21,10 +21,7 @@ def advise(
     ] = False,
     adapters_only: Annotated[bool, Option("--adapters-only", help="Train only LoRA adapters.")] = False,
     tasks: Annotated[str | None, Option(metavar="A,B,C", help="Pick and order the stream's tasks.")] = None,
-    data_dir: Annotated[
-        list[Path] | None,
-        Option(metavar="DIR", help="Read hub data sets and pinned files from here; may be repeated."),
-    ] = None,
+    data_dir: DataDirs = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Fix a setting; may be repeated.")
     ] = None,

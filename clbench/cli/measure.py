@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from clbench.cli.run import assignment
+from clbench.cli.run import DataDirs, assignment
 from clbench.runs.run.allocator import reuse_freed_memory
 
 if TYPE_CHECKING:
@@ -32,10 +32,7 @@ def measure(
     budget: Annotated[
         str | None, Option(metavar="N%", help="How far general perplexity may rise in any checkpoint.")
     ] = None,
-    data_dir: Annotated[
-        list[Path] | None,
-        Option(metavar="DIR", help="Read hub data sets and pinned files from here; may be repeated."),
-    ] = None,
+    data_dir: DataDirs = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")
     ] = None,

@@ -11,6 +11,11 @@ from typer import Option
 from clbench.config.errors import UserError
 from clbench.runs.run.allocator import reuse_freed_memory
 
+DataDirs = Annotated[
+    list[Path] | None,
+    Option(metavar="DIR", help="Read hub data sets and pinned files from here; may be repeated."),
+]
+
 
 def run(
     strategy: Annotated[str, Option(metavar="NAME[+NAME]", help="From `clbench list`, or file.py:Class.")],
@@ -24,10 +29,7 @@ def run(
     probes: Annotated[
         str | None, Option(metavar="A,B|paper", help="lm-eval tasks to score before and after training.")
     ] = None,
-    data_dir: Annotated[
-        list[Path] | None,
-        Option(metavar="DIR", help="Read hub data sets and pinned files from here; may be repeated."),
-    ] = None,
+    data_dir: DataDirs = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")
     ] = None,

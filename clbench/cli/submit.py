@@ -9,12 +9,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from clbench.cli.run import assignment
+from clbench.cli.run import DataDirs, assignment
 from clbench.runs.run.allocator import reuse_freed_memory
-
-DataDirs = Annotated[
-    list[Path] | None, Option(metavar="DIR", help="Read pinned files from here; may be repeated.")
-]
 
 
 def submit(

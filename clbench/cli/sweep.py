@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from clbench.cli.run import assignment
+from clbench.cli.run import DataDirs, assignment
 from clbench.config.errors import UserError
 
 Many = list[str] | None
@@ -27,10 +27,7 @@ def sweep(
     preset: Annotated[str | None, Option(metavar="quick|paper", help="By default, `quick`.")] = None,
     probes: Annotated[str | None, Option(metavar="A,B", help="Passed on to every run.")] = None,
     tune: Annotated[bool, Option("--tune", help="Score on validation data; name the best setting.")] = False,
-    data_dir: Annotated[
-        list[Path] | None,
-        Option(metavar="DIR", help="Read hub data sets and pinned files from here; may be repeated."),
-    ] = None,
+    data_dir: DataDirs = None,
     out: Annotated[Path, Option(metavar="DIR", help="Gets one folder per run.")] = Path("runs"),
     jobs: Annotated[
         int | None,

@@ -1,6 +1,6 @@
 """A write that the system refuses, as a message.
 
-Libraries written in Rust (safetensors, tokenizers) raise no OSError, so the system's words are what to go by.
+Libraries written in Rust (safetensors, tokenizers) raise no OSError, so errors are recognised by their text.
 """
 
 import errno
@@ -17,7 +17,7 @@ MAKE_ROOM = "Make room, and give the same command again."
 
 
 def full_disk(error: BaseException) -> str | None:
-    """The system's words, if they say that a disk is full."""
+    """The system's message in `error`, if it says that a disk is full."""
     return next((words for words in _NO_ROOM if words in str(error)), None)
 
 

@@ -1,6 +1,7 @@
-"""What a user asks to be run, before any of it is checked."""
+"""What a user asks to be run, measured or advised on, and the command that asks for it."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,16 +12,50 @@ CHECKPOINT_MINUTES = 30.0
 
 @dataclass(frozen=True)
 class Request:
+    """Nothing in it has been checked yet. A result stores it as its `command`."""
+
     strategies: Sequence[Any]
-    """Each a name, `file.py:Class`, or a class."""
+    """Each a name, `file.py:Class`, or a class. Empty for `measure` and `advise`."""
     stream: str
+    """Empty for a measurement of general text alone."""
     model: str | None = None
     preset: str = "quick"
     seed: int = 42
     tasks: Sequence[str] | None = None
     data_dirs: Sequence[str | Path] = ()
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
     probes: Sequence[str] = ()
+    budget: float | None = None
+    """For `measure` and `advise`: the share by which general perplexity may rise."""
+    continue_from: str | Path | None = None
+
+    @property
+    def strategy(self) -> str:
+        """As `--strategy` takes it. A class must have been replaced by its name."""
+        return "+".join(self.strategies)
+
+    def assignments(self) -> list[str]:
+        """The settings as `--set` takes them."""
+        return [f"{key}={setting_text(value)}" for key, value in self.settings.items()]
+
+    def command(self, name: str = "run", arguments: Sequence[str] = (), options: Sequence[str] = ()) -> str:
+        """The command `clbench NAME`, with `arguments` before this request's flags and `options` after."""
+        is_run = name == "run"
+        flags = [
+            ("--strategy", self.strategy),
+            ("--stream", self.stream),
+            ("--preset", self.preset if is_run else None),
+            ("--seed", self.seed if is_run else None),
+            ("--model", self.model),
+            ("--tasks", ",".join(self.tasks or ())),
+            ("--probes", ",".join(self.probes)),
+            ("--budget", None if is_run or self.budget is None else f"{100 * self.budget:g}%"),
+            *(("--data-dir", folder) for folder in self.data_dirs),
+            *(("--set", assignment) for assignment in self.assignments()),
+            ("--continue-from", self.continue_from),
+        ]
+        words = [word for flag, value in flags if value not in (None, "") for word in (flag, str(value))]
+        return shlex.join(["clbench", name, *arguments, *words, *options])
 
 
 @dataclass(frozen=True)
@@ -30,7 +65,6 @@ class RunOptions:
     out: Path
     keep_checkpoint: bool = False
     checkpoint_minutes: float = CHECKPOINT_MINUTES
-    continue_from: str | Path | None = None
     overwrite: bool = False
     quiet: bool = False
     wait: bool = False
@@ -54,7 +88,7 @@ def make_request(
     preset: str = "quick",
     seed: int = 42,
 ) -> Request:
-    """From the public functions' arguments, which take one value or a comma-separated list for a list."""
+    """From the arguments that `clbench.run` describes. A list may be one value, or separated by commas."""
     strategies = split_names(strategy) if isinstance(strategy, str) else strategy
     return Request(
         strategies=strategies if isinstance(strategies, Sequence) else [strategies],
@@ -65,8 +99,15 @@ def make_request(
         tasks=None if tasks is None else listed(tasks),
         probes=listed(probes),
         data_dirs=[data_dir] if isinstance(data_dir, str | Path) else data_dir,
-        settings=settings or {},
+        settings={key.strip().lower(): value for key, value in (settings or {}).items()},
     )
+
+
+def setting_text(value: Any) -> str:
+    """A setting's value as `--set` takes it."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return "all" if value is None else str(value)
 
 
 def listed(names: str | Sequence[str]) -> Sequence[str]:

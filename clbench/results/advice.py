@@ -104,7 +104,7 @@ class Advice(Record):
     base_domain_ppl: PositiveFloat
     """On validation rows, as the points are."""
     seconds: NonNegativeFloat = 0
-    """Of all its sittings."""
+    """The time of all the calls that have worked on this search."""
     finished: bool = True
     """False from the first trial of a call until that call has scored its best trials on test rows."""
     recommended: Choice | None = None
@@ -217,18 +217,15 @@ class Advice(Record):
             tried = sum(trial.strategy == self.plain_strategy for trial in self.trials)
             lines.append(f"No plain {self.plain_strategy} learned within the budget (rates tried: {tried}).")
         ended = sum(trial.state != "finished" for trial in self.trials)
-        lines.append(
-            f"{count} trial{'s' * (count > 1)} in {self.seconds / 60:.1f} minutes"
-            + f", {ended} ended early, far over the budget" * bool(ended)
-            + "."
-        )
+        early = f", {ended} ended early, far over the budget" if ended else ""
+        lines.append(f"{count} trial{'s' if count > 1 else ''} in {self.seconds / 60:.1f} minutes{early}.")
         if self.trial_size:
             lines[-1] += (
                 f" They trained on a part of the corpus, {self.trial_size:,} examples of each task, and so "
                 "the figures are for that part."
-                + " The command trains at full length, where `+budget` holds the budget anew."
-                * bool(best)
             )
+            if best:
+                lines[-1] += " The command trains at full length, where `+budget` holds the budget anew."
         return lines
 
     def _sentences_so_far(self, budget: str) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import stat
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -10,6 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from pydantic_core import from_json
 from clbench.config.disk import writing
 from clbench.config.errors import NotARun, UserError, explain
 from clbench.config.kinds import KINDS
+from clbench.config.request import Request, make_request
 from clbench.results.measured import MeasuredResult
 from clbench.results.migrations import MIGRATIONS
 from clbench.results.schema import RESULT_SCHEMA, Result
@@ -118,12 +121,33 @@ def _read_bytes(file: Path, most_megabytes: int) -> bytes:
 
 
 def load_result(path: str | Path) -> Result:
-    """Reads a run folder, or its `result.json`."""
+    """Reads a result of any release. `path` is the folder of a run or a measurement, or its `result.json`."""
     return read_result(Path(path) / RESULT_FILE if Path(path).is_dir() else Path(path))
 
 
+def stored_request(result: Result) -> Request:
+    """What was asked for, with paths as they were typed and settings as text.
+
+    It leaves out a measurement's budget, which the result has as a field, and the run that was continued.
+    Raises `ValueError` for a command that was edited into something that cannot be read.
+    """
+    pairs = list(pairwise(shlex.split(result.command)))
+    flags = dict(pairs)
+    return make_request(
+        strategy=flags.get("--strategy", ()),
+        stream=flags.get("--stream", ""),
+        model=flags.get("--model"),
+        tasks=flags.get("--tasks"),
+        probes=flags.get("--probes", ()),
+        data_dir=[value for flag, value in pairs if flag == "--data-dir"],
+        settings=dict(value.partition("=")[::2] for flag, value in pairs if flag == "--set"),
+        preset=flags.get("--preset", Request.preset),
+        seed=int(flags.get("--seed", Request.seed)),
+    )
+
+
 def only_run(result: Result) -> Result:
-    """For whatever ranks, repeats or continues a training."""
+    """The result, unless it is a measurement, which cannot be ranked, repeated or continued."""
     if not result.is_run:
         raise NotARun(f"{result.path} is a result of `clbench measure`, not a run.")
     return result

@@ -2,30 +2,30 @@
 
 import math
 import re
-import shlex
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from itertools import pairwise
 from typing import Any
 
 from pydantic import ValidationError
 
 from clbench.config.errors import explain, first_line
+from clbench.config.request import setting_text
 from clbench.config.settings import RunSettings
 from clbench.results.schema import Result
+from clbench.results.store import stored_request
 
 _DERIVED = {"metrics", "matrices"}
 
 
 def contradictions(result: Result, *further: Callable[[Result], Iterator[str]]) -> list[str]:
-    """One line for each; none for a sound result. `further` searches are those of higher layers."""
+    """A line for each contradiction in `result`. `further` holds more checks, which higher layers define."""
     found: list[str] = []
     own = (_in_scores, _in_metrics, _in_probes, _in_settings, _in_tuning, _in_command, _in_record)
-    for search in (*own, *further):
+    for check in (*own, *further):
         try:
-            found.extend(search(result))
+            found.extend(check(result))
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:  # From a file edited by hand.
-            subject = search.__name__.removeprefix("_in_")
+            subject = check.__name__.removeprefix("_in_")
             cause = f"{type(error).__name__}: {first_line(error)}"
             found.append(f"its {subject} cannot be worked through ({cause})")
     return found
@@ -110,21 +110,16 @@ def _in_tuning(result: Result) -> Iterator[str]:
 
 
 def _in_command(result: Result) -> Iterator[str]:
-    options = list(pairwise(shlex.split(result.command)))
-    flags, source = dict(options), "its command has"
+    request, source = stored_request(result), "its command has"
     for key in ("seed", "preset") if result.is_run else ():
-        yield from differences(key, str(getattr(result, key)), flags.get(f"--{key}"), source)
-    if (model := flags.get("--model")) and not _is_expansion(result.model.name, model):
-        yield from differences("model.name", result.model.name, model, source)
+        yield from differences(key, str(getattr(result, key)), str(getattr(request, key)), source)
+    if request.model and not _is_expansion(result.model.name, request.model):
+        yield from differences("model.name", result.model.name, request.model, source)
     # A strategy from a file, or a class that was passed in, goes by a name that the command does not spell.
-    named = flags.get("--strategy", "")
-    if re.fullmatch(r"[a-z0-9_+]+", named):
-        yield from differences("strategy", result.strategy, named, source)
-    assigned = dict(value.partition("=")[::2] for flag, value in options if flag == "--set")
-    spelt = {
-        key: ",".join(map(str, v)) if isinstance(v, list) else str(v) for key, v in result.overrides.items()
-    }
-    yield from differences("overrides", spelt, assigned, source)
+    if re.fullmatch(r"[a-z0-9_+]+", request.strategy):
+        yield from differences("strategy", result.strategy, request.strategy, source)
+    overrides = {key.lower(): setting_text(value) for key, value in result.overrides.items()}
+    yield from differences("overrides", overrides, request.settings, source)
 
 
 def _is_expansion(name: str, typed: str) -> bool:

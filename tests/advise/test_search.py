@@ -2,23 +2,23 @@
 
 import json
 import math
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 
 from clbench.config.request import make_request
 from clbench.results.advice import Advice, Point, Trial
-from clbench.tuning.advise.question import Question
-from clbench.tuning.advise.search import next_trial
-from clbench.tuning.advise.space import Candidate, Space
+from clbench.tuning.advise.proposals import next_trial
+from clbench.tuning.advise.space import Space
 
 BUDGET = 0.03
-CANDIDATES = {name: Candidate({}, {}, 2e-4, False) for name in ("anchor", "replay", "mofo", "cpt")}
-SPACE = SimpleNamespace(plain="cpt", candidates=CANDIDATES)
+RANGES = {name: {} for name in ("anchor", "replay", "mofo", "cpt")}
+SPACE = SimpleNamespace(plain="cpt", ranges=RANGES, default_rate=2e-4, adds_adapter=lambda _: False)
 
 
-def searched(count, rise, perplexity, space=SPACE):
-    advice = Advice.model_construct(budget=BUDGET, base_domain_ppl=100, trials=[])
+def searched(count, rise, perplexity, space=SPACE, earlier=()):
+    advice = Advice.model_construct(budget=BUDGET, base_domain_ppl=100, trials=list(earlier))
     for _ in range(count):
         name, settings = next_trial(advice, space)
         point = Point(scale=1, domain_ppl=perplexity(settings["lr"]), general_rise=rise(name, settings["lr"]))
@@ -42,13 +42,21 @@ def test_the_search_gathers_where_the_budget_holds_though_beyond_it_more_is_lear
     bearable = {"cpt": 5e-6, "anchor": 5e-6, "mofo": 5e-6, "replay": 1e-4}
     trials = searched(30, lambda name, rate: BUDGET * rate / bearable[name], lambda rate: -math.log(rate))
     assert len({trial.label for trial in trials}) == 30
-    assert sum(trial.strategy == "replay" for trial in trials[10:]) > 10
+    assert Counter(trial.strategy for trial in trials[:15]).most_common(1)[0][0] == "replay"
     assert max(trial.settings["lr"] for trial in trials if trial.scale) > 6e-5
 
 
-def test_the_embedded_probe_is_never_replayed(corpora, tiny):
+def test_a_search_goes_on_from_stored_trials_that_it_would_not_have_chosen():
+    stored = [("cpt", 3e-5), ("replay", 7e-5), ("replay", 9e-4)]
+    earlier = [Trial(strategy=name, settings={"lr": lr}, state="diverged", seconds=1) for name, lr in stored]
+    trials = searched(20, lambda _, rate: BUDGET * rate / 2e-5, lambda rate: -math.log(rate), earlier=earlier)
+    assert len({trial.label for trial in trials}) == 23
+    assert 1.4e-5 < max(trial.settings["lr"] for trial in trials if trial.scale) <= 2e-5
+
+
+def test_the_embedded_general_text_is_never_replayed(corpora, tiny):
     request = make_request((), corpora / "farm.jsonl", tiny("gpt2"), settings={"max_length": 16})
-    space = Space(Question(request, BUDGET, 1, False, True), size=4)
+    space = Space(request, size=4, no_old_data=False, adapters_only=True)
     assert space.strategies == ["anchor+lora", "lora"]
 
 
@@ -59,7 +67,7 @@ def test_rates_suit_the_model_and_not_the_streams_own(corpora, tiny, tmp_path):
         (file := tmp_path / "stream.yaml").write_text(
             json.dumps({"name": "own", "tasks": tasks, "presets": {"quick": preset}})
         )
-        space = Space(Question(make_request((), file, tiny("gpt2")), BUDGET, 1, True, False), size=4)
+        space = Space(make_request((), file, tiny("gpt2")), size=4, no_old_data=True, adapters_only=False)
         trials = searched(4, lambda *_: 0.9 * BUDGET, lambda _: 50, space)
         return {trial.strategy: trial.settings["lr"] for trial in reversed(trials)}
 

@@ -3,7 +3,7 @@ import pytest
 import clbench
 from clbench.config.request import make_request
 from clbench.training.trainer import StreamTrainer
-from clbench.tuning.submit.trial import trial_score
+from clbench.tuning.trial import trial_score
 from helpers import SMALL, SMALL_CHATS, SMALL_LABELLED
 
 

@@ -3,7 +3,8 @@ import re
 import pytest
 
 from clbench import UserError
-from clbench.runs.sweep.grid import Run, expand
+from clbench.config.request import Request
+from clbench.runs.sweep.grid import expand, label
 from clbench.runs.sweep.spec import read_sweep
 from helpers import ROOT
 
@@ -25,7 +26,7 @@ def runs(tmp_path):
 
 def test_a_strategys_setting_multiplies_only_its_own_runs(runs):
     found = runs("strategies: lora, ewc+replay\nstreams: topics\nsettings: {lr: 1e-3, EWC.strength: [1, 2]}")
-    assert list(map(str, found)) == [
+    assert list(map(label, found)) == [
         "lora on topics, seed 42, lr=1e-3",
         "ewc+replay on topics, seed 42, lr=1e-3, ewc.strength=1",
         "ewc+replay on topics, seed 42, lr=1e-3, ewc.strength=2",
@@ -41,7 +42,7 @@ def test_grids_take_what_they_leave_out_from_the_top(runs):
           - strategies: lora
           - {strategies: dlepm, seeds: 7, settings: {lr: 3, dlepm.literal: true}}
     """)
-    assert list(map(str, found)) == [
+    assert list(map(label, found)) == [
         "lora on topics, seed 0, epochs=2, lr=1",
         "lora on topics, seed 1, epochs=2, lr=1",
         "dlepm on topics, seed 7, epochs=2, lr=3, dlepm.literal=true",
@@ -73,7 +74,7 @@ def test_everything_reaches_the_run_as_text(runs):
     text = "strategies: cpt\r\nStreams: ['--x, $é']\r\nseeds: 0\r\norders: [no, '007']\r\n"
     (run,) = runs(f"{text}probes: [piqa, sciq]\r\ntune: yes\r\ndata_dir: my data\r\nmodel: m\r\n", "utf-16")
     settings = {"eval_split": "validation"}
-    assert run == Run(
+    assert run == Request(
         ["cpt"], "--x, $é", "m", "quick", 0, ["no", "007"], ["my data"], settings, ["piqa", "sciq"]
     )
 

@@ -2,15 +2,15 @@ import math
 from dataclasses import replace
 
 from clbench import load_result
+from clbench.config.request import Request
 from clbench.config.views import LANGUAGE, TASK_AWARE
-from clbench.runs.sweep.grid import Run
 from clbench.runs.sweep.planning import Job
 from clbench.runs.sweep.report import figures, summary
 from made_up import classified, modelled
 
 
 def job(lr, seed):
-    run = Run(["cpt"], "s", seed=seed, settings={"epochs": "2", "lr": lr})
+    run = Request(["cpt"], "s", seed=seed, settings={"epochs": "2", "lr": lr})
     return Job(run, f"{lr}-{seed}", None, "cpt", lr, "m", ["a"], 0, 0)
 
 

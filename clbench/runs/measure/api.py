@@ -24,11 +24,26 @@ def measure(
     quiet: bool = False,
     show_text: bool = False,
 ) -> MeasuredResult:
-    """Does what `clbench measure` does, and returns the result. `settings` holds what `--set` would.
+    """Scores checkpoints against their base model, as `clbench measure` does, and returns the result.
 
-    Its `changes` hold the verdicts, and `over_budget` names the checkpoints that exceed `budget`.
-    `show_text` prints the user's texts that got worst to standard error.
-    Raises `UserError` for anything that the caller can fix.
+    The result's `changes` hold the verdicts, and `over_budget` names the checkpoints that exceed `budget`.
+
+    Args:
+        base: The model before training: a folder or a hub id.
+        checkpoints: Models, PEFT adapters, hub ids, or a Trainer's output folder.
+        more_checkpoints: Further checkpoints.
+        stream: Your texts or conversations. Without it, only general text is scored.
+        tasks: Picks among the stream's tasks.
+        probes: lm-eval tasks to score too.
+        data_dir: Folders from which hub data sets and pinned files are read.
+        settings: What `--set` would give.
+        budget: How far general perplexity may rise, as `"3%"` or 0.03.
+        out: Gets one folder for each measurement.
+        quiet: Prints no progress.
+        show_text: Prints your texts that got worst to standard error.
+
+    Raises:
+        UserError: For anything that the caller can fix.
     """
     request = make_scoring_request(stream, tasks, probes, data_dir, settings, budget)
     given = [checkpoints] if isinstance(checkpoints, str | Path) else checkpoints

@@ -1,7 +1,6 @@
 """What a result records about the run that was planned."""
 
-import shlex
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from clbench.config.identity import SHARED, neutral_settings
@@ -23,6 +22,7 @@ def describe(plan: Plan, precision: str) -> dict[str, Any]:
     versioned = {SHARED: kind.settings} | {
         name: parts[name].settings for name in parts if plan.code[name].version
     }
+    stored = replace(request, strategies=[part.source for part in plan.found], settings=plan.overrides)
     return {
         "kind": kind.description.name,
         "strategy": plan.strategy_name,
@@ -32,27 +32,14 @@ def describe(plan: Plan, precision: str) -> dict[str, Any]:
         "preset": request.preset,
         "seed": request.seed,
         "tasks": [task.name for task in data.tasks],
-        "general": [probe.name for probe in data.general],
+        "general": [text.name for text in data.general],
         "overrides": plan.overrides,
         "settings": kind.settings.model_dump(mode="json") | {"precision": precision},
         "strategy_settings": {name: part.settings.model_dump(mode="json") for name, part in parts.items()},
         "neutral_settings": [key for owner in versioned.items() for key in neutral_settings(*owner)],
         "code": plan.code,
         "traits": traits,
-        "command": _command(plan),
+        "command": stored.command(),
         **data.described(),
         "notes": plan.notes,
     }
-
-
-def _command(plan: Plan) -> str:
-    request = plan.request
-    words = ["clbench", "run", "--strategy", "+".join(part.source for part in plan.found)]
-    words += ["--stream", request.stream, "--preset", request.preset, "--seed", str(request.seed)]
-    words += ["--model", request.model] if request.model else []
-    words += ["--tasks", ",".join(request.tasks)] if request.tasks else []
-    words += ["--probes", ",".join(request.probes)] if request.probes else []
-    words += [word for folder in request.data_dirs for word in ("--data-dir", str(folder))]
-    for key, value in plan.overrides.items():
-        words += ["--set", f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}"]
-    return shlex.join(words)

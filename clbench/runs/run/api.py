@@ -1,6 +1,7 @@
 """`clbench.run`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,10 +31,30 @@ def run(
     quiet: bool = False,
     log_to: str | Sequence[str] = (),
 ) -> Result:
-    """Does what `clbench run` does, and returns the result. `settings` holds what `--set` would.
+    """Trains a strategy over a stream of tasks, as `clbench run` does, and returns the result.
 
     A run that was interrupted continues. One that has finished is returned as it is, unless `overwrite`.
-    Raises `UserError` for anything that the caller can fix.
+
+    Args:
+        strategy: A name, `a+b`, `file.py:Class`, a class, or a list of these to combine.
+        stream: A built-in stream, a YAML file or a folder.
+        model: A hub id or a folder. By default, the preset's.
+        preset: `quick` or `paper`.
+        seed: Changes initialisation, order and dropout, but never the rows.
+        tasks: Picks and orders the stream's tasks.
+        probes: lm-eval tasks to score before and after training.
+        data_dir: Folders from which hub data sets and pinned files are read.
+        settings: What `--set` would give, such as `{"lr": 1e-4, "ewc.strength": 100}`.
+        out: Gets one folder for each run.
+        keep_checkpoint: Keeps the trained weights, for an export or for `continue_from`.
+        checkpoint_minutes: How often a long task is checkpointed.
+        continue_from: A run with kept weights, whose tasks are the first of this one's.
+        overwrite: Trains again if this run has finished.
+        quiet: Prints no progress.
+        log_to: Sends the curves to `tensorboard`, `wandb` or `mlflow`.
+
+    Raises:
+        UserError: For anything that the caller can fix.
     """
     request = make_request(strategy, stream, model, tasks, probes, data_dir, settings, preset, seed)
     from clbench.data.early_check import check_local_files
@@ -42,7 +63,5 @@ def run(
     from clbench.runs.run.runner import execute  # It imports torch, which takes seconds.
 
     trackers = [name.strip().lower() for name in listed(log_to)]
-    options = RunOptions(
-        Path(out), keep_checkpoint, checkpoint_minutes, continue_from, overwrite, quiet, log_to=trackers
-    )
-    return execute(request, options)
+    options = RunOptions(Path(out), keep_checkpoint, checkpoint_minutes, overwrite, quiet, log_to=trackers)
+    return execute(replace(request, continue_from=continue_from), options)

@@ -30,6 +30,8 @@ def avalanche_benchmark(
 
     An item is (x, y, 0), where x is [3, max_length]: the token ids under `model`'s tokenizer, the attention
     mask and the token types. The benchmark's `class_names` and `n_classes` describe y.
+
+    The arguments are those of `clbench.run`.
     """
     require_avalanche()
     from clbench.runs.avalanche.datasets import benchmark_of
@@ -40,7 +42,8 @@ def avalanche_benchmark(
     kind = plan.kind
     streams = {"train": [task.train for task in kind.tasks], "test": [task.eval for task in kind.tasks]}
     benchmark = benchmark_of(streams, kind)
-    untrained = any(not example.classes for task in kind.tasks for example in task.eval)
-    benchmark.class_names = [*kind.describe()["classes"], *["(never trained)"] * untrained]
+    benchmark.class_names = list(kind.describe()["classes"])
+    if any(not example.classes for task in kind.tasks for example in task.eval):
+        benchmark.class_names.append("(never trained)")
     benchmark.n_classes = len(benchmark.class_names)
     return benchmark

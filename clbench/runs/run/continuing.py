@@ -50,7 +50,7 @@ def scored_as_earlier(request: Request, path: str | Path) -> Request:
 
 
 def earlier_checkpoint(path: str | Path, plan: Plan, described: dict[str, Any]) -> Checkpoint:
-    """Its checkpoint, if the run at `path` did just what `plan` would do with its first tasks.
+    """The checkpoint of the run at `path`, if it did just what `plan` would do with its first tasks.
 
     Its files are not verified yet: a run that has got past those tasks has no need to read them.
     """

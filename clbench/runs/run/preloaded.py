@@ -7,4 +7,4 @@ import sklearn.manifold  # noqa: F401
 
 import clbench.runs.run.runner  # noqa: F401
 
-gc.freeze()  # Or each run's first collection would walk, and so copy, all that was imported.
+gc.freeze()  # Otherwise each run's first garbage collection would touch, and so copy, all these objects.

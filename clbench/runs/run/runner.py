@@ -1,7 +1,6 @@
 """Runs one strategy over one stream and stores the result."""
 
 import platform
-import shlex
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
@@ -35,16 +34,16 @@ _PACKAGES = ("clbench", "torch", "transformers", "tokenizers", "accelerate", "pe
 
 @reporting_full_disk()
 def execute(request: Request, options: RunOptions) -> Result:
+    """Trains the run that `request` asks for, continues it, or returns its finished result."""
     processes = Processes()
     reporter = Reporter(options.quiet or processes.rank > 0)
     check_trackers(options.log_to)
-    if options.continue_from is not None:
-        request = scored_as_earlier(request, options.continue_from)
+    if request.continue_from is not None:
+        request = scored_as_earlier(request, request.continue_from)
     plan, described = prepare(request, processes)
     earlier = None
-    if options.continue_from is not None:
-        earlier = earlier_checkpoint(options.continue_from, plan, described)
-        described["command"] += f" --continue-from {shlex.quote(str(options.continue_from))}"
+    if request.continue_from is not None:
+        earlier = earlier_checkpoint(request.continue_from, plan, described)
     name = folder_name(described, plan.kind.record.fingerprint)
     if len(set(processes.gather(name))) > 1:
         raise UserError("The processes of this run do not see the same data, model and settings.")
@@ -137,7 +136,7 @@ def _starting_point(folder: RunFolder, tasks: int, earlier: Checkpoint | None) -
 
 
 def environment(processes: Processes, with_probes: bool) -> dict[str, Any]:
-    packages = (*_PACKAGES, *["lm_eval"] * with_probes)
+    packages = (*_PACKAGES, "lm_eval") if with_probes else _PACKAGES
     return {
         "versions": {"python": platform.python_version()}
         | {name: metadata.version(name) for name in packages},
@@ -157,8 +156,8 @@ def resolve_precision(asked: str, device: torch.device) -> str:
 
 def _announce(plan: Plan, described: dict[str, Any], reporter: Reporter, keep_checkpoint: bool) -> None:
     settings, hardware, unit = described["settings"], described["hardware"], plan.kind.description.unit
-    processes = f", in each of {hardware['processes']} processes" * (hardware["processes"] > 1)
-    probes = f"Probes: {', '.join(probe.name for probe in plan.data.probes)}\n" * bool(plan.data.probes)
+    processes = f", in each of {hardware['processes']} processes" if hardware["processes"] > 1 else ""
+    probes = f"Probes: {', '.join(probe.name for probe in plan.data.probes)}\n" if plan.data.probes else ""
     weights = "kept, for `clbench export` and --continue-from"
     if not keep_checkpoint:
         weights = "removed at the end. To export or continue this run, stop it and add --keep-checkpoint."

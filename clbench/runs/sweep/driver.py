@@ -10,6 +10,7 @@ from clbench.reporting.progress import Reporter
 from clbench.reporting.terminal import show
 from clbench.results.store import load_result
 from clbench.runs.run.many import Attempt
+from clbench.runs.sweep.grid import label
 from clbench.runs.sweep.planning import Job
 from clbench.runs.sweep.report import figures, summary
 
@@ -33,8 +34,8 @@ def finish(jobs: Sequence[Job], home: Path, out: Path, launch: Launcher, tune: b
                 finished[job.name] = figures(result)
             else:
                 log = attempt.log if attempt.log.exists() else attempt.log.parent
-                failures.append(f"{job.run}\n  {attempt.failure()}\n  Log: {log}")
-            reporter.say(f"[{done}/{len(pending)}] {'Finished' if result else 'FAILED'}: {job.run}")
+                failures.append(f"{label(job.run)}\n  {attempt.failure()}\n  Log: {log}")
+            reporter.say(f"[{done}/{len(pending)}] {'Finished' if result else 'FAILED'}: {label(job.run)}")
     tables, verdicts = summary(jobs, finished, tune)
     heading = f"{len(failures)} of {len(jobs)} runs failed. The same command tries them again."
     show(tables, [*verdicts, f"Results: {out}", *([heading, *failures] if failures else [])])
@@ -42,7 +43,7 @@ def finish(jobs: Sequence[Job], home: Path, out: Path, launch: Launcher, tune: b
 
 
 def _private_folder(out: Path) -> Path:
-    """New, and closed to other users, so that a job unpickles only what this invocation wrote for it."""
+    """A new folder that other users cannot open, so that a job unpickles only what this sweep wrote."""
     if not str(out).isprintable() or {"%", "\\"} & set(out.as_posix()):  # submitit and Slurm expand these.
         raise UserError(f"A sweep cannot write to {out}: choose an --out without %, \\ or a line break.")
     try:

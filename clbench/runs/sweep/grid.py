@@ -13,24 +13,13 @@ MAX_RUNS = 1000
 PartNames = Callable[[str], Sequence[str]]
 
 
-class Run(Request):
-    """A request of a sweep. Its strategies and settings are all text."""
-
-    @property
-    def strategy(self) -> str:
-        return "+".join(self.strategies)
-
-    def assignments(self) -> list[str]:
-        return [f"{key}={value}" for key, value in self.settings.items()]
-
-    def __str__(self) -> str:
-        tasks = f" ({','.join(self.tasks)})" if self.tasks else ""
-        return ", ".join(
-            [f"{self.strategy} on {self.stream}{tasks}", f"seed {self.seed}", *self.assignments()]
-        )
+def label(run: Request) -> str:
+    """How messages name a run of a sweep."""
+    tasks = f" ({','.join(run.tasks)})" if run.tasks else ""
+    return ", ".join([f"{run.strategy} on {run.stream}{tasks}", f"seed {run.seed}", *run.assignments()])
 
 
-def expand(sweep: Sweep, part_names: PartNames) -> list[Run]:
+def expand(sweep: Sweep, part_names: PartNames) -> list[Request]:
     """`part_names` gives the prefixes of a strategy's own settings, such as `ewc` for `ewc+replay`."""
     grids = sweep.whole_grids()
     _refuse_unused_settings(sweep, grids, part_names)
@@ -42,7 +31,7 @@ def expand(sweep: Sweep, part_names: PartNames) -> list[Run]:
     return runs
 
 
-def _runs(grid: Sweep, part_names: PartNames) -> Iterator[Run]:
+def _runs(grid: Sweep, part_names: PartNames) -> Iterator[Request]:
     fixed = {"eval_split": "validation"} if grid.tune else {}
     orders: Sequence[list[str] | None] = grid.orders or [None]
     # Seeds change slowest, so that a sweep cut short has a whole comparison at its first seed.
@@ -51,7 +40,7 @@ def _runs(grid: Sweep, part_names: PartNames) -> Iterator[Run]:
         axes = {key: values for key, values in grid.settings.items() if _applies(key, part_names(strategy))}
         for values in product(*axes.values()):
             settings = dict(zip(axes, values, strict=True)) | fixed
-            yield Run(
+            yield Request(
                 names, stream, grid.model, grid.preset, seed, order, grid.data_dir, settings, grid.probes
             )
 

@@ -13,14 +13,14 @@ import torch
 
 from clbench.config.errors import UserError
 from clbench.config.identity import folder_name, folder_prefix
-from clbench.config.request import split_names
+from clbench.config.request import Request, split_names
 from clbench.data.hub import DATA_DIR_VARIABLE
 from clbench.data.streams import find_stream
 from clbench.results.store import RESULT_FILE, load_result
 from clbench.runs.plan.configuration import find_parts
 from clbench.runs.plan.planner import Plan, make_plan
 from clbench.runs.plan.provenance import describe
-from clbench.runs.sweep.grid import Run, expand
+from clbench.runs.sweep.grid import expand, label
 from clbench.runs.sweep.spec import Sweep
 
 
@@ -28,7 +28,7 @@ from clbench.runs.sweep.spec import Sweep
 class Job:
     """A run whose request has been checked."""
 
-    run: Run
+    run: Request
     name: str
     """The same only for runs that must give the same numbers."""
     finished: Path | None
@@ -56,7 +56,7 @@ def plan_jobs(sweep: Sweep, home: Path, out: Path, only: Sequence[str] = ()) -> 
             try:
                 job = _job(run, make_plan(run, shared=shared), out)
             except UserError as error:
-                raise UserError(f"{run}: {error}{_hint(run, error)}") from error
+                raise UserError(f"{label(run)}: {error}{_hint(run, error)}") from error
             jobs.setdefault(job.name, job)
     return list(jobs.values())
 
@@ -67,7 +67,7 @@ def local_hardware() -> tuple[int, list[str]]:
     return torch.get_num_threads(), visible.split(",")[:count] if visible else list(map(str, range(count)))
 
 
-def _job(run: Run, plan: Plan, out: Path) -> Job:
+def _job(run: Request, plan: Plan, out: Path) -> Job:
     settings, pretrained = plan.kind.settings, plan.kind.pretrained
     with suppress(RuntimeError, TypeError):  # An `accept` that needs weights is checked when its run starts.
         if not plan.strategy.built_in:
@@ -88,7 +88,7 @@ def _job(run: Run, plan: Plan, out: Path) -> Job:
 
 
 def _model_fingerprint(plan: Plan, earlier_result: Path) -> str:
-    """A revision on the hub never changes, so an earlier run on it has the hash of its weights."""
+    """A revision on the hub never changes, so the hash of its weights can be taken from an earlier run."""
     pretrained = plan.kind.pretrained
     with suppress(UserError):
         earlier = load_result(earlier_result).model if pretrained.revision else None
@@ -110,7 +110,7 @@ def _finished(plan: Plan, out: Path, model_fingerprint: str) -> Path | None:
     return None
 
 
-def _of_strategies(runs: list[Run], only: Sequence[str]) -> list[Run]:
+def _of_strategies(runs: list[Request], only: Sequence[str]) -> list[Request]:
     known = {run.strategy for run in runs}
     for name in only:
         if name not in known:
@@ -125,6 +125,6 @@ def _make_data_variable_absolute() -> None:
         os.environ[DATA_DIR_VARIABLE] = os.pathsep.join(map(str, folders))
 
 
-def _hint(run: Run, error: UserError) -> str:
+def _hint(run: Request, error: UserError) -> str:
     listed = any("," in value and repr(value) in str(error) for value in run.settings.values())
     return " To try several values, repeat --set, or write [a, b] in a sweep file." if listed else ""

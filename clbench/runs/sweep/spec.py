@@ -128,7 +128,7 @@ def checked(content: dict[str, Any], origin: str) -> Sweep:
 
 
 def check_files(sweep: Sweep, home: Path, only: Sequence[str]) -> None:
-    """Of the streams that the strategies `only`, or all, will read. It needs no torch, so it is quick."""
+    """Checks the files that the strategies `only`, or all, will read. It needs no torch, so it is quick."""
     with chdir(home):
         for grid in sweep.whole_grids():
             if not only or set(only) & set(grid.strategies):

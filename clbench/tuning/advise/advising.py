@@ -12,12 +12,12 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from clbench.config.disk import reporting_full_disk
-from clbench.config.errors import UserError
+from clbench.config.errors import UserError, reporting_memory
 from clbench.config.kinds import GENERATION
+from clbench.config.request import Request
 from clbench.reporting.progress import Reporter
 from clbench.results.advice import ADVICE_FILE, Advice, Choice, Trial, load_advice, save_advice
 from clbench.results.change import percent
@@ -28,42 +28,51 @@ from clbench.runs.run.runner import environment
 from clbench.training.processes import Processes
 from clbench.training.tensor_files import read_tensors, write_tensors
 from clbench.tuning.advise.clock import Clock
-from clbench.tuning.advise.question import Question
+from clbench.tuning.advise.proposals import next_trial
 from clbench.tuning.advise.scoring import TestRows, Validation, load_learner
-from clbench.tuning.advise.search import next_trial
 from clbench.tuning.advise.space import Space
 from clbench.tuning.advise.trial import OutOfTime, Trials
 
 MOST_TRIALS = 60
-"""In one call. Beyond that, a search over so few settings only fits the noise of its validation rows."""
+"""The most in one call. More trials of so few settings would only fit the noise of the validation rows."""
 _FIRST_SIZE = 32
 """Enough examples to check the data and to see how long they are."""
 _WEIGHTS = ".weights"
 
 
 @reporting_full_disk()
-def execute(question: Question, started: float, out: Path, quiet: bool) -> Advice:
+def execute(
+    request: Request,
+    started: float,
+    minutes: float,
+    no_old_data: bool,
+    adapters_only: bool,
+    out: Path,
+    quiet: bool,
+) -> Advice:
+    """`started` is when the call began, by `time.monotonic`. The rest is as for `clbench.advise`."""
     if Processes().size > 1:
         raise UserError("clbench advise runs in one process. Start it without `torchrun`.")
-    try:
-        search = _Search(question, Clock(started, 60 * question.minutes), out, Reporter(quiet))
+    switches = {"--no-old-data": no_old_data, "--adapters-only": adapters_only}
+    options = ["--minutes", f"{minutes:g}", *(flag for flag, is_on in switches.items() if is_on)]
+    command = request.command("advise", options=options)
+    assert request.budget is not None
+    with reporting_memory("Lower micro_batch_size or max_length, or set gradient_checkpointing=true."):
+        space = Space(request, _FIRST_SIZE, no_old_data, adapters_only)
+        search = _Search(space, request.budget, command, Clock(started, 60 * minutes), out, Reporter(quiet))
         with locked(search.folder):
             search.open()
             search.run_trials()
             search.report()
             return load_advice(search.folder)
-    except torch.OutOfMemoryError as error:
-        raise UserError(
-            "The device ran out of memory. Lower micro_batch_size or max_length, "
-            "or set gradient_checkpointing=true."
-        ) from error
 
 
 class _Search:
-    def __init__(self, question: Question, clock: Clock, out: Path, reporter: Reporter) -> None:
+    def __init__(
+        self, space: Space, budget: float, command: str, clock: Clock, out: Path, reporter: Reporter
+    ) -> None:
         """Scores the base model, which also shows how fast this machine is."""
-        self._question, self._clock, self._reporter = question, clock, reporter
-        self._space = space = Space(question, _FIRST_SIZE)
+        self._space, self._clock, self._reporter = space, clock, reporter
         on_test = space.plan(space.plain, on_test=True)
         check_writable(out)
         plan, start = space.plan(space.plain), time.monotonic()
@@ -83,8 +92,8 @@ class _Search:
             model=plan.kind.record,
             tasks=[rows.name for rows in plan.data.tasks],
             general=[rows.name for rows in plan.data.general],
-            budget=question.budget,
-            command=question.command(),
+            budget=budget,
+            command=command,
             strategies=space.strategies,
             plain_strategy=space.plain,
             trial_size=None,
@@ -97,9 +106,9 @@ class _Search:
         self.folder = out / self._folder_name(plan.kind.settings.model_dump())
 
     def _folder_name(self, shared: object) -> str:
-        """The same for the same question, however many minutes it is given."""
+        """The same for the same request, however many minutes it is given."""
         advice, space = self._advice, self._space
-        parts = sorted({part for name in space.candidates for part in name.split("+")})
+        parts = sorted({part for name in space.strategies for part in name.split("+")})
         asked = [advice.model.fingerprint, advice.data_fingerprint, advice.budget, advice.strategies, shared]
         asked += [sorted(map(str, space.settings("+".join(parts), {}, space.full_size).items()))]
         asked += [[find(part).code.key for part in parts]]
@@ -126,7 +135,7 @@ class _Search:
         advice = self._advice
         part = f"{advice.trial_size:,} examples of each task" if advice.trial_size else "all the examples"
         lines = [
-            f"Advice for {advice.model.name} on {advice.stream}, in {self._question.minutes:g} minutes",
+            f"Advice for {advice.model.name} on {advice.stream}, in {self._clock.seconds / 60:g} minutes",
             f"Searched: {', '.join(space.strategies)}. Trials train on {part}.",
             *(f"Note: {note}" for note in advice.notes[:MOST_LINES]),
         ]
@@ -137,7 +146,7 @@ class _Search:
         self._advice.data_fingerprint = self._space.plan(self._space.plain).data.fingerprint
 
     def run_trials(self) -> None:
-        advice, trials = self._advice, Trials(self._validation, self._question.budget, self._clock.check)
+        advice, trials = self._advice, Trials(self._validation, self._advice.budget, self._clock.check)
         for _ in range(MOST_TRIALS):
             finished = [trial for trial in advice.trials if trial.state == "finished"]
             shortest = min((trial.seconds for trial in finished), default=0)
@@ -147,7 +156,7 @@ class _Search:
             best = advice.best_trial()
             held = None if best is None else advice.trials[best].held
             to_beat = held.domain_ppl if held else math.inf
-            gc.collect()  # A model's hooks make reference cycles, which would keep it beside the next.
+            gc.collect()  # A model's hooks make reference cycles, which would keep it in memory.
             try:
                 trial, weights = trials.run(self._space.plan(*proposal), *proposal, limit, to_beat)
             except OutOfTime:
@@ -205,7 +214,7 @@ class _Search:
             if (number := advice.best_trial(plain)) is None:
                 return None
             trial = advice.trials[number]
-            # Plain training has nothing that would hold the budget at any other length.
+            # Plain training keeps the trial's size, because it might exceed the budget on more examples.
             strategy, settings = trial.strategy, space.settings(trial.strategy, trial.settings, space.size)
             if not plain:
                 strategy += "+budget"
@@ -214,7 +223,7 @@ class _Search:
                 trial=number,
                 strategy=strategy,
                 settings=settings,
-                command=self._question.run_command(strategy, settings),
+                command=space.request(strategy, settings).command(options=["--keep-checkpoint"]),
                 scale=trial.scale,
                 **figures(number),
             )
@@ -225,7 +234,7 @@ class _Search:
 
     def _train_again(self, trial: Trial) -> Mapping[str, Tensor]:
         """For a search that was interrupted, and whose weights were then removed."""
-        trials = Trials(self._validation, self._question.budget, check_time=lambda: None)
+        trials = Trials(self._validation, self._advice.budget, check_time=lambda: None)
         plan = self._space.plan(trial.strategy, trial.settings)
         return trials.run(plan, trial.strategy, trial.settings, trial.limit)[1]
 

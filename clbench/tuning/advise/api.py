@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,13 @@ from clbench.config.errors import UserError
 from clbench.config.request import make_request
 from clbench.data.early_check import check_local_files
 from clbench.results.advice import Advice
-from clbench.tuning.advise.question import Question
+
+_NOT_TO_BE_SET = {
+    "eval_split": "trials are scored on validation rows, and the recommendation on test rows",
+    "eval_every": "trials are scored at their end",
+    "shard": "the search runs in one process",
+    **dict.fromkeys(("budget.rise", "anchor.budget"), "it follows from --budget"),
+}
 
 
 def advise(
@@ -28,18 +35,35 @@ def advise(
     out: str | Path = "advice",
     quiet: bool = False,
 ) -> Advice:
-    """Does what `clbench advise` does. `settings` holds what `--set` would; they are fixed, and not searched.
+    """Searches, as `clbench advise` does, for the way of training that learns most within a budget.
 
-    Its `recommended` is None if nothing fits. Another call searches on for its own `minutes`.
-    Raises `UserError` for anything that the caller can fix.
+    The advice's `recommended` is None if nothing fits. Another call searches on for its own `minutes`.
+
+    Args:
+        stream: The texts or conversations to learn: a built-in stream, a file or a folder.
+        budget: How far general perplexity may rise, as `"3%"` or 0.03.
+        model: A hub id or a folder. By default, that of a quick run.
+        minutes: How long this call may take.
+        tasks: Picks and orders the stream's tasks.
+        data_dir: Folders from which hub data sets and pinned files are read.
+        settings: What `--set` would give. These are fixed, and not searched.
+        no_old_data: Replays neither general text nor earlier tasks.
+        adapters_only: Trains only LoRA adapters.
+        out: Gets one folder for each search.
+        quiet: Prints no progress.
+
+    Raises:
+        UserError: For anything that the caller can fix.
     """
     started = time.monotonic()
     if not (isinstance(minutes, int | float) and 0 < minutes < math.inf):
         raise UserError(f"--minutes is how long to search, such as 15, not {minutes!r}.")
-    fixed = {key.strip().lower(): value for key, value in (settings or {}).items()}
-    request = make_request((), stream, model, tasks, (), data_dir, fixed)
-    question = Question(request, parse_budget(budget), minutes, no_old_data, adapters_only)
+    request = replace(
+        make_request((), stream, model, tasks, (), data_dir, settings), budget=parse_budget(budget)
+    )
+    if refused := sorted(request.settings.keys() & _NOT_TO_BE_SET.keys()):
+        raise UserError(f"{refused[0]} cannot be set here: {_NOT_TO_BE_SET[refused[0]]}.")
     check_local_files(request.stream, request.tasks)
     from clbench.tuning.advise.advising import execute  # It imports torch, which takes seconds.
 
-    return execute(question, started, Path(out).expanduser(), quiet)
+    return execute(request, started, minutes, no_old_data, adapters_only, Path(out).expanduser(), quiet)

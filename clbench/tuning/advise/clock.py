@@ -11,12 +11,13 @@ from clbench.tuning.advise.trial import OutOfTime
 
 _WANTED_TRIALS = 10
 _TRAINING_COST = 4
-"""Of a token in training, as a multiple of one in scoring: backward pass, optimiser and added rows."""
+"""The time of a token in training, as a multiple of one in scoring."""
 _WRITING_COST = 3
+"""The same for a token of an answer that the model writes."""
 _SCALES = 3
-"""At which a trial is usually scored."""
+"""The number of scales at which a trial is usually scored."""
 _FEWEST_STEPS = 12
-_CAUTION = 1.3
+_SAFETY_FACTOR = 1.3
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Clock:
 
     @property
     def left(self) -> float:
-        """For trials."""
+        """The seconds that are left for trials."""
         return self.seconds - self.elapsed - self.reserve
 
     def check(self) -> None:
@@ -45,13 +46,13 @@ class Clock:
             raise OutOfTime
 
     def keep_back(self, on_test: Kind) -> None:
-        """For three models: the base, the recommendation and plain training."""
+        """Reserves time to score the base model, the recommendation and plain training on test rows."""
         tokens = count_tokens(on_test.scored_after(0))
         if isinstance(on_test, Generation):
             tokens += _WRITING_COST * sum(
                 on_test.new_tokens(row) for task in on_test.tasks for row in task.eval
             )
-        self.reserve = 3 * _CAUTION * (self.loading + tokens * self.per_token)
+        self.reserve = 3 * _SAFETY_FACTOR * (self.loading + tokens * self.per_token)
 
     def affordable_size(self, kind: Kind) -> int:
         """The examples of each task that a trial may train on, so that enough trials fit."""

@@ -1,32 +1,33 @@
-"""One trial: trains as a run would, then scales the change from the base model as `+budget` would."""
+"""A trial of `advise`. After training, it scales the change from the base model as `+budget` would."""
 
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, cast
 
 from torch import Tensor, nn
 
-from clbench.reporting.progress import Reporter
+from clbench.config.errors import Diverged
+from clbench.kinds.base import Task
 from clbench.results.advice import Point, Trial
-from clbench.results.schema import Cost
 from clbench.runs.plan.planner import Plan
 from clbench.training.learner import Learner
-from clbench.training.loop import Loop
 from clbench.training.seeds import forked_rng
 from clbench.training.weights import standing_in
 from clbench.tuning.advise.scoring import Validation, load_learner
+from clbench.tuning.trial import TrialRunner
 
-_FAR_OVER = 25
-"""Times the budget, in loss. Scaling would then keep about a fifth of the change, or less."""
-_NEVER_FAR = 0.25
+# A trial is stopped once general loss has risen by this many times the budget, and by at least that much.
+# Scaling would then keep about a fifth of the change, or less.
+_STOP_AT_BUDGETS = 25
+_STOP_AT_LOSS = 0.25
 _SMALLEST_LIMIT = 1e-6  # `budget.rise` must be positive.
 
 
 class OutOfTime(Exception):
-    pass
+    """The search has no time left for this trial."""
 
 
 class _FarOver(Exception):
@@ -35,7 +36,7 @@ class _FarOver(Exception):
 
 
 class _Beaten(Exception):
-    pass
+    """The trial is over its limit, and already learns less than the best one."""
 
 
 class _RememberingLearner(Learner):
@@ -70,43 +71,36 @@ class Trials:
         limit: float | None,
         to_beat: float = math.inf,
     ) -> tuple[Trial, Mapping[str, Tensor]]:
-        """With the weights that hold the budget, if any do.
+        """The trial's record, and the weights that hold the budget if any do.
 
         `limit` is one that served earlier trials, and `to_beat` their best domain perplexity within budget.
         """
         started, weights = time.monotonic(), {}
         learner = cast(_RememberingLearner, load_learner(plan, _RememberingLearner))
-        outcome: dict[str, Any]
+        limit = limit or _less_margin(self._budget, self._budget / 6)
+        objective = partial(self._scale, learner, limit, to_beat)
+        trial = TrialRunner(learner, plan.request.seed, objective, partial(self._between_steps, learner))
         try:
-            self._train(learner, plan.request.seed)
-            outcome = self._scale(learner, limit or _less_margin(self._budget, self._budget / 6), to_beat)
+            trial.run()
+            outcome = trial.outcome
             weights = learner.scaled(outcome["scale"]) if outcome["scale"] else {}
         except _FarOver as over:
             outcome = {"state": "stopped", "stopped_rise": over.rise}
-        except FloatingPointError:
+        except Diverged:
             outcome = {"state": "diverged"}
         seconds = round(time.monotonic() - started, 1)
         return Trial(strategy=strategy, settings=settings, seconds=seconds, **outcome), weights
 
-    def _train(self, learner: Learner, seed: int) -> None:
-        settings, loop = learner.kind.settings, Loop(learner, seed, Reporter(quiet=True))
-
-        def between_steps(done: int) -> None:
-            self._check_time()
-            if done == math.ceil(steps / 3):
-                with forked_rng(learner.device, "glance"):
-                    self._stop_if_far_over(self._validation.glance(learner))
-
-        loop.between_steps = between_steps
-        for task in learner.kind.tasks:
-            self._check_time()
-            steps = settings.epochs * math.ceil(len(task.train) / settings.batch_size)
-            learner.grow_to(task.info.index + 1, seed)
-            loop.train_task(task, Cost())
-
-    def _stop_if_far_over(self, rise: float) -> None:
-        if math.log1p(rise) > max(_FAR_OVER * math.log1p(self._budget), _NEVER_FAR):
-            raise _FarOver(rise)
+    def _between_steps(self, learner: Learner, task: Task, done: int) -> None:
+        """Stops a trial that is out of time, or far over the budget a third of the way through a task."""
+        self._check_time()
+        settings = learner.kind.settings
+        steps = settings.epochs * math.ceil(len(task.train) / settings.batch_size)
+        if done == math.ceil(steps / 3):
+            with forked_rng(learner.device, "early check"):
+                rise = self._validation.glance(learner)
+            if math.log1p(rise) > max(_STOP_AT_BUDGETS * math.log1p(self._budget), _STOP_AT_LOSS):
+                raise _FarOver(rise)
 
     def _scale(self, learner: _RememberingLearner, limit: float, to_beat: float) -> dict[str, Any]:
         largest_scale = import_module("clbench.strategies.parts.scaling").largest_scale

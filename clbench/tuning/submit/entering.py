@@ -4,14 +4,14 @@ import gc
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from clbench.config.errors import Diverged, UserError
-from clbench.config.identity import PROTOCOL_SETTINGS, setting_key
-from clbench.config.request import Request, RunOptions, make_request
+from clbench.config.identity import PROTOCOL_SETTINGS
+from clbench.config.request import Request, RunOptions, make_request, setting_text
 from clbench.config.views import Measure
 from clbench.reporting.entry import read_entries
 from clbench.reporting.progress import Reporter
@@ -21,11 +21,10 @@ from clbench.results.store import shipped_results
 from clbench.results.submission import Submission, TuningTrial
 from clbench.runs.plan.planner import Plan, make_plan
 from clbench.runs.run.runner import execute
-from clbench.strategy.hooks import has_hook
+from clbench.tuning.search import Point, Ranges, next_point, search_ranges
 from clbench.tuning.submit.checking import require_checks
 from clbench.tuning.submit.row_folder import WORKING_FOLDER, write_row
-from clbench.tuning.submit.search import Point, Ranges, compass_search
-from clbench.tuning.submit.trial import trial_score
+from clbench.tuning.trial import trial_score
 
 
 def submit(
@@ -37,136 +36,121 @@ def submit(
     out: str | Path = "submissions",
     quiet: bool = False,
 ) -> list[Result]:
-    """Does what `clbench submit` does, and returns the row's results. `settings` are fixed, and not tuned.
+    """Enters a strategy on a ranked board, as `clbench submit` does, and returns the row's results.
 
-    A submission that was interrupted continues. Raises `UserError` for anything that the caller can fix.
+    A submission that was interrupted continues.
+
+    Args:
+        board: The name of a shipped board, or a board's file.
+        strategy: A name, `a+b` or `file.py:Class`.
+        data_dir: Folders from which pinned files are read.
+        settings: What `--set` would give. These are fixed, and not tuned.
+        out: Gets one folder for each row.
+        quiet: Prints no progress.
+
+    Raises:
+        UserError: For anything that the caller can fix.
     """
     if not isinstance(strategy, str):
         raise UserError(
             "Others must be able to repeat a row, so give its strategy by name or as file.py:Class."
         )
-    fixed = {key.strip().lower(): value for key, value in (settings or {}).items()}
-    for key in fixed.keys() & {*PROTOCOL_SETTINGS, "lr"}:
-        raise UserError(f"The board sets its sizes and tunes lr for every row, so {key} cannot be given.")
-    ranked, out = find_board(board), Path(out).expanduser()
-    request = make_request(strategy, ranked.stream, ranked.model, None, (), data_dir, ranked.settings | fixed)
-    plan = make_plan(replace(request, seed=ranked.runs[0].seed, tasks=ranked.runs[0].order))
-    score = plan.kind.description.views[0].score
-    row = _Row(ranked, request, score, out / WORKING_FOLDER, Reporter(quiet))
-    ranges = {key: bounds for key, bounds in search_ranges(plan).items() if key not in fixed}
-    row.announce(plan.strategy_name, ranges)
+    ranked, out, reporter = find_board(board), Path(out).expanduser(), Reporter(quiet)
+    request = make_request(strategy, ranked.stream, ranked.model, data_dir=data_dir, settings=settings)
+    fixed = request.settings
+    if refused := fixed.keys() & {*PROTOCOL_SETTINGS, "lr"}:
+        raise UserError(
+            f"The board sets its sizes and tunes lr for every row, so {min(refused)} cannot be given."
+        )
+
+    def request_for(run: BoardRun, tuned: Mapping[str, Any]) -> Request:
+        return replace(
+            request, seed=run.seed, tasks=run.order, settings={**ranked.settings, **fixed, **tuned}
+        )
+
+    plan = make_plan(request_for(ranked.runs[0], {}))
+    measure = plan.kind.description.views[0].score
+    declared = search_ranges(plan.strategy, plan.kind.description.name, plan.kind.settings.lr)
+    ranges = {key: bounds for key, bounds in declared.items() if key not in fixed}
+    _announce(ranked, plan.strategy_name, ranges, reporter)
     require_checks(strategy, fixed, plan)
 
-    name = _row_name(plan, fixed)
-    submission = Submission(board=ranked.name, row=name, trials=row.tune(ranges))
-    best = submission.best(score.sign)
+    progress = _Progress(reporter, measure, total=ranked.trials + len(ranked.runs))
+    trials: list[TuningTrial] = []
+    while len(trials) < ranked.trials and (point := next_trial(ranges, trials, measure)) is not None:
+        progress.begin(len(trials) + 1, "trial", point)
+        try:
+            on_validation = request_for(ranked.runs[0], {**point, "eval_split": "validation"})
+            score = trial_score(on_validation, out / WORKING_FOLDER)
+        except Diverged:
+            score = None
+        progress.end(score, "validation")
+        trials.append(TuningTrial(settings=point, score=score))
+
+    submission = Submission(board=ranked.name, row=_row_name(plan, fixed), trials=trials)
+    best = submission.best(measure.sign)
     if best.score is None:
         raise UserError(
             "Every tuning trial diverged. Declare a lower range of lr in the strategy's `search`."
         )
-    row.note_edges(best.settings, ranges)
-    results = [row.run(run, best.settings) for run in ranked.runs]
+    for key, value in best.settings.items():
+        if value in ranges[key]:
+            reporter.say(
+                f"Note: the best {key}, {value:g}, is at the end of its range, so a better one may lie "
+                "beyond it. The strategy's `search` can declare a wider range."
+            )
+    results = []
+    for number, run in enumerate(ranked.runs, ranked.trials + 1):
+        progress.begin(number, f"seed {run.seed}", best.settings)
+        results.append(execute(request_for(run, best.settings), RunOptions(out / WORKING_FOLDER, quiet=True)))
+        progress.end(results[-1].headline_score()[1], "test")
     return write_row(results, submission, plan, out)
 
 
-def search_ranges(plan: Plan) -> Ranges:
-    """What the parts declare. Without a range of its own, lr goes from a tenth to ten times its default."""
-    rate, shared = plan.kind.settings.lr, type(plan.kind.settings).model_fields
-    ranges: dict[str, Any] = {"lr": (float(f"{rate / 10:g}"), float(f"{rate * 10:g}"))}
-    names = {part: name for name, part in plan.strategy.by_name.items()}
-    # As with defaults, the part that chooses the weights has the last word on their rate.
-    for part in (*plan.strategy.parts, plan.strategy.owner_of("phases")):
-        declared = part.search(plan.kind.description.name) if has_hook(part, "search", 1) else {}
-        for key, bounds in declared.items():
-            own = key in part.Settings.model_fields
-            if not (own or key in shared.keys() - {*PROTOCOL_SETTINGS}) or (
-                bounds and not 0 < bounds[0] < bounds[1]
-            ):
-                raise UserError(
-                    f"The `search` of '{names[part]}' must map its settings, or lr, to (low, high) with "
-                    f"0 < low < high. It has {key}: {bounds}."
-                )
-            ranges[setting_key(names[part] * own, key.lower())] = bounds
-    return {key: bounds for key, bounds in ranges.items() if bounds}
+def next_trial(ranges: Ranges, trials: Sequence[TuningTrial], measure: Measure) -> Point | None:
+    """The settings to try after `trials`, for the best value of `measure`. A trial that diverged loses."""
+    return next_point(
+        ranges, [(t.settings, -math.inf if t.score is None else measure.sign * t.score) for t in trials]
+    )
 
 
-class _Row:
-    """Makes a row's runs, and says how far they have come."""
+def _announce(board: RankedBoard, strategy: str, ranges: Ranges, reporter: Reporter) -> None:
+    tuned = ", ".join(f"{key} from {low:g} to {high:g}" for key, (low, high) in ranges.items())
+    reporter.say(
+        f"{strategy} on the board {board.name}: `clbench check`, then {board.trials} trials on "
+        f"validation data ({tuned or 'nothing to tune'}), then {len(board.runs)} runs."
+    )
+    shipped = [entry.run for entry in read_entries(shipped_results())[0]]
+    costs = [run.cost for run in shipped if run.submission and run.submission.board == board.name]
+    if costs:
+        seconds = median(cost.train_seconds + cost.eval_seconds for cost in costs)
+        total = seconds * (board.trials + len(board.runs))
+        reporter.say(f"A typical row takes about {_duration(total)} on one core.")
 
-    def __init__(
-        self, board: RankedBoard, request: Request, score: Measure, out: Path, reporter: Reporter
-    ) -> None:
-        self._board, self._request, self._score, self._out, self._reporter = (
-            board,
-            request,
-            score,
-            out,
-            reporter,
-        )
-        self._started, self._total, self._start = 0, board.trials + len(board.runs), 0.0
 
-    def announce(self, strategy: str, ranges: Ranges) -> None:
-        board = self._board
-        tuned = ", ".join(f"{key} from {low:g} to {high:g}" for key, (low, high) in ranges.items())
-        self._reporter.say(
-            f"{strategy} on the board {board.name}: `clbench check`, then {board.trials} trials on "
-            f"validation data ({tuned or 'nothing to tune'}), then {len(board.runs)} runs."
-        )
-        shipped = [entry.run for entry in read_entries(shipped_results())[0]]
-        seconds = [_seconds(run) for run in shipped if run.submission and run.submission.board == board.name]
-        if seconds:
-            total = median(seconds) * self._total
-            self._reporter.say(f"A typical row takes about {_duration(total)} on one core.")
+@dataclass
+class _Progress:
+    """Says how far a row's trials and runs have come."""
 
-    def tune(self, ranges: Ranges) -> list[TuningTrial]:
-        trials = []
+    reporter: Reporter
+    measure: Measure
+    total: int
+    number: int = 0
+    started: float = 0
 
-        def score(point: Point) -> float:
-            request = self._begin("trial", self._board.runs[0], point, "validation")
-            try:
-                value = trial_score(request, self._out)
-            except Diverged:
-                self._reporter.say("  It diverged.")
-                trials.append(TuningTrial(settings=point, score=None))
-                return -math.inf
-            self._end(value, "validation")
-            trials.append(TuningTrial(settings=point, score=value))
-            return self._score.sign * value
-
-        compass_search(ranges, self._board.trials, score)
-        self._started = self._board.trials
-        return trials
-
-    def note_edges(self, best: Mapping[str, Any], ranges: Ranges) -> None:
-        for key in (key for key, bounds in ranges.items() if best[key] in bounds):
-            self._reporter.say(
-                f"Note: the best {key}, {best[key]:g}, is at the end of its range, so a better one may lie "
-                "beyond it. The strategy's `search` can declare a wider range."
-            )
-
-    def run(self, run: BoardRun, settings: Mapping[str, Any]) -> Result:
-        result = execute(self._begin(f"seed {run.seed}", run, settings), RunOptions(self._out, quiet=True))
-        self._end(result.headline_score()[1], "test")
-        return result
-
-    def _begin(self, label: str, run: BoardRun, settings: Mapping[str, Any], split: str = "") -> Request:
-        self._started, self._start = self._started + 1, time.monotonic()
+    def begin(self, number: int, label: str, settings: Mapping[str, Any]) -> None:
+        gc.collect()  # A model's hooks make reference cycles, which would keep it in memory beside the next.
+        self.number, self.started = number, time.monotonic()
         tried = " ".join(f"{key}={value:g}" for key, value in settings.items())
-        self._reporter.say(f"[{self._started}/{self._total}] {label} {tried}")
-        settings = {**self._request.settings, **settings} | ({"eval_split": split} if split else {})
-        return replace(self._request, seed=run.seed, tasks=run.order, settings=settings)
+        self.reporter.say(f"[{number}/{self.total}] {label} {tried}")
 
-    def _end(self, value: float, split: str) -> None:
-        gc.collect()  # A model's hooks make reference cycles, which would keep it beside the next.
-        left = (time.monotonic() - self._start) * (self._total - self._started)
-        self._reporter.say(
-            f"  {self._score.title} {value:.{self._score.decimals}f} on {split} data."
-            + f" About {_duration(left)} to go." * bool(left)
-        )
-
-
-def _seconds(result: Result) -> float:
-    return result.cost.train_seconds + result.cost.eval_seconds
+    def end(self, score: float | None, split: str) -> None:
+        if score is None:
+            self.reporter.say("  It diverged.")
+            return
+        left = (time.monotonic() - self.started) * (self.total - self.number)
+        to_go = f" About {_duration(left)} to go." if left else ""
+        self.reporter.say(f"  {self.measure.title} {score:.{self.measure.decimals}f} on {split} data.{to_go}")
 
 
 def _duration(seconds: float) -> str:
@@ -175,7 +159,5 @@ def _duration(seconds: float) -> str:
 
 def _row_name(plan: Plan, fixed: Mapping[str, Any]) -> str:
     changed = {key: plan.overrides[key] for key in sorted(plan.overrides) if key.lower() in fixed}
-    words = [
-        f"{key}={','.join(map(str, v)) if isinstance(v, list) else v}".lower() for key, v in changed.items()
-    ]
+    words = [f"{key}={setting_text(value)}".lower() for key, value in changed.items()]
     return " ".join([plan.strategy_name, *(word.removeprefix(f"{plan.strategy_name}.") for word in words)])

@@ -1,10 +1,8 @@
 """Runs stored results again from their stored settings, and says whether their scores hold."""
 
-import shlex
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -16,7 +14,7 @@ from clbench.reporting.entry import read_entries
 from clbench.reporting.intervals import difference
 from clbench.reporting.ranked import find_board
 from clbench.results.schema import Result
-from clbench.results.store import find_results, load_result, only_run, shipped_results
+from clbench.results.store import find_results, load_result, only_run, shipped_results, stored_request
 from clbench.runs.plan.configuration import find_parts
 from clbench.runs.plan.registry import available
 from clbench.runs.run.runner import execute
@@ -47,9 +45,15 @@ def reproduce(
     data_dir: str | Path | Sequence[str | Path] = (),
     quiet: bool = False,
 ) -> Reproduction:
-    """Does what `clbench reproduce` does, for a `run` or for the shipped row of `strategy` on `board`.
+    """Runs stored results again, as `clbench reproduce` does, and says whether their scores agree.
 
-    With `run`, `strategy` is needed only if it came from a file: no stored command gets to name code to run.
+    Args:
+        run: The folder of a run or of a submission.
+        board: In place of `run`, the ranked board whose shipped row is repeated.
+        strategy: With `board`, the row. With `run`, the strategy if it came from a file, because clbench
+            runs no code that a result names.
+        data_dir: Folders from which pinned files are read. By default, those of the stored run.
+        quiet: Prints no progress.
     """
     if (run is None) == (board is None) or (board and not strategy):
         raise UserError("Give a run, or --board and --strategy.")
@@ -57,15 +61,8 @@ def reproduce(
         stored = [only_run(load_result(file)) for file in find_results(Path(run).expanduser())]
     else:
         stored, strategy = _shipped_row(find_board(board or "").name, strategy or ""), None
-    if (
-        len(
-            {
-                (result.strategy, result.stream, result.submission and result.submission.row)
-                for result in stored
-            }
-        )
-        > 1
-    ):
+    rows = {(each.strategy, each.stream, each.submission and each.submission.row) for each in stored}
+    if len(rows) > 1:
         raise UserError(f"{run} holds runs of several rows. Name one run, or one submission.")
     with tempfile.TemporaryDirectory(prefix="clbench-reproduce-") as out:
         requests = [_request(result, strategy, data_dir) for result in stored]
@@ -86,8 +83,6 @@ def _shipped_row(board: str, row: str) -> list[Result]:
 
 
 def _request(result: Result, strategy: str | None, data_dir: Any) -> Request:
-    options = list(pairwise(shlex.split(result.command)))
-    flags = dict(options)
     if not (strategy or result.code.keys() <= set(available())):
         raise UserError(
             f"The strategy '{result.strategy}' is not installed, and clbench runs no code that a result "
@@ -96,18 +91,18 @@ def _request(result: Result, strategy: str | None, data_dir: Any) -> Request:
     parts = find_parts(split_names(strategy) if strategy else list(result.code))
     if [part.name for part in parts] != list(result.code):
         raise UserError(f"This is a run of '{result.strategy}', not of '{strategy}'.")
-    # A strategy's setting is left out at today's default, as some refuse to be named where they are idle.
+    # Settings at their default are left out, because a strategy may refuse one that has no effect.
     defaults = {part.name: part.cls.Settings.model_construct().model_dump(mode="json") for part in parts}
     at_default = flat_settings({}, defaults).items()
     settings = {key: value for key, value in result.flat_settings().items() if (key, value) not in at_default}
-    model = result.model
+    model, stored = result.model, stored_request(result)
     return make_request(
         parts,
-        flags.get("--stream", result.stream),
+        stored.stream or result.stream,
         f"{model.name.partition('@')[0]}@{model.revision}" if model.revision else model.name,
         result.tasks,
         (),
-        data_dir or [folder for flag, folder in options if flag == "--data-dir" and Path(folder).is_dir()],
+        data_dir or [folder for folder in stored.data_dirs if Path(folder).is_dir()],
         settings | {"shard": False},
         result.preset,
         result.seed,

@@ -2,14 +2,14 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from clbench.config.disk import writing
 from clbench.config.errors import UserError
 from clbench.results.schema import Result
-from clbench.results.store import RESULT_FILE, load_result, locked, replacing, to_json
+from clbench.results.store import RESULT_FILE, load_result, locked, replacing, stored_request, to_json
 from clbench.results.submission import Submission
 from clbench.results.verify import contradictions
 from clbench.runs.plan.planner import Plan
@@ -62,7 +62,7 @@ def _result_files(
         )
         copy.drop_inner_positions()
         if number:
-            copy.drop_feature_map()  # One shows enough, and each is a third of its file.
+            copy.drop_feature_map()  # One map is enough for a row, and each takes a third of its file.
         if faults := contradictions(copy):
             raise UserError(f"{result.path} contradicts itself: {faults[0]}.")
         files[Path(result.path.parent.name, RESULT_FILE)] = to_json(copy).encode()
@@ -71,14 +71,10 @@ def _result_files(
 
 def _portable(result: Result, files: Mapping[str, Path]) -> str:
     """Its command without this machine's folders. Pinned data is the same wherever it is read from."""
-    command = result.command
-    for source, file in files.items():
-        command = command.replace(source, source.replace(str(file), file.name))
-    words = shlex.split(command)
-    if "data-dir" not in result.data_origins.values():
-        words = [
-            word
-            for before, word in zip(["", *words], words, strict=False)
-            if "--data-dir" not in (before, word)
-        ]
-    return shlex.join(words)
+    request = stored_request(result)
+    strategies = [
+        source.replace(str(files[source]), files[source].name) if source in files else source
+        for source in request.strategies
+    ]
+    data_dirs = request.data_dirs if "data-dir" in result.data_origins.values() else ()
+    return replace(request, strategies=strategies, data_dirs=data_dirs).command()
