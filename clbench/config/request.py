@@ -1,11 +1,15 @@
 """What a user asks to be run, measured or advised on, and the command that asks for it."""
 
+import math
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from clbench.config.errors import UserError
 
 CHECKPOINT_MINUTES = 30.0
 
@@ -101,6 +105,17 @@ def make_request(
         data_dirs=[data_dir] if isinstance(data_dir, str | Path) else data_dir,
         settings={key.strip().lower(): value for key, value in (settings or {}).items()},
     )
+
+
+def parse_budget(budget: str | float) -> float:
+    """`"3%"` or the number 0.03, as a share. Text needs its sign, because 0.5 could mean 0.5% or 50%."""
+    with suppress(ValueError, TypeError):
+        if isinstance(budget, str):
+            if budget.strip().endswith("%") and 0 <= (share := float(budget.strip()[:-1]) / 100) < math.inf:
+                return share
+        elif 0 <= budget < 1:
+            return float(budget)
+    raise UserError(f"The budget is how far general perplexity may rise, such as 3%, not '{budget}'.")
 
 
 def setting_text(value: Any) -> str:

@@ -129,7 +129,7 @@ class Kind(ABC):
         """General text that a strategy may train on, where the stream has any."""
         return NO_EXAMPLES
 
-    def steering_probes(self) -> list[Task]:
+    def steering_texts(self) -> list[Task]:
         """The general texts on their validation rows, by which a strategy may steer."""
         return []
 

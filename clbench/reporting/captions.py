@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from clbench.config.identity import PROTOCOL_SETTINGS
 from clbench.config.views import View
@@ -12,6 +13,7 @@ from clbench.reporting.ranked import shipped_boards
 from clbench.reporting.rows import BoardRow, numbered
 from clbench.reporting.tables import ORDER_SD, ORDER_SD_MEANING
 from clbench.results.schema import Result
+from clbench.results.store import stored_request
 
 _MOST_TASKS_NAMED = 8
 _YOUR_STRATEGY = "mine.py:Mine"
@@ -123,7 +125,7 @@ def commands(board: Board) -> dict[str, str]:
     entry = row.entries[0]
     if not (board.name and row.submission):
         command = entry.run.command
-        return {"To enter": _with_another_strategy(command), f"To repeat {row.name}": command}
+        return {"To enter": _with_another_strategy(entry.run), f"To repeat {row.name}": command}
     named = ["--board", board.name if board.name in shipped_boards() else "FILE"]
     repeated = [*named, "--strategy", row.submission.row] if entry.shipped else [str(entry.path.parent)]
     return {
@@ -132,17 +134,14 @@ def commands(board: Board) -> dict[str, str]:
     }
 
 
-def _with_another_strategy(command: str) -> str:
-    """The command for a strategy of the reader's, with only the settings that define the board."""
+def _with_another_strategy(run: Result) -> str:
+    """The run's command for a strategy of the reader's, with only the settings that define the board."""
     try:
-        words = shlex.split(command)
+        request = stored_request(run)
     except ValueError:  # Only `clbench verify` and a run's own page check its command.
-        return command
-    kept = words[:2]
-    for flag, value in zip(words[2::2], words[3::2], strict=False):
-        if flag != "--set" or value.partition("=")[0] in PROTOCOL_SETTINGS:
-            kept += [flag, _YOUR_STRATEGY if flag == "--strategy" else value]
-    return shlex.join(kept)
+        return run.command
+    settings = {key: value for key, value in request.settings.items() if key in PROTOCOL_SETTINGS}
+    return replace(request, strategies=[_YOUR_STRATEGY], settings=settings).command()
 
 
 def cautions(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> list[str]:

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from clbench.config.errors import UserError, explain
-from clbench.results.change import Change, percent
+from clbench.results.change import Change, general_rise, percent
 from clbench.results.record import Record
 from clbench.results.schema import ModelRecord
 from clbench.results.store import read_json, replacing
@@ -82,7 +82,8 @@ class Choice(Record):
 
     @property
     def general_rise(self) -> float:
-        return self.general_ppl / self.base_general_ppl - 1
+        texts = [change for change in self.changes if change.role == "general"]
+        return general_rise({of.name: of.before for of in texts}, {of.name: of.after for of in texts})
 
 
 class Advice(Record):

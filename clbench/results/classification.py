@@ -154,20 +154,6 @@ class ClassificationResult(Result):
         rows = [[stage.name, *map(number, row)] for stage, row in matrix]
         return Table(f"Accuracy, {view.name} (%)", ["", *self.tasks], rows, self._just_trained_cells())
 
-    def headline(self) -> dict[str, str]:
-        return {
-            f"{name}, {view.name}": cell
-            for view in self.views()
-            for name, cell in self._metrics_in(view).cells().items()
-        }
-
-    def final_errors(self) -> dict[str, list[float]]:
-        return {
-            task: [float(not hit) for hit in self.truth[task].hits(rows)]
-            for task, predictions in self.scores[-1].items()
-            if (rows := getattr(predictions, self.headline_view))
-        }
-
     def outcomes(self) -> dict[str, Outcome]:
         shares, found = dict.fromkeys(self.tasks, 1 / len(self.tasks)), {}
         for view in self.views():

@@ -14,7 +14,7 @@ from clbench.results import metrics
 from clbench.results.answers import ANSWERS_FILE, read_answers
 from clbench.results.language_modelling import WindowScores, mean_perplexity, window_faults
 from clbench.results.outcome import Outcome, Samples
-from clbench.results.probes import probe_cells, probe_tables
+from clbench.results.probes import probe_tables
 from clbench.results.record import Record
 from clbench.results.schema import Result, at_task_ends
 from clbench.results.scorers import Headline, score_answer
@@ -174,18 +174,6 @@ class GenerationResult(Result):
         if of.general_ppl and of.base_general_ppl:
             summary["general perplexity"] = change(of.base_general_ppl, of.general_ppl)
         return summary
-
-    def headline(self) -> dict[str, str]:
-        flips = {"answers lost": self.metrics.answers_lost, "answers gained": self.metrics.answers_gained}
-        counts = {title: number(count, 0) for title, count in flips.items()}
-        return self._summary() | counts | probe_cells(self.probes.get(self.stages[-1].name, {}))
-
-    def final_errors(self) -> dict[str, list[float]]:
-        final = self.scores[-1]
-        answers = {
-            task: (100 - final[task].samples(by).values).tolist() for task, by in self.headlines.items()
-        }
-        return answers | {name: final[name].mean_losses() for name in self.general}
 
     def outcomes(self) -> dict[str, Outcome]:
         of = self.metrics

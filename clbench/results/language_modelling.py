@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from clbench.config.views import LANGUAGE
 from clbench.results.metrics import forgetting
 from clbench.results.outcome import Outcome, Samples, score
-from clbench.results.probes import probe_cells, probe_tables
+from clbench.results.probes import probe_tables
 from clbench.results.record import Record
 from clbench.results.schema import Result, at_task_ends
 from clbench.results.table import Table, change, number
@@ -125,21 +125,6 @@ class LanguageResult(Result):
             Table("Change in perplexity", ["", "while trained", "afterwards", "base to end"], gains),
             *probe_tables(self.probes),
         ]
-
-    def headline(self) -> dict[str, str]:
-        metrics = self.metrics
-        return {
-            **{f"{name} perplexity": number(scores.perplexity()) for name, scores in self.scores[-1].items()},
-            "domain perplexity (mean)": number(metrics.domain_ppl),
-            "domains against base": change(metrics.base_domain_ppl, metrics.domain_ppl),
-            "probe against base": change(metrics.base_general_ppl, metrics.general_ppl),
-            "forgetting (bits/byte)": number(metrics.fm_bpb, 3),
-            "rank score (bits/byte)": number(metrics.rank_bpb, 3),
-            **probe_cells(self.probes.get(self.stages[-1].name, {})),
-        }
-
-    def final_errors(self) -> dict[str, list[float]]:
-        return {name: scores.mean_losses() for name, scores in self.scores[-1].items()}
 
     def outcomes(self) -> dict[str, Outcome]:
         final, stated = self._outcome(self.scores[-1]), self.metrics.model_dump()

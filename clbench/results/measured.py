@@ -170,13 +170,6 @@ class MeasuredResult(Result):
             )
         return lines
 
-    def headline(self) -> dict[str, str]:
-        found = (change for change in self.changes if change.stage == self.stages[-1].name)
-        return {f"{change.name} ({change.quantity})": change.cells()["change"] for change in found}
-
-    def final_errors(self) -> dict[str, list[float]]:
-        return {}
-
     def outcomes(self) -> dict[str, Outcome]:
         """None, because nothing is known of how its checkpoints were trained."""
         return {}

@@ -203,14 +203,6 @@ class Result(Record):
         """What the run learned and forgot."""
 
     @abstractmethod
-    def headline(self) -> dict[str, str]:
-        """The figures by which runs are set side by side."""
-
-    @abstractmethod
-    def final_errors(self) -> dict[str, list[float]]:
-        """For each scored set, how badly each sample did after the last task; lower is better."""
-
-    @abstractmethod
     def outcomes(self) -> dict[str, Outcome]:
         """After the last task, by the name of each view in which the strategy has scores."""
 

@@ -53,8 +53,6 @@ class RunState(BaseModel):
     curves: dict[str, Curves] = {}
     inner_stages: list[Stage] = []
     """The stages of `scores` that lie inside a task."""
-    base_general_loss: float | None = None
-    """On the probes' validation rows, if the strategy steers by them."""
     cost: Cost = Cost()
     trainable: list[str] = []
     extra_state: dict[str, Any] = {}

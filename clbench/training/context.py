@@ -1,6 +1,5 @@
 """The `ctx` that the loop hands to a strategy's hooks."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
@@ -13,6 +12,7 @@ from clbench.config.errors import UserError
 from clbench.data.examples import Example, Examples, TaskInfo
 from clbench.models.instruct import BATCH_SIZE, InstructModel
 from clbench.models.model import Batch, Inputs, Model, Output
+from clbench.results.change import general_rise
 from clbench.results.schema import Curves
 from clbench.strategy.context import Context
 from clbench.training.curves import CurveLog
@@ -76,7 +76,7 @@ class TaskContext(Context):
     def general_rise(self, weights: Mapping[str, Tensor] | None = None) -> float:
         self._require("steers_by_probes")
         with standing_in(self._learner, weights or {}):
-            return math.expm1(self._learner.general_loss() - self._learner.base_general_loss)
+            return general_rise(self._learner.base_perplexities, self._learner.general_perplexities())
 
     def weight(self, rows: Iterable[Example]) -> float:
         return sum(self._learner.kind.total_weight(self._learner.strategy.weigh(row)) for row in rows)

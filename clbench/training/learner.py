@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from statistics import fmean
 from typing import TypeVar
 
 import torch
@@ -12,11 +11,13 @@ from torch import Tensor, nn
 
 from clbench.config.errors import reporting_memory
 from clbench.data.examples import TaskInfo
+from clbench.evaluation.scoring import evaluate
 from clbench.kinds import Kind
 from clbench.kinds.base import Task
 from clbench.models.dropout import disable_dropout
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.models.shortcuts import enable_shortcuts
+from clbench.results.change import perplexities
 from clbench.strategy.combination import Combination
 from clbench.strategy.context import Context
 from clbench.training.meter import CostMeter
@@ -41,8 +42,8 @@ class Learner(nn.Module):
         self.meter = CostMeter(self.processes)
         self.set_aside = SetAside()
         self.teachers: list[Model] = []  # At most one. In a list, it is no part of this module's state.
-        self.base_general_loss = math.nan
-        self._steering_probes: list[Task] = []
+        self.base_perplexities: dict[str, float] = {}
+        self._steering_texts: list[Task] = []
         self._tasks_grown = 0
         # A penalty that is not built in may take gradients itself, and would not expect sparse ones.
         self._allows_sparse = strategy.built_in or not strategy.has_penalty
@@ -91,15 +92,14 @@ class Learner(nn.Module):
             for module, mode in modes.items():
                 module.training = mode
 
-    def general_loss(self) -> float:
-        """The logarithm of general perplexity on the probes' validation rows."""
-        self._steering_probes = self._steering_probes or self.kind.steering_probes()
-        with self.scoring():
-            try:
-                scores = self.kind.score(self, self._steering_probes, lambda _: None)
-            except FloatingPointError:
-                return math.inf
-        return fmean(math.log(windows.perplexity()) for windows in scores.values())
+    def general_perplexities(self) -> dict[str, float]:
+        """The perplexity of each general text on its validation rows; infinite if the model has diverged."""
+        self._steering_texts = self._steering_texts or self.kind.steering_texts()
+        names = [text.info.name for text in self._steering_texts]
+        try:
+            return perplexities(evaluate(self.kind, self, self._steering_texts).scores, names)
+        except FloatingPointError:
+            return dict.fromkeys(names, math.inf)
 
     def grow(self, task: TaskInfo) -> None:
         """Also brings back the trained weights, if consolidated ones stood in for them."""

@@ -1,6 +1,7 @@
 """Takes a learner through its stream: grow, train, score and checkpoint, task by task."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -35,7 +36,6 @@ class StreamTrainer:
         probes: Sequence[Probe],
         checkpoint_minutes: float,
         trackers: Trackers,
-        last_only: bool = False,
     ) -> None:
         """Prepares the loop, and trains nothing yet.
 
@@ -46,9 +46,7 @@ class StreamTrainer:
             probes: What is scored beside the tasks.
             checkpoint_minutes: The time between checkpoints inside a task.
             trackers: Get the losses and scores as they come.
-            last_only: Whether to score nothing before the last task is done.
         """
-        self._last_only = last_only
         self._learner = learner
         self._kind = learner.kind
         self._seed = seed
@@ -100,10 +98,9 @@ class StreamTrainer:
             base = self._score(state, 0)
             state.scores[: len(base)] = base
         if self._learner.strategy.traits.steers_by_probes:
-            if state.base_general_loss is None:
-                with self._learner.meter.timing("train"):
-                    state.base_general_loss = self._learner.general_loss()
-            self._learner.base_general_loss = state.base_general_loss
+            # A resumed run scores the base model again, but its cost has been counted already.
+            with nullcontext() if state.tasks else self._learner.meter.timing("train"):
+                self._learner.base_perplexities = self._learner.general_perplexities()
         self._trackers.step = sum(map(len, state.training_loss.values()))
         if done or state.progress:
             step = f", at step {state.progress.task_steps + 1} of the next" if state.progress else ""
@@ -134,7 +131,7 @@ class StreamTrainer:
 
     def _score_inside(self, state: RunState, steps: int) -> None:
         learner, every, done = self._learner, self._kind.settings.eval_every, state.tasks_done
-        if every and steps % every == 0 and not self._last_only:
+        if every and steps % every == 0:
             with learner.meter.instead("eval"), forked_rng(learner.device, self._seed, done, steps, "score"):
                 scores = evaluate(self._kind, learner, self._kind.scored_after(done + 1)).scores
             state.inner_stages.append(Stage.inside(self._names, done, steps))
@@ -149,7 +146,7 @@ class StreamTrainer:
     def _score(self, state: RunState, done: int) -> list[dict[str, Any]]:
         """One stage of scores, or none if nothing is scored after `done` tasks. Probes go to `state`."""
         tasks = self._kind.scored_after(done)
-        if not tasks or (self._last_only and done < len(self._names)):
+        if not tasks:
             return []
         learner = self._learner
         stage = Stage.after(self._names, done).name

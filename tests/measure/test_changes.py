@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from clbench import UserError
-from clbench.config.budget import parse_budget
+from clbench.config.request import parse_budget
 from clbench.reporting.changes import Baseline
 from clbench.results.change import general_rise
 from clbench.results.generation import AnswerScores

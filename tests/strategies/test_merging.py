@@ -98,7 +98,8 @@ def test_a_budget_has_the_last_word_after_another_merge(corpora, tiny, other):
     bench = Bench(f"budget+{other}", corpora, tiny("gpt2", initializer_range=0.2), **SMALL | {"lr": 0.02})
     for task in range(3):
         bench.train(task)
-        assert bench.learner.general_loss() - bench.learner.base_general_loss <= math.log(1.03) + 1e-6
+        now, base = bench.learner.general_perplexities(), bench.learner.base_perplexities
+        assert now["general"] / base["general"] <= 1.03 + 1e-6
 
 
 def test_the_weights_of_every_phase_are_merged(labelled, tiny):

@@ -1,6 +1,5 @@
 """The shares of a step that `anchor` gives to each weight under a budget."""
 
-import math
 from collections import Counter
 
 import pytest
@@ -72,10 +71,10 @@ def test_a_larger_budget_holds_the_samples_less_firmly(corpora, tiny):
 def test_it_learns_within_the_budget_beside_another_method(corpora, tiny, other):
     model = tiny("gpt2", num_hidden_layers=4, initializer_range=0.2)
     bench = Bench(f"anchor+{other}", corpora, model, **SMALL | {"anchor.budget": "2%", "lr": 0.02})
-    domain, general = bench.score(0).perplexity(), bench.learner.general_loss()
+    domain, general = bench.score(0).perplexity(), bench.learner.general_perplexities()["general"]
     bench.train(0)
     assert bench.score(0).perplexity() < 0.95 * domain
-    assert bench.learner.general_loss() - general <= math.log(1.02)
+    assert bench.learner.general_perplexities()["general"] <= 1.02 * general
 
 
 def test_tokens_that_a_model_reads_but_cannot_write_are_left_alone(corpora, tiny):

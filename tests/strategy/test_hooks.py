@@ -195,6 +195,6 @@ def test_steering_reads_no_test_row_and_needs_its_trait(corpora, tiny, run_langu
 
     kind = bench_of(Steering, corpora, tiny).kind
     tested = {window.tokens for task in kind.scored_after(0) for window in task.eval}
-    steering = {window.tokens for probe in kind.steering_probes() for window in probe.eval}
+    steering = {window.tokens for probe in kind.steering_texts() for window in probe.eval}
     assert steering
     assert not steering & (tested | {window.tokens for window in kind.general_text()})

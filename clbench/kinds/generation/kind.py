@@ -62,7 +62,7 @@ class Generation(LanguageModelling):
         return not isinstance(self.model, EncoderDecoder)
 
     def read(self, tasks: Sequence[Selection], general: Sequence[Selection], notes: list[str]) -> None:
-        self._read_probes(general, metadata_length=0)
+        self._read_general(general, metadata_length=0)
         self._scored_rows = {task.name: task.eval for task in tasks}
         self.tasks = [self._task(index, task, notes) for index, task in enumerate(tasks)]
 

@@ -52,7 +52,7 @@ class LanguageModelling(Kind):
         if room < settings.max_length // 4:
             text = f"Windows this long leave room for only {room} tokens of a title as context."
             notes.append(Note(text, NoteCode.TRAINING_ONLY))
-        self._read_probes(general, min(settings.max_length // 4, room))
+        self._read_general(general, min(settings.max_length // 4, room))
         self.tasks = [
             Task(
                 TaskInfo(index, domain.name),
@@ -62,7 +62,7 @@ class LanguageModelling(Kind):
             for index, domain in enumerate(tasks)
         ]
 
-    def _read_probes(self, general: Sequence[Selection], metadata_length: int) -> None:
+    def _read_general(self, general: Sequence[Selection], metadata_length: int) -> None:
         self._cutter = WindowCutter(self.model.tokenizer, self.settings.max_length, metadata_length)
         self._general = general
         self._scored_texts = [
@@ -72,7 +72,7 @@ class LanguageModelling(Kind):
     def _as_task(self, name: str, rows: Rows, cap: int | None) -> Task:
         return Task(TaskInfo(GENERAL, name), NO_EXAMPLES, self._windows(rows, GENERAL, cap))
 
-    def steering_probes(self) -> list[Task]:
+    def steering_texts(self) -> list[Task]:
         each = math.ceil(STEERING_WINDOWS / max(1, len(self._general)))
         return [self._as_task(text.name, text.validation(each), each) for text in self._general]
 

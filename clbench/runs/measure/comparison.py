@@ -11,6 +11,7 @@ import torch
 
 from clbench.config.errors import UserError, reporting_memory
 from clbench.config.kinds import GENERATION
+from clbench.config.request import Request
 from clbench.data.examples import GENERAL
 from clbench.evaluation.scoring import BareModel, evaluate
 from clbench.kinds.base import Task
@@ -33,7 +34,6 @@ from clbench.runs.measure.other_tokenizer import (
     using_start_and_end_of,
     window_cuts,
 )
-from clbench.runs.measure.request import ScoringRequest
 from clbench.runs.measure.texts import Texts, kind_type, read_for_base, score_rows_singly
 from clbench.runs.run.runner import resolve_precision
 from clbench.training.meter import CostMeter
@@ -62,7 +62,7 @@ class OneProcess(Processes):
 
 
 class Comparison:
-    def __init__(self, models: list[Saved], texts: Texts, request: ScoringRequest) -> None:
+    def __init__(self, models: list[Saved], texts: Texts, request: Request) -> None:
         """Refuses any of the models that can be refused without its weights. The first is the base."""
         self._models, self.processes = models, OneProcess()
         self.meter = CostMeter(self.processes)

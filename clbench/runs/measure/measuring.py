@@ -2,14 +2,15 @@
 
 import hashlib
 import re
-import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, cast
 
 from clbench.config.disk import reporting_full_disk
 from clbench.config.identity import Code
+from clbench.config.request import Request
 from clbench.reporting.changes import changes
 from clbench.reporting.progress import Reporter
 from clbench.results.measured import MeasuredResult
@@ -19,7 +20,6 @@ from clbench.results.table import MOST_LINES
 from clbench.results.worst import WORST_FILE
 from clbench.runs.measure.checkpoints import find_models
 from clbench.runs.measure.comparison import Comparison, Scored
-from clbench.runs.measure.request import ScoringRequest
 from clbench.runs.measure.texts import PRESET, choose_texts
 from clbench.runs.measure.worst import worst_texts
 from clbench.runs.plan.planner import Data
@@ -31,7 +31,7 @@ _NAME = "measure"
 
 @reporting_full_disk()
 def execute(
-    base: str, checkpoints: Sequence[str], request: ScoringRequest, out: Path, quiet: bool
+    base: str, checkpoints: Sequence[str], request: Request, out: Path, quiet: bool
 ) -> MeasuredResult:
     """Scores `base` and `checkpoints` as `request` says, stores the result under `out`, and returns it."""
     notes: list[str] = []
@@ -43,7 +43,7 @@ def execute(
     _announce(comparison, len(models) - 1, notes, reporter)
 
     scored = comparison.score(reporter)
-    command = _command(base, checkpoints, request, comparison.texts.overrides)
+    command = replace(request, settings=comparison.texts.overrides).command(_NAME, [base, *checkpoints])
     fields = _fields(comparison, scored)
     result = MeasuredResult.from_scores(
         **fields, command=command, notes=notes, budget=request.budget, changes=[]
@@ -110,19 +110,6 @@ def _fields(comparison: Comparison, scored: list[Scored]) -> dict[str, Any]:
         "resumed_from_task": 0,
         "training_loss": {task: [] for task in tasks},
     }
-
-
-def _command(
-    base: str, checkpoints: Sequence[str], request: ScoringRequest, overrides: dict[str, Any]
-) -> str:
-    words = ["clbench", _NAME, base, *checkpoints]
-    words += ["--stream", request.stream] if request.stream else []
-    words += ["--tasks", ",".join(request.tasks)] if request.tasks else []
-    words += ["--probes", ",".join(request.probes)] if request.probes else []
-    words += ["--budget", f"{100 * request.budget:g}%"] if request.budget is not None else []
-    words += [word for folder in request.data_dirs for word in ("--data-dir", str(folder))]
-    words += [word for key, value in overrides.items() for word in ("--set", f"{key}={value}")]
-    return shlex.join(words)
 
 
 def _folder_name(result: MeasuredResult) -> str:

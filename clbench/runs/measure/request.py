@@ -1,24 +1,13 @@
 """What a user asks to be scored, whichever models it is scored under."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from clbench.config.budget import parse_budget
 from clbench.config.errors import UserError
-from clbench.config.request import listed
+from clbench.config.request import Request, make_request, parse_budget
 from clbench.data.early_check import check_local_files
-
-
-@dataclass(frozen=True)
-class ScoringRequest:
-    stream: str | None
-    tasks: Sequence[str] | None
-    probes: Sequence[str]
-    data_dirs: Sequence[str | Path]
-    settings: dict[str, Any]
-    budget: float | None
 
 
 def make_scoring_request(
@@ -28,17 +17,12 @@ def make_scoring_request(
     data_dir: str | Path | Sequence[str | Path],
     settings: Mapping[str, Any] | None,
     budget: str | float | None,
-) -> ScoringRequest:
+) -> Request:
     """From the public functions' arguments. Refuses what can be refused without torch."""
-    request = ScoringRequest(
-        stream=None if stream is None else str(stream),
-        tasks=None if tasks is None else listed(tasks),
-        probes=listed(probes),
-        data_dirs=[data_dir] if isinstance(data_dir, str | Path) else data_dir,
-        settings={key.strip().lower(): value for key, value in (settings or {}).items()},
-        budget=None if budget is None else parse_budget(budget),
-    )
-    if request.stream is not None:
+    request = make_request((), stream or "", None, tasks, probes, data_dir, settings)
+    if budget is not None:
+        request = replace(request, budget=parse_budget(budget))
+    if request.stream:
         check_local_files(request.stream, request.tasks)
     elif request.tasks is not None:
         raise UserError("--tasks picks among a stream's tasks, but there is no --stream.")

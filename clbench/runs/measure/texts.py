@@ -9,6 +9,7 @@ import numpy as np
 from clbench.config.errors import UserError
 from clbench.config.kinds import LANGUAGE_MODELLING, KindDescription
 from clbench.config.notes import NoteCode, without
+from clbench.config.request import Request
 from clbench.config.settings import RunSettings, differences, validated
 from clbench.data.hub import data_folders
 from clbench.data.selection import Rows, Selection, select
@@ -20,7 +21,6 @@ from clbench.evaluation.probes.probe import Probe
 from clbench.kinds import kind_class
 from clbench.kinds.language_modelling.kind import LanguageModelling
 from clbench.models.pretrained import Pretrained
-from clbench.runs.measure.request import ScoringRequest
 from clbench.runs.plan.planner import probes_of
 
 PRESET = "quick"
@@ -55,11 +55,11 @@ class Texts:
         return [rows.name for rows in self.general]
 
 
-def choose_texts(request: ScoringRequest) -> Texts:
+def choose_texts(request: Request) -> Texts:
     """The rows, probes and settings that `request` asks for. No model is needed."""
     notes: list[str] = []
     data_dirs = data_folders(request.data_dirs)
-    if request.stream is None:
+    if not request.stream:
         stream = Stream(StreamSpec.model_validate({"name": PROBE, "tasks": _embedded()}), Path())
     else:
         stream = find_stream(request.stream, notes)
@@ -85,7 +85,7 @@ def _embedded() -> list[TaskSpec]:
     return [TaskSpec(name=name, role="probe", embedded=corpus) for name, corpus in GENERAL_TEXTS.items()]
 
 
-def _open(stream: Stream, request: ScoringRequest, data_dirs: list[Path], notes: list[str]) -> OpenTasks:
+def _open(stream: Stream, request: Request, data_dirs: list[Path], notes: list[str]) -> OpenTasks:
     """Unlike a run's stream, this one may hold general texts alone."""
     specs, names = stream.spec.tasks, stream.chosen(request.tasks)
     if not names:
@@ -105,7 +105,7 @@ def _open(stream: Stream, request: ScoringRequest, data_dirs: list[Path], notes:
 
 
 def _settings(
-    request: ScoringRequest, stream: Stream, kind: KindDescription, notes: list[str]
+    request: Request, stream: Stream, kind: KindDescription, notes: list[str]
 ) -> tuple[RunSettings, dict[str, Any]]:
     """The settings, and those of them that differ from the defaults."""
     of_stream = {key.strip().lower(): value for key, value in stream.spec.settings(PRESET).items()}
@@ -127,7 +127,7 @@ def kind_type(texts: Texts) -> type[LanguageModelling]:
 
 
 def read_for_base(
-    base: Pretrained, texts: Texts, request: ScoringRequest, virtual_tokens: int = 0
+    base: Pretrained, texts: Texts, request: Request, virtual_tokens: int = 0
 ) -> tuple[LanguageModelling, Texts]:
     """Tokenises `texts` for the model `base`. Also returns them without what that model cannot score.
 

@@ -101,7 +101,7 @@ class Plan:
         """Refuses a strategy that cannot serve the model, or that leaves a task nothing to train on."""
         kind, strategy = self.kind, self.strategy
         strategy.accept(kind.model, kind.settings)
-        if strategy.traits.steers_by_probes and not kind.steering_probes():
+        if strategy.traits.steers_by_probes and not kind.steering_texts():
             raise UserError(f"'{self.strategy_name}' steers by general text, which this run does not score.")
         for task in kind.tasks:
             if not any(kind.total_weight(strategy.weigh(example)) > 0 for example in task.train):

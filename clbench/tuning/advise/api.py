@@ -7,9 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from clbench.config.budget import parse_budget
 from clbench.config.errors import UserError
-from clbench.config.request import make_request
+from clbench.config.request import make_request, parse_budget
 from clbench.data.early_check import check_local_files
 from clbench.results.advice import Advice
 

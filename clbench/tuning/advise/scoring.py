@@ -35,7 +35,7 @@ class Validation:
 
     def __init__(self, base: Learner) -> None:
         """Scores the base model `base`."""
-        self._texts = base.kind.steering_probes()
+        self._texts = base.kind.steering_texts()
         self._base = self.general(base)
         self.base_domain_ppl = self.domain_ppl(base)
         self.tokens = count_tokens([*self._texts, *base.kind.tasks])
@@ -52,7 +52,7 @@ class Validation:
         *_, together = Baseline(self._base, {}, list(scores), {}).compare("", scores, {})
         return (together.interval[1] - together.interval[0]) / 4 if together.interval else math.inf
 
-    def glance(self, learner: Learner) -> float:
+    def quick_rise(self, learner: Learner) -> float:
         """A quick estimate of the rise, from every fourth window."""
         some = slice(None, None, 4)
         texts = [replace(text, eval=text.eval[some]) for text in self._texts]

@@ -77,7 +77,7 @@ class Space:
         self._refuse_idle_settings(names)
         self.size: int | str = size
         first = self.plan(self.plain)
-        if not first.kind.steering_probes():
+        if not first.kind.steering_texts():
             raise UserError("A budget limits general perplexity, but no general text can be scored here.")
         self.notes = list(dict.fromkeys([*self.notes, *first.notes]))
         self.ranges = self._own_ranges(names)

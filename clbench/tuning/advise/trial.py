@@ -98,7 +98,7 @@ class Trials:
         steps = settings.epochs * math.ceil(len(task.train) / settings.batch_size)
         if done == math.ceil(steps / 3):
             with forked_rng(learner.device, "early check"):
-                rise = self._validation.glance(learner)
+                rise = self._validation.quick_rise(learner)
             if math.log1p(rise) > max(_STOP_AT_BUDGETS * math.log1p(self._budget), _STOP_AT_LOSS):
                 raise _FarOver(rise)
 

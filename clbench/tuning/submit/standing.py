@@ -21,7 +21,7 @@ def show_standing(results: Sequence[Result]) -> None:
     ranked = sum(standing.rank is not None for standing in rows)
     title = captions.heading(captions.titles([board])[board.key], board, view)
     show(
-        [standings(title, rows, view).as_text()],
+        [standings(title, rows, view)],
         [
             f"{mine.row.name} "
             + (f"has rank {mine.rank} of {ranked}." if mine.rank else "has no rank here."),
