@@ -13,7 +13,8 @@ from unittest import mock
 import typer
 
 from clbench.cli.run import assignment
-from clbench.results.change import percent
+from clbench.reporting.advice import advice_sentences, named_choices
+from clbench.reporting.table import percent
 from clbench.runs.run.allocator import reuse_freed_memory
 
 
@@ -33,8 +34,8 @@ def main(
     for name in task or ["basque", "maths", "biomedicine"]:
         with tempfile.TemporaryDirectory() as out, mock.patch("time.monotonic", time.process_time):
             advice = clbench.advise("shift", tasks=name, settings=settings, out=out, **asked)
-        print(f"{name}:", *advice.sentences(), sep="\n  ")
-        for role, choice in advice.choices().items():
+        print(f"{name}:", *advice_sentences(advice), sep="\n  ")
+        for role, choice in named_choices(advice).items():
             interval = " to ".join(map(percent, choice.changes[-1].interval or ()))
             print(
                 f"  {role}: {advice.trials[choice.trial].label}, scale {choice.scale:.2f}; general {interval}"

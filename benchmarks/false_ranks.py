@@ -7,8 +7,8 @@ from itertools import product
 
 import numpy as np
 
-from clbench.reporting.ranking import Contender, ranks
 from clbench.results.outcome import Samples
+from clbench.results.ranking import Contender, ranks
 
 BOARDS, RUNS, TEST_ROWS = 1000, 3, 100
 _SIZES = np.ones(TEST_ROWS)

@@ -57,7 +57,7 @@ def main(models: Annotated[list[str] | None, typer.Argument()] = None, rounds: i
                 found.append(theirs / ours)
         for allocator, found in ratios.items():
             print(
-                f"{model}, against a plain loop{' with our allocator' * allocator}: "
+                f"{model}, against a plain loop{' with our allocator' if allocator else ''}: "
                 f"{median(found):.2f} times as fast ({min(found):.2f} to {max(found):.2f})"
             )
 

@@ -7,9 +7,9 @@ from statistics import fmean
 import numpy as np
 
 from clbench.reporting.board import Board
-from clbench.reporting.intervals import Estimate, over_seeds
 from clbench.reporting.pages.board import Links
 from clbench.reporting.rows import BoardRow, Pair
+from clbench.results.intervals import Estimate, over_seeds
 
 from .evidence import Finding, Part, decides, linked_runs, named, side_of
 

@@ -9,14 +9,14 @@ from more_itertools import flatten, map_reduce
 from pydantic import BaseModel, ConfigDict
 
 from clbench.reporting.board import Board
-from clbench.reporting.intervals import Estimate, difference, formatted
 from clbench.reporting.pages.blocks import joined, link, tag
 from clbench.reporting.pages.board import Links
 from clbench.reporting.rows import BoardRow
+from clbench.reporting.table import estimate_text, number
+from clbench.results.intervals import Estimate, difference
 from clbench.results.outcome import RunSamples, score
 from clbench.results.schema import at_task_ends
 from clbench.results.store import load_result
-from clbench.results.table import number
 
 from .method import from_markdown
 
@@ -101,7 +101,7 @@ class Comparison(Part):
             shown, theirs = view.score if self.measure == "score" else view.forgetting, rival.samples(view)
             title, figures = (
                 shown.title,
-                [formatted(shown, r.estimate(shown, view), False) for r in (row, rival)],
+                [estimate_text(r.estimate(shown, view), shown.decimals, False) for r in (row, rival)],
             )
             gap = board.difference(row, rival, view, shares)
         slack = 0.0
@@ -118,7 +118,7 @@ class Comparison(Part):
             figures[0],
             named(rival),
             figures[1],
-            gap.formatted(decimals),
+            estimate_text(gap, decimals),
             unit,
             f", where up to {number(slack, decimals)} is allowed" if slack else "",
         )
@@ -135,7 +135,9 @@ class Level(Part):
     def findings(self, board: Board, links: Links) -> Iterator[Finding]:
         view, row = board.views[0], board.row(self.row)
         if board.run.stream in self.streams and row and (final := row.estimate(view.score, view)):
-            fa, fm, avg_acc = (formatted(m, row.estimate(m, view), m == view.score) for m in view.measures)
+            fa, fm, avg_acc = (
+                estimate_text(row.estimate(m, view), m.decimals, m == view.score) for m in view.measures
+            )
             text = named(row) + f": {avg_acc} / {fa} / {fm}." + linked_runs(board, [row], links)
             yield Finding(
                 side_of(Estimate(final.mean - self.reaches, final.margin)), _is_ranked(board, row), text

@@ -12,7 +12,7 @@ from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import Page, link, tag
 from clbench.reporting.pages.board import Links
 from clbench.reporting.pages.run import settings_table
-from clbench.results.table import number
+from clbench.reporting.table import number
 
 from .index import Contents
 

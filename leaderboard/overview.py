@@ -14,12 +14,12 @@ from clbench.reporting.pages.blocks import Page, joined, link, tag
 from clbench.reporting.pages.board import Links
 from clbench.reporting.ranked import shipped_boards
 from clbench.reporting.rows import MARKS, BoardRow
+from clbench.reporting.table import number
 from clbench.results.schema import Result
-from clbench.results.table import number
 
 from .index import Contents
 
-_OLD_DATA = {"stores data", "general text", "steers by probes"}
+_OLD_DATA = {"stores data", "general text", "steers by general text"}
 _HOW_TO_READ = (
     "Each cell has a row's rank and its score. Rows that cannot be told apart share a rank, and a dash means "
     "that the strategy has no ranked row there. Compute is the tokens that went through the model for each "

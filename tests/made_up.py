@@ -6,9 +6,10 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from clbench.results.classification import ClassificationResult
+from clbench.results.classification import ClassificationResult, Truth
 from clbench.results.language_modelling import LanguageResult
 from clbench.results.migrations import MIGRATIONS
+from clbench.results.schema import Draft
 from clbench.results.store import save_result
 
 HOSTILE = "<img src=x onerror=alert(1)> **b** [l](x) $x^2$ \\input{f} :red[r] a|b"
@@ -49,7 +50,14 @@ def _store(result_type, template, folder, strategy, seed, settings, fields):
     del content["metrics"], content["matrices"]
     folder.mkdir(parents=True, exist_ok=True)
     run = Path(tempfile.mkdtemp(dir=folder, prefix=f"{len(list(folder.iterdir())):03}-"))
-    save_result(result_type.from_scores(**content | fields), run)
+    content |= fields
+    draft = Draft.model_validate(content)
+    if result_type is LanguageResult:
+        result = LanguageResult.from_scores(draft)
+    else:
+        truth = {task: Truth(**answers) for task, answers in content["truth"].items()}
+        result = ClassificationResult.from_scores(draft, content["headline_view"], content["classes"], truth)
+    save_result(result, run)
     return run / "result.json"
 
 

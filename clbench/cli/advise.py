@@ -52,8 +52,9 @@ def advise(
     if as_json:
         sys.stdout.write(advice.to_json())
         return
+    from clbench.reporting.advice import advice_sentences, advice_tables
     from clbench.reporting.terminal import show
 
     command = [advice.recommended.command] if advice.recommended else []
-    lines = [*advice.sentences(), *command, f"Advice: {advice.path}"]
-    show(advice.tables(), lines, "The advice has all the `trials`.")
+    lines = [*advice_sentences(advice), *command, f"Advice: {advice.path}"]
+    show(advice_tables(advice), lines, "The advice has all the `trials`.")

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from clbench.cli.run import assignment
-from clbench.results.table import Table
+from clbench.reporting.table import Table
 
 
 def check(

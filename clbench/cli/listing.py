@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from clbench.config.errors import UserError
-from clbench.results.table import Table
+from clbench.reporting.table import Table
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

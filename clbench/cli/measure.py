@@ -73,10 +73,11 @@ def measure(
 
 
 def _show(result: "MeasuredResult", show_text: bool) -> None:
+    from clbench.reporting.measurement import measurement_sentences, measurement_tables, own_worst_table
     from clbench.reporting.terminal import show
-    from clbench.results.worst import WORST_FILE, own_worst_table
+    from clbench.results.worst import WORST_FILE
 
-    tables, lines = result.tables(), result.sentences()
+    tables, lines = measurement_tables(result), measurement_sentences(result)
     if worst := own_worst_table(result):
         if show_text:
             tables.append(worst)

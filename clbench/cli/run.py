@@ -74,18 +74,19 @@ def run(
             log_to=log_to or (),
         )
 
+    from clbench.reporting.run import cost_cells, run_tables
+    from clbench.reporting.table import Table
     from clbench.reporting.terminal import show
     from clbench.results.store import to_json
-    from clbench.results.table import Table
 
     if os.environ.get("RANK", "0") != "0":
         return  # Of the processes of one run, the first prints.
     if as_json:
         sys.stdout.write(to_json(result))
     else:
-        cost = Table("Cost", ["", ""], [list(line) for line in result.cost.lines().items()])
+        cost = Table("Cost", ["", ""], [list(line) for line in cost_cells(result.cost).items()])
         whole = "The result has the full `matrices`; clbench.load_result(RUN).matrix() gives a data frame."
-        show([*result.tables(), cost], [f"Result: {result.path}"], whole)
+        show([*run_tables(result), cost], [f"Result: {result.path}"], whole)
 
 
 def assignment(text: str) -> tuple[str, str]:

@@ -19,7 +19,6 @@ def verify(
 
     The exit status is 1 if a result contradicts itself, and 2 if one cannot be read.
     """
-    from clbench.reporting.changes import stored_changes
     from clbench.reporting.terminal import make_console, plain
     from clbench.results.store import RESULT_FILE, load_result, results_in
     from clbench.results.verify import contradictions
@@ -27,7 +26,7 @@ def verify(
     console, errors, status = make_console(), make_console(stderr=True), 0
     for path in [found for run in runs for found in results_in(run) or [run]]:
         try:
-            found = contradictions(load_result(path), stored_changes)
+            found = contradictions(load_result(path))
         except UserError as error:  # The other results are still worth verifying.
             errors.print(plain(f"Error: {error}"), soft_wrap=True)
             status = 2

@@ -18,7 +18,8 @@ from clbench.data.selection import Rows, Selection
 from clbench.models.files import loading
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.models.pretrained import Pretrained
-from clbench.results.schema import ModelRecord, Result
+from clbench.results.schema import Draft, HeadlineView, ModelRecord, Result
+from clbench.results.scorers import Headline
 from clbench.results.stages import Stage
 
 _SORTED_TOGETHER = 2048
@@ -173,9 +174,13 @@ class Kind(ABC):
         """The lines of each file that goes beside the result, by its name."""
         return {}
 
-    def describe(self) -> dict[str, Any]:
-        """Further fields of the result, once all is scored."""
+    def headlines(self) -> dict[str, Headline]:
+        """The score that counts for each task, if the tasks are scored by their answers."""
         return {}
+
+    @abstractmethod
+    def result(self, draft: Draft, headline_view: HeadlineView) -> Result:
+        """Completes `draft` after all scoring. Only a kind with several views needs `headline_view`."""
 
     def batches(self, examples: Iterable[Example], size: int = 0) -> Iterator[tuple[list[int], Batch]]:
         """Batches of rows of similar length, which waste little on padding, with the rows' positions."""

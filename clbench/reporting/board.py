@@ -10,11 +10,11 @@ from more_itertools import map_reduce
 from clbench.config.views import View
 from clbench.reporting.entry import Entry
 from clbench.reporting.grouping import grouped
-from clbench.reporting.intervals import Estimate, Variance, difference, pooled_variance
 from clbench.reporting.ranked import RankedBoard, find_board, shipped_boards
-from clbench.reporting.ranking import Contender, ranks
 from clbench.reporting.rows import BASE_MODEL, BoardRow, Pair, rows_of
+from clbench.results.intervals import Estimate, Variance, difference, pooled_variance
 from clbench.results.outcome import Shares, score
+from clbench.results.ranking import Contender, ranks
 
 _TRIAL_STREAM = "domains"
 

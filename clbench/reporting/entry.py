@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from clbench.config.errors import NotARun, UserError, first_line
 from clbench.config.views import COSTS
-from clbench.reporting.changes import stored_changes
 from clbench.results.advice import ADVICE_FILE, load_advice
 from clbench.results.outcome import Outcome, score
 from clbench.results.schema import ModelRecord, Result
@@ -127,6 +126,6 @@ def short_name(model: ModelRecord) -> str:
 
 def load_sound_result(path: Path) -> Result:
     """The whole result, unless one of its figures does not follow from its scores."""
-    if faults := contradictions(result := load_result(path), stored_changes):
+    if faults := contradictions(result := load_result(path)):
         raise UserError(f"{path} contradicts itself: {faults[0]}. `clbench verify` says more.")
     return result

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from clbench.reporting.table import Table
 from clbench.reporting.terminal import make_console, plain, print_tables
-from clbench.results.table import Table
 
 
 class Reporter:

@@ -12,7 +12,8 @@ from more_itertools import map_reduce
 from clbench.config.identity import PROTOCOL_SETTINGS, RUNTIME_SETTINGS
 from clbench.config.views import COSTS, Measure, View
 from clbench.reporting.entry import Entry
-from clbench.reporting.intervals import Estimate, formatted, over_seeds, spread_over_orders
+from clbench.reporting.table import estimate_text
+from clbench.results.intervals import Estimate, over_seeds, spread_over_orders
 from clbench.results.outcome import Outcome, RunSamples
 from clbench.results.schema import Result
 from clbench.results.submission import Submission
@@ -23,7 +24,7 @@ MARKS = {
     "general text": "trains on general text as well",
     "task identity": "is told which task a text belongs to",
     "grows": "adds weights as tasks arrive",
-    "steers by probes": "adjusts its training by validation rows of the general texts that score it",
+    "steers by general text": "adjusts its training by validation rows of the general texts that score it",
     "own inference": "answers through code of its own, and so cannot be served as a plain model",
     "masks": "trains among each task's own classes, by `mask_classes`",
 }
@@ -88,7 +89,7 @@ class BoardRow:
         return self._estimates[key]
 
     def score_text(self, view: View, with_margin: bool = True) -> str:
-        return formatted(view.score, self.estimate(view.score, view), with_margin)
+        return estimate_text(self.estimate(view.score, view), view.score.decimals, with_margin)
 
     def _values(self, measure: Measure, view: View) -> list[float | None]:
         if measure in COSTS:
@@ -105,7 +106,7 @@ class BoardRow:
             "general text": traits.get("uses_general_data"),
             "task identity": task_id == "required" or (task_id == "optional" and view.tells_task),
             "grows": traits.get("grows"),
-            "steers by probes": traits.get("steers_by_probes"),
+            "steers by general text": traits.get("steers_by_probes"),
             "own inference": traits.get("plain_model") is False,  # Older results do not say.
             "masks": settings.get("mask_classes"),
         }

@@ -12,7 +12,8 @@ import pandas as pd
 
 from clbench.config.views import Measure
 from clbench.reporting.charts import BLUE, GREEN, GREY, INK, LINE_PIXELS, ORANGE, legend, wrapped
-from clbench.reporting.intervals import Estimate, formatted
+from clbench.reporting.table import estimate_text
+from clbench.results.intervals import Estimate
 
 REFERENCE, UNRANKED = "reference", "not ranked"
 _FRONT, _BEHIND = "on the front", "behind it"
@@ -72,8 +73,8 @@ def trade_off(
             "label": wrapped(point.name),
             "x": point.x.mean,
             "y": point.y.mean,
-            "x_text": formatted(across, point.x),
-            "y_text": formatted(up, point.y),
+            "x_text": estimate_text(point.x, across.decimals),
+            "y_text": estimate_text(point.y, up.decimals),
             "role": point.highlight or point.aside or (_FRONT if point in on_front else _BEHIND),
             "front": point in on_front,
         }

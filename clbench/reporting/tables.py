@@ -9,10 +9,10 @@ import numpy as np
 from clbench.config.errors import UserError
 from clbench.config.views import COSTS, Measure, View
 from clbench.reporting.board import Board, Standing
-from clbench.reporting.intervals import Estimate, mean_values, over_seeds
 from clbench.reporting.rows import BoardRow
+from clbench.reporting.table import Table, estimate_text
+from clbench.results.intervals import Estimate, mean_values, over_seeds
 from clbench.results.outcome import score
-from clbench.results.table import Table
 
 _REFERENCE = "ref."
 ORDER_SD = "Order SD"
@@ -28,9 +28,9 @@ class _Column(NamedTuple):
 
     def texts(self) -> list[str]:
         def text(cell: str | int | Estimate | None) -> str:
-            if isinstance(cell, Estimate):
-                return cell.formatted(self.decimals, self.has_margin)
-            return "-" if cell is None else str(cell)
+            if isinstance(cell, str | int):
+                return str(cell)
+            return estimate_text(cell, self.decimals, self.has_margin)
 
         return list(map(text, self.cells))
 

@@ -7,7 +7,7 @@ import rich.table
 from rich.console import Console, Group
 from rich.text import Text
 
-from clbench.results.table import Table
+from clbench.reporting.table import Table
 
 _FILE_WIDTH = 160
 _UNLIMITED_WIDTH = 10_000

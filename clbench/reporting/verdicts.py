@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from clbench.config.views import View
 from clbench.reporting.board import Board, Standing
-from clbench.reporting.intervals import difference
 from clbench.reporting.rows import BoardRow
+from clbench.reporting.table import estimate_text, number
+from clbench.results.baseline import text_change
+from clbench.results.language_modelling import LanguageResult
 from clbench.results.schema import Result
-from clbench.results.table import number
 
 _MOST_NAMED = 4
 
@@ -21,23 +22,20 @@ def listed(names: Sequence[str]) -> str:
 
 
 def of_run(result: Result, view: View) -> str:
-    final, base = result.outcomes()[view.name], result.base_outcome()
-    figures, clauses = final.figures, []
+    figures, base, clauses = result.outcomes()[view.name].figures, result.base_outcome(), []
     if (fa := figures.get("fa")) is not None:
         start = f", from the base model's {number(base.figures['fa'])}" if base else f" ({view.name})"
         clauses.append(f"the mean score over its tasks ends at {number(fa)} of 100{start}")
         if (lost := figures.get("fm")) is not None:
             side = "below" if lost >= 0 else "above"
             clauses.append(f"earlier tasks end {number(abs(lost))} points {side} their best")
-    for key, texts, names in (
-        ("domain_ppl", "the domains", result.tasks),
-        ("general_ppl", "general text", result.general),
-    ):
-        if base and (before := base.figures.get(key)) and (after := figures.get(key)):
-            gap = difference([final.samples], [base.samples], dict.fromkeys(names, 1.0), [None, None])
-            moved = f"{'rose' if after > before else 'fell'} by {abs(after / before - 1):.1%}"
-            noise = "" if gap.excludes_zero else " (within the noise of the test rows)"
-            clauses.append(f"perplexity on {texts} {moved}{noise}")
+    domains = result.tasks if isinstance(result, LanguageResult) else []
+    for name, texts in {"the domains": domains, "general text": result.general}.items():
+        if texts:
+            found = text_change("", name, "overall", texts, result.scores[0], result.scores[-1])
+            moved = f"{'rose' if found.change > 0 else 'fell'} by {abs(found.change):.1%}"
+            noise = " (within the noise of the test rows)" if found.verdict == "cannot tell" else ""
+            clauses.append(f"perplexity on {name} {moved}{noise}")
     told = ", and ".join(filter(None, [", ".join(clauses[:-1]), *clauses[-1:]]))
     return f"With {result.strategy} on {result.stream}, {told}."
 
@@ -45,7 +43,7 @@ def of_run(result: Result, view: View) -> str:
 def of_pair(board: Board, first: BoardRow, second: BoardRow, view: View) -> str:
     gap = board.difference(first, second, view)
     better, worse = (first, second) if gap.mean * view.score.sign > 0 else (second, first)
-    size = replace(gap, mean=abs(gap.mean)).formatted(gap.decimals_needed(view.score.decimals))
+    size = estimate_text(replace(gap, mean=abs(gap.mean)), gap.decimals_needed(view.score.decimals))
     finding = f"{better.name} is better than {worse.name}"
     if not gap.excludes_zero:
         finding = f"{first.name} and {second.name} cannot be told apart"

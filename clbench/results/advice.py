@@ -15,11 +15,10 @@ from pydantic import (
 )
 
 from clbench.config.errors import UserError, explain
-from clbench.results.change import Change, general_rise, percent
+from clbench.results.change import Change, general_rise
 from clbench.results.record import Record
 from clbench.results.schema import ModelRecord
 from clbench.results.store import read_json, replacing
-from clbench.results.table import Table, number
 
 ADVICE_FILE = "advice.json"
 ADVICE_SCHEMA = 1
@@ -119,7 +118,7 @@ class Advice(Record):
 
     @model_validator(mode="after")
     def _choices_are_trials(self) -> Self:
-        if any(choice.trial >= len(self.trials) for choice in self.choices().values()):
+        if any(choice.trial >= len(self.trials) for choice in self.choices()):
             raise ValueError("it has chosen a trial that it does not list")
         return self
 
@@ -131,9 +130,8 @@ class Advice(Record):
             self.finished = chosen == [self.best_trial(), self.best_trial(plain=True)]
         return self
 
-    def choices(self) -> dict[str, Choice]:
-        both = {"recommended": self.recommended, "plain training": self.plain}
-        return {name: choice for name, choice in both.items() if choice}
+    def choices(self) -> list[Choice]:
+        return [choice for choice in (self.recommended, self.plain) if choice]
 
     def best_trial(self, plain: bool = False) -> int | None:
         """The one that learns most within its limit, on validation rows."""
@@ -164,95 +162,8 @@ class Advice(Record):
                 lowest = point.domain_ppl
         return found
 
-    def tables(self) -> list[Table]:
-        return [table for table in (self._frontier_table(), self._test_table()) if table.rows]
-
-    def _frontier_table(self) -> Table:
-        frontier = self.frontier()
-        chosen = self.recommended and self.trials[self.recommended.trial].held
-        rows = [
-            [
-                trial.label,
-                f"{point.scale:.2f}",
-                number(point.domain_ppl, 2),
-                percent(self.domain_change(point)),
-                percent(point.general_rise),
-            ]
-            for trial, point in frontier
-        ]
-        return Table(
-            "Frontier, on validation rows",
-            ["", "scale", "domain perplexity", "change", "general perplexity"],
-            rows,
-            {(row, 0) for row, (_, point) in enumerate(frontier) if point is chosen},
-            next((row for row, (_, point) in enumerate(frontier) if point.general_rise > self.budget), None),
-        )
-
-    def _test_table(self) -> Table:
-        columns = ["before", "after", "change", "95% interval", "verdict"]
-        rows = [
-            [name, change.name, change.quantity, *(change.cells()[column] for column in columns)]
-            for name, choice in self.choices().items()
-            for change in choice.changes
-        ]
-        second = len(self.recommended.changes) if self.recommended and self.plain else None
-        return Table("On test rows", ["", "", "", *columns], rows, rule_before=second, label_columns=2)
-
-    def sentences(self) -> list[str]:
-        """The outcome in words. The first is the verdict."""
-        budget, count = f"the budget of {100 * self.budget:g}%", len(self.trials)
-        if not count:
-            return ["No trial finished in time, so there is no advice. Give more --minutes."]
-        if not self.finished:
-            return self._sentences_so_far(budget)
-        lines = [f"Nothing that was tried learns within {budget}. Raise it, or give more --minutes."]
-        if best := self.recommended:
-            standing = "within" if best.general_rise <= self.budget else "which on these rows is OVER"
-            lines = [f"Train with {best.strategy}: on test rows, {_outcome(best)}, {standing} {budget}."]
-        if plain := self.plain:
-            lines.append(f"The best plain training, {self.trials[plain.trial].label}: {_outcome(plain)}.")
-            if best:
-                lead = percent(best.domain_ppl / plain.domain_ppl - 1)
-                lines[-1] += f" Against it, the recommendation's domain perplexity is {lead}."
-        else:
-            tried = sum(trial.strategy == self.plain_strategy for trial in self.trials)
-            lines.append(f"No plain {self.plain_strategy} learned within the budget (rates tried: {tried}).")
-        ended = sum(trial.state != "finished" for trial in self.trials)
-        early = f", {ended} ended early, far over the budget" if ended else ""
-        lines.append(f"{count} trial{'s' if count > 1 else ''} in {self.seconds / 60:.1f} minutes{early}.")
-        if self.trial_size:
-            lines[-1] += (
-                f" They trained on a part of the corpus, {self.trial_size:,} examples of each task, and so "
-                "the figures are for that part."
-            )
-            if best:
-                lines[-1] += " The command trains at full length, where `+budget` holds the budget anew."
-        return lines
-
-    def _sentences_so_far(self, budget: str) -> list[str]:
-        lines = ["The search is unfinished. Give the same command again to finish it."]
-        if (best := self.best_trial()) is not None and (held := self.trials[best].held):
-            lines.append(
-                f"The best trial so far within {budget} is {self.trials[best].label}: on validation rows, "
-                f"domain perplexity changes by {percent(self.domain_change(held))} "
-                f"and general perplexity by {percent(held.general_rise)}."
-            )
-        if earlier := self.recommended:
-            lines.append(
-                f"Before its latest trials, it recommended {earlier.strategy}: "
-                f"on test rows, {_outcome(earlier)}."
-            )
-        return lines
-
     def to_json(self) -> str:
         return json.dumps(self.model_dump(mode="json"), indent=1, allow_nan=False) + "\n"
-
-
-def _outcome(choice: Choice) -> str:
-    return (
-        f"domain perplexity changes by {percent(choice.domain_change)} "
-        f"and general perplexity by {percent(choice.general_rise)}"
-    )
 
 
 def save_advice(advice: Advice, folder: Path) -> None:

@@ -8,10 +8,11 @@ from typing import Any, Literal
 from pydantic import NonNegativeInt
 
 from clbench.results.record import Record
-from clbench.results.table import number
 
 ALL_GENERAL = "all general texts"
 PERPLEXITY, BITS_PER_BYTE = "perplexity", "bits per byte"
+ANSWER_QUANTITIES = {"exact_match": "exact match", "rouge_l": "ROUGE-L"}
+"""What a stored change has as its `quantity`, by the headline of its task."""
 
 Role = Literal["task", "general", "overall", "probe"]
 """`overall` is the general texts together."""
@@ -41,23 +42,6 @@ class Change(Record):
     def relative(self) -> bool:
         return self.quantity in (PERPLEXITY, BITS_PER_BYTE)
 
-    def cells(self) -> dict[str, str]:
-        """Its figures as text, by the heading of their column."""
-        decimals = 3 if self.role == "probe" or self.quantity == BITS_PER_BYTE else 1
-
-        def signed(value: float) -> str:
-            return percent(value) if self.relative else f"{value:+z,.{decimals}f}"
-
-        return {
-            "before": number(self.before, decimals),
-            "after": number(self.after, decimals),
-            "change": signed(self.change),
-            "95% interval": " to ".join(map(signed, self.interval)) if self.interval else "-",
-            "verdict": self.verdict,
-            "lost": number(self.lost, 0),
-            "gained": number(self.gained, 0),
-        }
-
 
 def perplexities(scores: Scores, names: Iterable[str]) -> dict[str, float]:
     """The perplexity in `scores` of each of the texts `names`."""
@@ -71,7 +55,3 @@ def general_rise(base: Mapping[str, float], later: Mapping[str, float]) -> float
     """
     before, after = (fmean(math.log(of[name]) for name in base) for of in (base, later))
     return math.expm1(after - before)
-
-
-def percent(share: float) -> str:
-    return f"{share:+z,.{2 if abs(share) < 0.1 else 1}%}"

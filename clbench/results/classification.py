@@ -12,8 +12,7 @@ from clbench.config.views import TASK_AGNOSTIC, TASK_AWARE, View
 from clbench.results import metrics
 from clbench.results.outcome import Outcome, Samples
 from clbench.results.record import Record
-from clbench.results.schema import Result, at_task_ends
-from clbench.results.table import Table, number
+from clbench.results.schema import Draft, HeadlineView, Result, at_task_ends
 
 
 class Truth(Record):
@@ -63,11 +62,11 @@ class Predictions(Record):
 
 
 class AccuracyMetrics(Record):
-    avg_acc: float | None = Field(default=None, title="AvgAcc")
-    fa: float | None = Field(default=None, title="FA")
-    fm: float | None = Field(default=None, title="FM")
-    bwt: float | None = Field(default=None, title="BWT")
-    macro_f1: float | None = Field(default=None, title="macro-F1")
+    avg_acc: float | None = None
+    fa: float | None = None
+    fm: float | None = None
+    bwt: float | None = None
+    macro_f1: float | None = None
 
     @classmethod
     def of(cls, matrix: metrics.Matrix, f1: metrics.Matrix) -> "AccuracyMetrics":
@@ -80,10 +79,6 @@ class AccuracyMetrics(Record):
             bwt=metrics.backward_transfer(matrix),
             macro_f1=fmean(f1[-1]),
         )
-
-    def cells(self) -> dict[str, str]:
-        fields = AccuracyMetrics.model_fields
-        return {str(field.title): number(getattr(self, name)) for name, field in fields.items()}
 
 
 class ClassificationMetrics(AccuracyMetrics):
@@ -99,7 +94,7 @@ class ClassificationResult(Result):
     metrics: ClassificationMetrics
     matrices: dict[str, list[list[float | None]]]
     scores: list[dict[str, Predictions]]
-    headline_view: Literal["task_agnostic", "task_aware"]
+    headline_view: HeadlineView
     classes: list[str]
     truth: dict[str, Truth]
 
@@ -113,9 +108,11 @@ class ClassificationResult(Result):
         return self
 
     @classmethod
-    def from_scores(cls, **fields: Any) -> Result:
-        truth = {task: Truth.model_validate(answers) for task, answers in fields["truth"].items()}
-        stages = [{task: Predictions.model_validate(p) for task, p in s.items()} for s in fields["scores"]]
+    def from_scores(
+        cls, draft: Draft, headline_view: HeadlineView, classes: list[str], truth: dict[str, Truth]
+    ) -> Self:
+        """Completes `draft`. The other arguments are the fields of those names."""
+        stages = [{task: Predictions.model_validate(p) for task, p in s.items()} for s in draft.scores]
 
         def matrix(view: str, score: Callable[[Truth, list[int]], float]) -> list[list[float]]:
             return [
@@ -132,32 +129,32 @@ class ClassificationResult(Result):
         matrices: dict[str, Any] = {name: _padded(rows, len(truth)) for name, rows in found.items()}
         if routing := [predictions.routing for predictions in stages[-1].values() if predictions.routing]:
             matrices["routing"] = routing
-        ends = {name: at_task_ends(fields["stages"], rows) for name, rows in found.items()}
+        ends = {name: at_task_ends(draft.stages, rows) for name, rows in found.items()}
         agnostic = AccuracyMetrics.of(ends["accuracy"], ends["macro_f1"])
         aware = AccuracyMetrics.of(ends["task_aware_accuracy"], ends["task_aware_macro_f1"])
         summary = ClassificationMetrics(**agnostic.model_dump(), task_aware=aware)
-        return cls(**fields, matrices=matrices, metrics=summary)
+        return cls(
+            **draft.recorded(),
+            matrices=matrices,
+            metrics=summary,
+            headline_view=headline_view,
+            classes=classes,
+            truth=truth,
+        )
+
+    def recomputed(self) -> Result:
+        return self.from_scores(self, self.headline_view, self.classes, self.truth)
 
     def views(self) -> tuple[View, ...]:
         return (TASK_AWARE, TASK_AGNOSTIC) if self.headline_view == "task_aware" else super().views()
 
-    def _metrics_in(self, view: View) -> AccuracyMetrics:
+    def metrics_in(self, view: View) -> AccuracyMetrics:
         return self.metrics.task_aware if view.tells_task else self.metrics
-
-    def tables(self) -> list[Table]:
-        tables = [self._matrix_table(view) for view in self.views() if self._metrics_in(view).fa is not None]
-        summary = [[view.name, *self._metrics_in(view).cells().values()] for view in self.views()]
-        return [*tables, *self._routing_tables(), Table("Metrics (%)", ["", *self.metrics.cells()], summary)]
-
-    def _matrix_table(self, view: View) -> Table:
-        matrix = zip(self.stages, self.matrices[view.matrix], strict=True)
-        rows = [[stage.name, *map(number, row)] for stage, row in matrix]
-        return Table(f"Accuracy, {view.name} (%)", ["", *self.tasks], rows, self._just_trained_cells())
 
     def outcomes(self) -> dict[str, Outcome]:
         shares, found = dict.fromkeys(self.tasks, 1 / len(self.tasks)), {}
         for view in self.views():
-            if (of := self._metrics_in(view)).fa is not None:
+            if (of := self.metrics_in(view)).fa is not None:
                 samples = {
                     task: self.truth[task].samples(p.task_aware if view.tells_task else p.task_agnostic or [])
                     for task, p in self.scores[-1].items()

@@ -14,13 +14,9 @@ from clbench.results import metrics
 from clbench.results.answers import ANSWERS_FILE, read_answers
 from clbench.results.language_modelling import WindowScores, mean_perplexity, window_faults
 from clbench.results.outcome import Outcome, Samples
-from clbench.results.probes import probe_tables
 from clbench.results.record import Record
-from clbench.results.schema import Result, at_task_ends
+from clbench.results.schema import Draft, Result, at_task_ends
 from clbench.results.scorers import Headline, score_answer
-from clbench.results.table import Table, change, number
-
-TITLES = {"exact_match": "exact match", "rouge_l": "ROUGE-L"}
 
 
 class AnswerScores(Record):
@@ -98,14 +94,15 @@ class GenerationResult(Result):
         return self
 
     @classmethod
-    def from_scores(cls, **fields: Any) -> Result:
-        stages: list[Any] = STAGES.validate_python(fields["scores"])
-        tasks, general, headlines = fields["tasks"], fields["general"], fields["headlines"]
+    def from_scores(cls, draft: Draft, headlines: dict[str, Headline]) -> Self:
+        """Completes `draft`. `headlines` names the score that counts for each task."""
+        stages: list[Any] = STAGES.validate_python(draft.scores)
+        tasks, general = draft.tasks, draft.general
         matrices = answer_matrices(stages, tasks, general, headlines)
         if routing := [routed for task in tasks if (routed := stages[-1][task].routing)]:
             matrices["routing"] = routing
-        ends = at_task_ends(fields["stages"], matrices["score"])
-        flips = _flips_since_trained(at_task_ends(fields["stages"], stages), tasks)
+        ends = at_task_ends(draft.stages, matrices["score"])
+        flips = flips_since_trained(at_task_ends(draft.stages, stages), tasks)
         summary = GenerationMetrics(
             fa=metrics.final_accuracy(ends),
             avg_acc=metrics.average_accuracy(ends),
@@ -117,63 +114,13 @@ class GenerationResult(Result):
             general_ppl=mean_perplexity(stages[-1], general) if general else None,
             base_general_ppl=mean_perplexity(stages[0], general) if general else None,
         )
-        return cls(**fields, matrices=matrices, metrics=summary)
+        return cls(**draft.recorded(), matrices=matrices, metrics=summary, headlines=headlines)
 
-    def _columns(self, matrix: str) -> list[str]:
+    def recomputed(self) -> Result:
+        return self.from_scores(self, self.headlines)
+
+    def columns(self, matrix: str) -> list[str]:
         return self.general if matrix == "perplexity" else self.tasks
-
-    def tables(self) -> list[Table]:
-        def table(title: str, name: str, decimals: int = 1) -> Table:
-            matrix = zip(self.stages, self.matrices[name], strict=True)
-            rows = [[stage.name, *(number(cell, decimals) for cell in row)] for stage, row in matrix]
-            stressed = set() if name == "perplexity" else self._just_trained_cells()
-            return Table(title, ["", *self._columns(name)], rows, stressed)
-
-        since_trained = _flips_since_trained(at_task_ends(self.stages, self.scores), self.tasks)
-        flips = [
-            [
-                task,
-                TITLES[self.headlines[task]],
-                *map(str, (self.data[task].eval_examples, *later)),
-                *map(str, Flips.between(self.scores[0][task].exact_match, self.scores[-1][task].exact_match)),
-            ]
-            for task, later in zip(self.tasks, since_trained, strict=True)
-        ]
-        header = [
-            "",
-            "counts by",
-            "rows",
-            "lost since trained",
-            "gained since",
-            "lost from base",
-            "gained from base",
-        ]
-        summary = self._summary()
-        return [
-            *(
-                table(f"{title[0].upper()}{title[1:]} (0 to 100, {scorer_of(self)} scorer)", name)
-                for name, title in TITLES.items()
-            ),
-            table("Loss on the right answer (nats per token)", "loss", 3),
-            *([table("General perplexity (lower is better)", "perplexity")] if self.general else []),
-            Table(
-                "Answers that went from right to wrong (lost), and from wrong to right",
-                header,
-                flips,
-                label_columns=2,
-            ),
-            *self._routing_tables(),
-            Table("Metrics", ["", *summary], [["", *summary.values()]]),
-            *probe_tables(self.probes),
-        ]
-
-    def _summary(self) -> dict[str, str]:
-        of = self.metrics
-        cells = {"FA": of.fa, "AvgAcc": of.avg_acc, "FM": of.fm, "BWT": of.bwt, "base model": of.base_fa}
-        summary = {title: number(value) for title, value in cells.items()}
-        if of.general_ppl and of.base_general_ppl:
-            summary["general perplexity"] = change(of.base_general_ppl, of.general_ppl)
-        return summary
 
     def outcomes(self) -> dict[str, Outcome]:
         of = self.metrics
@@ -256,7 +203,7 @@ def _kept_answer_faults(result: Result) -> Iterator[str]:
         yield f"{ANSWERS_FILE} lacks {len(unseen)} of the scored answers"
 
 
-def _flips_since_trained(after_tasks: Sequence[Any], tasks: Sequence[str]) -> list[Flips]:
+def flips_since_trained(after_tasks: Sequence[Any], tasks: Sequence[str]) -> list[Flips]:
     pairs = zip(after_tasks, tasks, strict=True)
     return [
         Flips.between(stage[task].exact_match, after_tasks[-1][task].exact_match) for stage, task in pairs

@@ -12,10 +12,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from clbench.config.views import LANGUAGE
 from clbench.results.metrics import forgetting
 from clbench.results.outcome import Outcome, Samples, score
-from clbench.results.probes import probe_tables
 from clbench.results.record import Record
-from clbench.results.schema import Result, at_task_ends
-from clbench.results.table import Table, change, number
+from clbench.results.schema import Draft, Result, at_task_ends
 
 _POSITION_ROUNDING = 1e-4  # `loss_by_position` has four decimals.
 
@@ -93,38 +91,16 @@ class LanguageResult(Result):
         return self
 
     @classmethod
-    def from_scores(cls, **fields: Any) -> Result:
-        stages = [{name: WindowScores.model_validate(s) for name, s in st.items()} for st in fields["scores"]]
+    def from_scores(cls, draft: Draft) -> Self:
+        """Completes `draft` with the metrics and matrices that follow from its scores."""
+        stages = [{name: WindowScores.model_validate(s) for name, s in st.items()} for st in draft.scores]
         matrices = window_matrices(stages, _MATRICES)
-        after_tasks = at_task_ends(fields["stages"], stages)
-        metrics = language_metrics(stages[0], after_tasks, fields["tasks"], fields["general"])
-        return cls(**fields, matrices=matrices, metrics=metrics)
+        after_tasks = at_task_ends(draft.stages, stages)
+        metrics = language_metrics(stages[0], after_tasks, draft.tasks, draft.general)
+        return cls(**draft.recorded(), matrices=matrices, metrics=metrics)
 
-    def tables(self) -> list[Table]:
-        names, metrics = [*self.tasks, *self.general], self.metrics
-        matrix: Any = _matrix(WindowScores.perplexity, self.scores)
-        rows = [[stage.name, *map(number, row)] for stage, row in zip(self.stages, matrix, strict=True)]
-        ends = [matrix[0], *at_task_ends(self.stages, matrix)]
-        base, final = ends[0], ends[-1]
-        gains = [
-            [
-                task,
-                change(ends[j][j], ends[j + 1][j]) if ends[j][j] else "-",
-                change(ends[j + 1][j], final[j]) if j + 1 < len(self.tasks) else "-",
-                change(base[j], final[j]),
-            ]
-            for j, task in enumerate(self.tasks)
-        ]
-        gains.append(["all domains", "", "", change(metrics.base_domain_ppl, metrics.domain_ppl)])
-        for j, name in enumerate(self.general, len(self.tasks)):
-            gains.append([f"{name} (probe)", "", "", change(base[j], final[j])])
-        if len(self.general) > 1:
-            gains.append(["all probes", "", "", change(metrics.base_general_ppl, metrics.general_ppl)])
-        return [
-            Table("Perplexity (lower is better)", ["", *names], rows, self._just_trained_cells()),
-            Table("Change in perplexity", ["", "while trained", "afterwards", "base to end"], gains),
-            *probe_tables(self.probes),
-        ]
+    def recomputed(self) -> Result:
+        return self.from_scores(self)
 
     def outcomes(self) -> dict[str, Outcome]:
         final, stated = self._outcome(self.scores[-1]), self.metrics.model_dump()

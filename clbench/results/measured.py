@@ -6,16 +6,13 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from clbench.results.change import BITS_PER_BYTE, Change, general_rise, percent, perplexities
+from clbench.results.change import Change, general_rise, perplexities
 from clbench.results.generation import STAGES, Flips, answer_faults, answer_matrices
 from clbench.results.language_modelling import WindowScores, mean_perplexity, window_faults, window_matrices
 from clbench.results.outcome import Outcome
 from clbench.results.record import Record
-from clbench.results.schema import ModelRecord, Result
+from clbench.results.schema import Draft, ModelRecord, Result
 from clbench.results.scorers import Headline
-from clbench.results.table import Table
-
-_COLUMNS = ("before", "after", "change", "95% interval", "verdict")
 
 
 class MeasuredMetrics(Record):
@@ -72,13 +69,21 @@ class MeasuredResult(Result):
         return self
 
     @classmethod
-    def from_scores(cls, **fields: Any) -> "MeasuredResult":
-        stages: list[Any] = STAGES.validate_python(fields["scores"])
-        tasks, general = fields["tasks"], fields["general"]
+    def from_scores(
+        cls,
+        draft: Draft,
+        headlines: dict[str, Headline],
+        checkpoints: list[ModelRecord],
+        other_tokenizer: list[str],
+        budget: float | None,
+    ) -> Self:
+        """Completes `draft`, but for `changes`. The other arguments are the fields of those names."""
+        stages: list[Any] = STAGES.validate_python(draft.scores)
+        tasks, general = draft.tasks, draft.general
         figures = _text_figures("general", stages, general)
         if general:
             figures["general_ppl_ratio"] = figures["general_ppl"] / figures["base_general_ppl"]
-        if headlines := fields.get("headlines"):
+        if headlines:
             matrices = answer_matrices(stages, tasks, general, headlines)
             if general:
                 matrices["bits_per_byte"] = [[of[name].bits_per_byte() for name in general] for of in stages]
@@ -92,11 +97,23 @@ class MeasuredResult(Result):
         else:
             matrices = window_matrices(stages, ("perplexity", "bits_per_byte"))
             figures |= _text_figures("domain", stages, tasks)
-        return cls(**fields, matrices=matrices, metrics=MeasuredMetrics(**figures))
+        return cls(
+            **draft.recorded(),
+            matrices=matrices,
+            metrics=MeasuredMetrics(**figures),
+            headlines=headlines,
+            checkpoints=checkpoints,
+            other_tokenizer=other_tokenizer,
+            budget=budget,
+            changes=[],
+        )
 
-    def _columns(self, matrix: str) -> list[str]:
+    def recomputed(self) -> Result:
+        return self.from_scores(self, self.headlines, self.checkpoints, self.other_tokenizer, self.budget)
+
+    def columns(self, matrix: str) -> list[str]:
         if not self.headlines:
-            return super()._columns(matrix)
+            return super().columns(matrix)
         return self.general if matrix in ("perplexity", "bits_per_byte") else self.tasks
 
     def general_rises(self) -> dict[str, float]:
@@ -106,69 +123,14 @@ class MeasuredResult(Result):
         return {stage.name: general_rise(base, of) for stage, of in pairs} if base else {}
 
     @property
+    def last_changes(self) -> list[Change]:
+        return [change for change in self.changes if change.stage == self.stages[-1].name]
+
+    @property
     def over_budget(self) -> list[str]:
         """The checkpoints that exceed the budget; none if there is no budget."""
         rises = self.general_rises()
         return [name for name in rises if self.budget is not None and rises[name] > self.budget]
-
-    def tables(self) -> list[Table]:
-        """An overview if there are several checkpoints, then the last one in full."""
-        last = self.table(self.stages[-1].name)
-        return [self._overview(), last] if len(self.checkpoints) > 1 else [last]
-
-    def _overview(self) -> Table:
-        stages = [stage.name for stage in self.stages[1:]]
-        columns: dict[tuple[str, str], dict[str, str]] = {}
-        for change in self.changes:
-            verdict = "?" if change.verdict == "cannot tell" else change.verdict
-            columns.setdefault((change.role, change.name), {})[change.stage] = (
-                f"{change.cells()['change']} {verdict}"
-            )
-        return Table(
-            "Change from the base model (?: cannot tell)",
-            ["", *(name for _, name in columns)],
-            [[stage, *(cells.get(stage, "-") for cells in columns.values())] for stage in stages],
-        )
-
-    def table(self, stage: str) -> Table:
-        """One checkpoint's changes, with their intervals."""
-        found = [change for change in self.changes if change.stage == stage]
-        columns = list(_COLUMNS)
-        if any(change.lost is not None for change in found):
-            columns += ["lost", "gained"]
-        rows = [[change.name, change.quantity, *(change.cells()[c] for c in columns)] for change in found]
-        worse = {(row, 2 + columns.index("verdict")) for row, of in enumerate(found) if of.verdict == "worse"}
-        return Table(f"{stage} against the base model", ["", "", *columns], rows, worse)
-
-    def sentences(self) -> list[str]:
-        """The outcome in words: the last checkpoint's verdicts, any changed tokenizer, and the budget."""
-        last = self.stages[-1].name
-        found = [change for change in self.changes if change.stage == last]
-        # The general texts together are named only where they show what none of them shows alone.
-        alone = {change.verdict for change in found if change.role == "general"}
-        found = [change for change in found if change.role != "overall" or change.verdict not in alone]
-        parts = [
-            f"{words} {', '.join(names)}"
-            for verdict, words in (("better", "better on"), ("worse", "worse on"))
-            if (names := [change.name for change in found if change.verdict == verdict])
-        ]
-        lines = [
-            f"{last} is {'; and '.join(parts) or 'neither clearly better nor clearly worse on anything'}."
-        ]
-        if self.other_tokenizer:
-            lines.append(
-                f"The tokenizer of {', '.join(self.other_tokenizer)} is not the base model's, so texts are "
-                f"compared in {BITS_PER_BYTE}. Any perplexity is per token of the base model."
-            )
-        if self.budget is not None and (rises := self.general_rises()):
-            most, over = max(rises, key=rises.__getitem__), self.over_budget
-            highest = ", its highest" if len(rises) > 1 else ""
-            count = f" {len(over)} of {len(rises)} checkpoints are over." if len(over) > 1 else ""
-            lines.append(
-                f"{'OVER' if over else 'Within'} the budget of {100 * self.budget:g}%: general perplexity "
-                f"changes by {percent(rises[most])} at {most}{highest}.{count}"
-            )
-        return lines
 
     def outcomes(self) -> dict[str, Outcome]:
         """None, because nothing is known of how its checkpoints were trained."""

@@ -1,14 +1,13 @@
 """Scores on outside benchmarks and on question sets, as a result stores them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from statistics import fmean, variance
 
 from pydantic import Field, PositiveInt
 
 from clbench.results.record import Record
-from clbench.results.table import Table
 
 _HEADLINE_METRICS = ("acc_norm", "acc", "exact_match")
 
@@ -34,9 +33,6 @@ class ProbeMetric(Record):
         pairs = ((self.value, fmean(rows)), (self.stderr or 0.0, error))
         return all(math.isclose(stated, found, abs_tol=1e-6) for stated, found in pairs)
 
-    def cell(self) -> str:
-        return f"{self.value:.3f}" + ("" if self.stderr is None else f" ± {self.stderr:.3f}")
-
 
 class ProbeScore(Record):
     rows: PositiveInt
@@ -46,17 +42,3 @@ class ProbeScore(Record):
     def headline(self) -> str:
         """Length-normalised accuracy where a task has it, as papers report."""
         return next(name for name in (*_HEADLINE_METRICS, *self.metrics) if name in self.metrics)
-
-
-def probe_cells(stage: Mapping[str, ProbeScore]) -> dict[str, str]:
-    return {
-        f"{name} ({score.headline}, n={score.rows})": score.metrics[score.headline].cell()
-        for name, score in stage.items()
-    }
-
-
-def probe_tables(probes: Mapping[str, Mapping[str, ProbeScore]]) -> list[Table]:
-    columns = [probe_cells(stage) for stage in probes.values()]
-    lines = dict.fromkeys(line for column in columns for line in column)
-    rows = [[line, *(column.get(line, "-") for column in columns)] for line in lines]
-    return [Table("Probes (± one standard error)", ["", *probes], rows)] if rows else []

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -16,37 +16,31 @@ from clbench.results.probes import ProbeScore
 from clbench.results.record import Record
 from clbench.results.stages import Stage
 from clbench.results.submission import Submission
-from clbench.results.table import Table, number
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 RESULT_SCHEMA = 2
 
+HeadlineView = Literal["task_agnostic", "task_aware"]
 Curves = dict[str, dict[int, float]]
 """By name, then by the number of optimiser steps made in the task."""
 
 
 class Cost(Record):
-    train_seconds: float = Field(default=0, title="training time (s)")
-    eval_seconds: float = Field(default=0, title="scoring time (s)")
-    peak_memory_mb: float = Field(default=0, title="peak memory (MB)")
-    tokens_processed: int = Field(default=0, title="tokens processed")
+    train_seconds: float = 0
+    eval_seconds: float = 0
+    peak_memory_mb: float = 0
+    tokens_processed: int = 0
     """Real tokens through the model during training, a strategy's own passes included."""
-    tokens_supervised: int = Field(default=0, title="targets supervised")
+    tokens_supervised: int = 0
     """Targets that had a loss: tokens, or labels."""
-    tokens_scored: int = Field(default=0, title="tokens scored")
+    tokens_scored: int = 0
     """Real tokens through the model during scoring."""
-    trainable_parameters: int = Field(default=0, title="trainable parameters")
+    trainable_parameters: int = 0
     """The most that any one task trained."""
-    stored_bytes: int = Field(default=0, title="stored bytes")
+    stored_bytes: int = 0
     """What the strategy holds at the end beyond the plain model: examples, statistics, added weights."""
-
-    def lines(self) -> dict[str, str]:
-        return {
-            str(field.title): number(getattr(self, name), decimals=1 if name.endswith("_seconds") else 0)
-            for name, field in Cost.model_fields.items()
-        }
 
 
 class ModelRecord(Record):
@@ -66,22 +60,22 @@ class TaskSize(Record):
     """A hash of its chosen rows; None in a result of schema 1."""
 
 
-class Result(Record):
-    """A finished run. `metrics` and `matrices` follow from `scores`, and each kind of task defines them."""
+class Draft(Record):
+    """The fields that every result has, in their stored order. A kind's `from_scores` makes it a result."""
 
-    schema_version: int = Field(RESULT_SCHEMA, alias="schema")
+    schema_version: int = Field(default=RESULT_SCHEMA, alias="schema")
     kind: str
     strategy: str
     stream: str
     stream_version: str
     preset: str
     seed: int
-    tasks: list[str] = Field(min_length=1)
+    tasks: list[str]
     general: list[str]
     """The general texts, which are scored like tasks and never trained."""
     stages: list[Stage]
     """One for each item of `scores`."""
-    metrics: Any
+    metrics: Any = None
     cost: Cost
     overrides: dict[str, Any]
     settings: dict[str, Any]
@@ -106,14 +100,24 @@ class Result(Record):
     probe_fingerprints: dict[str, str] = Field(default_factory=dict)
     submission: Submission | None = None
     """Set by `clbench submit`."""
-    matrices: dict[str, Any]
+    matrices: dict[str, Any] = Field(default_factory=dict)
     training_loss: dict[str, list[float]]
     """Each step's loss, with any penalty."""
     curves: dict[str, Curves] = Field(default_factory=dict)
     """By task: what `ctx.log` was given and, where there is a penalty, `loss` and `penalty` apart."""
     scores: list[Any]
-    path: Path | None = Field(None, exclude=True)
+    path: Path | None = Field(default=None, exclude=True)
     """The file that this was read from."""
+
+    def recorded(self) -> dict[str, Any]:
+        """The values of these fields, without the two that follow from the scores."""
+        return {name: getattr(self, name) for name in Draft.model_fields.keys() - {"metrics", "matrices"}}
+
+
+class Result(Draft):
+    """A finished run. `metrics` and `matrices` follow from `scores`, and each kind of task defines them."""
+
+    tasks: list[str] = Field(min_length=1)
 
     per_example_fields: ClassVar[tuple[str, ...]] = (
         "scores",
@@ -128,7 +132,7 @@ class Result(Record):
 
     @model_validator(mode="after")
     def _stages_fit(self) -> Self:
-        ends = [stage.tasks_done for stage in self.stages if stage.step is None and stage.tasks_done]
+        ends = [stage.tasks_done for stage in self.stages if stage.ends_task]
         if len(self.stages) != len(self.scores) or ends != list(range(1, len(self.tasks) + 1)):
             raise ValueError("its scores do not cover its tasks")
         return self
@@ -177,30 +181,15 @@ class Result(Record):
         if name == "routing":
             return DataFrame(rows, index=self.tasks, columns=range(1, len(rows[0]) + 1))
         stages = [stage.name for stage in self.stages]
-        return DataFrame(rows, index=stages, columns=self._columns(name), dtype=float)
+        return DataFrame(rows, index=stages, columns=self.columns(name), dtype=float)
 
-    def _columns(self, matrix: str) -> list[str]:
+    def columns(self, matrix: str) -> list[str]:
+        """The task or general text of each column of that `matrix`."""
         return [*self.tasks, *self.general]
 
-    def _routing_tables(self) -> list[Table]:
-        if not (routing := self.matrices.get("routing")):
-            return []
-        header = ["", *map(str, range(1, len(routing[0]) + 1))]
-        rows = [[task, *map("{:.1%}".format, row)] for task, row in zip(self.tasks, routing, strict=True)]
-        return [Table("Routing: share of each route", header, rows)]
-
-    def _just_trained_cells(self) -> set[tuple[int, int]]:
-        """The row and column of each task's score right after its training, in a table of stages by tasks."""
-        return {(row, s.tasks_done) for row, s in enumerate(self.stages) if s.tasks_done and s.step is None}
-
-    @classmethod
     @abstractmethod
-    def from_scores(cls, **fields: Any) -> "Result":
-        """The result with these fields, and the metrics and matrices that follow from their scores."""
-
-    @abstractmethod
-    def tables(self) -> list[Table]:
-        """What the run learned and forgot."""
+    def recomputed(self) -> "Result":
+        """What `from_scores` gives for its fields: the metrics and matrices that it ought to have."""
 
     @abstractmethod
     def outcomes(self) -> dict[str, Outcome]:
@@ -229,7 +218,6 @@ class Result(Record):
         """Makes the result smaller, by the losses at each token that `loss_by_position` does not give."""
 
 
-def at_task_ends(stages: list[Any], scores: list[Any]) -> list[Any]:
+def at_task_ends(stages: list[Stage], scores: list[Any]) -> list[Any]:
     """The scores after each task, from which the continual-learning metrics follow."""
-    pairs = zip(map(Stage.model_validate, stages), scores, strict=True)
-    return [scored for stage, scored in pairs if stage.tasks_done and stage.step is None]
+    return [scored for stage, scored in zip(stages, scores, strict=True) if stage.ends_task]

@@ -17,6 +17,10 @@ class Stage(Record):
     def tasks_begun(self) -> int:
         return self.tasks_done if self.step is None else self.tasks_done + 1
 
+    @property
+    def ends_task(self) -> bool:
+        return self.tasks_done > 0 and self.step is None
+
     @classmethod
     def after(cls, tasks: Sequence[str], done: int) -> "Stage":
         return cls(name=f"after {tasks[done - 1]}" if done else "base model", tasks_done=done)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -11,17 +11,19 @@ from pydantic import ValidationError
 from clbench.config.errors import explain, first_line
 from clbench.config.request import setting_text
 from clbench.config.settings import RunSettings
+from clbench.results.baseline import changes
+from clbench.results.measured import MeasuredResult
 from clbench.results.schema import Result
 from clbench.results.store import stored_request
 
 _DERIVED = {"metrics", "matrices"}
 
 
-def contradictions(result: Result, *further: Callable[[Result], Iterator[str]]) -> list[str]:
-    """A line for each contradiction in `result`. `further` holds more checks, which higher layers define."""
+def contradictions(result: Result) -> list[str]:
+    """A line for each contradiction in `result`."""
     found: list[str] = []
-    own = (_in_scores, _in_metrics, _in_probes, _in_settings, _in_tuning, _in_command, _in_record)
-    for check in (*own, *further):
+    checks = (_in_scores, _in_metrics, _in_probes, _in_settings, _in_tuning, _in_command, _in_record)
+    for check in (*checks, _in_changes):
         try:
             found.extend(check(result))
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:  # From a file edited by hand.
@@ -32,9 +34,15 @@ def contradictions(result: Result, *further: Callable[[Result], Iterator[str]]) 
 
 
 def _in_metrics(result: Result) -> Iterator[str]:
-    recomputed = result.from_scores(**result.model_dump(exclude=_DERIVED)).model_dump(include=_DERIVED)
+    recomputed = result.recomputed().model_dump(include=_DERIVED)
     for key, stored in result.model_dump(include=_DERIVED).items():
         yield from differences(key, stored, recomputed[key], "its scores give")
+
+
+def _in_changes(result: Result) -> Iterator[str]:
+    if isinstance(result, MeasuredResult):
+        stored, right = ([c.model_dump(mode="json") for c in of] for of in (result.changes, changes(result)))
+        yield from differences("changes", stored, right, "its scores give")
 
 
 def differences(where: str, stored: Any, right: Any, source: str) -> Iterator[str]:
@@ -72,7 +80,8 @@ def _in_probes(result: Result) -> Iterator[str]:
         for name, score in scores.items():
             for key, metric in score.metrics.items():
                 if metric.per_row and not metric.follows_from(metric.per_row):
-                    yield f"probes.{stage}.{name}.{key} is {metric.cell()}, but its rows give another figure"
+                    stated = f"{metric.value:.3f} ± {metric.stderr or 0:.3f}"
+                    yield f"probes.{stage}.{name}.{key} is {stated}, but its rows give another figure"
             counts = {len(metric.per_row) for metric in score.metrics.values() if metric.per_row is not None}
             if counts - {score.rows} or result.probes[stages[0]].get(name, score).rows != score.rows:
                 yield f"probes.{stage}.{name}.rows is {score.rows}, but it or the base model has other rows"

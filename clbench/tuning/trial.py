@@ -78,6 +78,7 @@ def trial_score(request: Request, out: Path) -> float:
                 {task.info.name: last[task.info.name] for task in plan.kind.scored_after(stage.tasks_done)}
                 for stage in stages
             ]
-            save_lines([repr(result_of(learner, described, state, stages).headline_score()[1])], file)
+            result = result_of(plan, described, learner, state, stages)
+            save_lines([repr(result.headline_score()[1])], file)
             checkpoint.remove()
         return float(read_json(file))

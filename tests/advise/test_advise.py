@@ -9,6 +9,7 @@ import pytest
 import clbench
 from clbench import UserError
 from clbench.models.pretrained import Pretrained
+from clbench.reporting.advice import advice_sentences
 from clbench.results.advice import load_advice
 from clbench.tuning.advise import advising, clock, scoring
 from helpers import call, set_flags
@@ -57,7 +58,7 @@ def test_in_generation_adapters_are_ranked_by_the_answers_perplexity(advise, run
 def test_after_trials_on_a_part_the_command_holds_the_budget_on_all(advise, run_command, monkeypatch):
     monkeypatch.setattr(clock.Clock, "affordable_size", lambda *_: 8)
     advice = advise(1, {"train_size": "all", "lr": 0.003})
-    assert "a part of the corpus, 8 examples" in " ".join(advice.sentences())
+    assert "a part of the corpus, 8 examples" in " ".join(advice_sentences(advice))
     run = run_command(advice.recommended)
     assert run["data"]["farm"]["train_examples"] > 80
     (scale,), (rise,) = (run["curves"]["farm"][name].values() for name in ("scale", "validation rise"))
@@ -78,12 +79,12 @@ def test_an_interrupted_search_continues_as_an_unbroken_one(advise, monkeypatch,
     stored = json.loads(file.read_text())
     for content in (stored, {key: value for key, value in stored.items() if key != "finished"}):
         file.write_text(json.dumps(content))
-        verdict, so_far = load_advice(file).sentences()
+        verdict, so_far = advice_sentences(load_advice(file))
         assert "unfinished" in verdict and load_advice(file).trials[0].label in so_far
     page = clbench.report(file, output=tmp_path / "report.html").read_text()
     assert "The search is unfinished" in page and "Nothing that was tried" not in page
     first = advise(0)
-    assert first.sentences()[0].startswith("Train with")
+    assert advice_sentences(first)[0].startswith("Train with")
     assert (len(first.trials), first.recommended.trial) == (1, 0)
     continued = advise(1, minutes=90)
     assert (continued.path, continued.seconds > first.seconds) == (first.path, True)
@@ -100,7 +101,7 @@ def test_a_trial_far_over_the_budget_is_stopped_and_nothing_fits(
     (trial,), (stored,) = json.loads(out)["trials"], tmp_path.glob("*/advice.json")
     assert (status, json.loads(out)["recommended"], out) == (0, None, stored.read_text())
     assert (trial["state"], trial["points"]) == ("stopped", []) and trial["stopped_rise"] > 0.25
-    assert load_advice(stored).sentences()[0].startswith("Nothing that was tried learns within")
+    assert advice_sentences(load_advice(stored))[0].startswith("Nothing that was tried learns within")
 
 
 def test_a_diverged_trial_is_only_a_bad_trial(advise):
@@ -111,7 +112,7 @@ def test_a_search_that_is_interrupted_before_anything_fits_is_unfinished(advise,
     monkeypatch.setattr(advising._Search, "report", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
         advise(1, {"lr": 1e20})
-    (verdict,) = load_advice(next(tmp_path.glob("advice/*"))).sentences()
+    (verdict,) = advice_sentences(load_advice(next(tmp_path.glob("advice/*"))))
     assert verdict.startswith("The search is unfinished")
 
 

@@ -15,7 +15,9 @@ def test_from_markdown_files_to_a_model_and_its_report(tiny, tmp_path, monkeypat
     trials_per_call(1)
     Path("my-texts/billing").mkdir(parents=True)
     for number, text in enumerate(sentences("farm", 40, 25)):
-        Path("my-texts", "billing" * (number % 2), f"{number}.md").write_text(f"# Page {number}\n\n{text}\n")
+        Path("my-texts", "billing" if number % 2 else "", f"{number}.md").write_text(
+            f"# Page {number}\n\n{text}\n"
+        )
     guide = (ROOT / "docs/protecting.md").read_text("utf-8").replace("\\\n", "")
     lines = "".join(re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)).splitlines()
     small, printed = set_flags({"max_length": 16, "eval_size": 4, "micro_batch_size": 32}), {}

@@ -65,7 +65,8 @@ def test_run_shows_plan_matrix_and_cost_and_its_command_repeats_it(clbench, corp
     assert status == 0
     assert all(words in err for words in ("Device: cpu", "train tokens", "train sky"))
     assert all(
-        words in out for words in ("base model", "general (probe)", "tokens processed", file.parent.name)
+        words in out
+        for words in ("base model", "general (general text)", "tokens processed", file.parent.name)
     )
     assert f"{result['metrics']['general_ppl']:,.1f}" in out
     _, again, _ = clbench(*shlex.split(result["command"])[1:], "--json", "--out", "other")

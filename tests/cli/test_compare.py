@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from clbench.reporting.table import Table
 from clbench.reporting.typeset import as_csv, as_latex, as_markdown
 from clbench.results.store import shipped_results
-from clbench.results.table import Table
 from helpers import call
 from made_up import HOSTILE, classified, modelled
 

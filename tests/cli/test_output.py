@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from clbench.reporting.table import Table
 from clbench.reporting.terminal import show
-from clbench.results.table import Table
 from helpers import ROOT, call
 
 

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 from visitor import PHONE, choose, column, copied, download, drawn, overlapping, records, verdict
 
+from clbench.reporting.measurement import measurement_sentences
 from clbench.results.store import shipped_results
 from made_up import HOSTILE, classified, modelled, submitted
 
@@ -100,7 +101,7 @@ def test_the_first_page_leads_to_a_method_a_board_and_its_runs(page, own_only):
     page.goto(own_only.url)
     expect(verdict(page)).to_contain_text("contest: The ranks tell none of the 2 rows apart")
     expect(column(page, 2)).to_have_text(["1 of 2 62.5"] * 2)
-    expect(column(page, 3)).to_have_text(["steers by probes, own inference", "nothing"])
+    expect(column(page, 3)).to_have_text(["steers by general text, own inference", "nothing"])
     page.get_by_role("link", name="ewc", exact=True).click()
     expect(page.get_by_text("Fisher").first).to_be_visible()
     expect(page.get_by_text("Tuning trials", exact=True)).to_be_attached()
@@ -257,4 +258,4 @@ def test_real_results_that_finish_while_the_app_is_open(page, serve, tmp_path, r
     ticks = page.locator("svg.marks .role-axis-label").first.locator("text")
     expect(ticks.nth(1)).to_be_attached()  # Even where every score is zero.
     page.get_by_text("The latest on your model").get_by_role("link").click()
-    expect(verdict(page)).to_have_text(measurement.sentences()[0])
+    expect(verdict(page)).to_have_text(measurement_sentences(measurement)[0])

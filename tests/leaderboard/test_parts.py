@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clbench.leaderboard.index import ResultIndex
-from clbench.reporting.intervals import Estimate
 from clbench.reporting.scatter import Point, front, stacked
+from clbench.results.intervals import Estimate
 from helpers import call
 from made_up import classified
 

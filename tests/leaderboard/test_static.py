@@ -9,8 +9,9 @@ from playwright.sync_api import expect
 from visitor import PHONE, column, copied, download, drawn, overlapping, records, verdict
 
 import clbench
-from clbench.reporting.changes import changes
+from clbench.reporting.measurement import measurement_sentences
 from clbench.results.advice import Advice, Choice, Point, Trial, save_advice
+from clbench.results.baseline import changes
 from helpers import call
 from made_up import HOSTILE, classified, modelled, submitted
 
@@ -105,7 +106,7 @@ def test_a_comparisons_report_and_its_table_in_tex(page, tmp_path):
 
 def test_a_measurements_report(page, tmp_path, measurement):
     open_report(page, tmp_path, measurement)
-    expect(verdict(page)).to_have_text(measurement.sentences()[0])
+    expect(verdict(page)).to_have_text(measurement_sentences(measurement)[0])
     expect(page.locator(".caution")).to_contain_text("OVER the budget of 3%")
     expect(drawn(page, 3).first).to_contain_text("farm")
     expect(page.get_by_role("heading", name="The texts that got worst")).to_be_visible()

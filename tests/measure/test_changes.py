@@ -8,7 +8,7 @@ from scipy import stats
 
 from clbench import UserError
 from clbench.config.request import parse_budget
-from clbench.reporting.changes import Baseline
+from clbench.results.baseline import Baseline
 from clbench.results.change import general_rise
 from clbench.results.generation import AnswerScores
 from clbench.results.language_modelling import WindowScores

@@ -12,8 +12,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 import clbench
 from clbench import UserError
 from clbench.models.pretrained import Pretrained
-from clbench.reporting.changes import changes, stored_changes
 from clbench.reporting.entry import read_entries
+from clbench.reporting.measurement import measurement_sentences
+from clbench.results.baseline import changes
 from clbench.results.verify import contradictions
 from clbench.results.worst import read_worst
 from helpers import SMALL_CHATS, call, command, sentences, set_flags, write_jsonl
@@ -76,7 +77,7 @@ def test_without_a_stream_the_embedded_texts_are_scored_and_fit_a_short_model(ti
     result = clbench.measure(tiny("gpt2"), [trained], settings={"eval_size": 4}, out=tmp_path, quiet=True)
     assert (result.tasks, len(result.general), result.settings["max_length"]) == ([], 4, 64)
     assert result.changes[-1].change == pytest.approx(result.metrics.general_ppl_ratio - 1)
-    assert contradictions(result, stored_changes) == []
+    assert contradictions(result) == []
 
 
 @pytest.mark.parametrize("added", [[], ["farmyard", "barnyard"]])
@@ -92,7 +93,7 @@ def test_an_adapter_whose_base_has_moved_is_merged_into_the_given_one(measure, t
     expected = plain_perplexity(model, tokenizer, SHORT["sea"])
     assert result.metrics.domain_ppl == pytest.approx(expected, rel=1e-5)
     assert result.metrics.base_domain_ppl != pytest.approx(expected, rel=1e-4)
-    assert result.other_tokenizer == ["adapter"] * bool(added)
+    assert result.other_tokenizer == (["adapter"] if added else [])
 
 
 @pytest.fixture
@@ -115,8 +116,8 @@ def test_another_tokenizer_is_compared_in_bits_per_byte(measure, bytewise, short
         "bits per byte",
         pytest.approx(bits / len("".join(SHORT["sea"]))),
     )
-    assert "compared in bits per byte" in " ".join(result.sentences())
-    assert contradictions(result, stored_changes) == []
+    assert "compared in bits per byte" in " ".join(measurement_sentences(result))
+    assert contradictions(result) == []
 
 
 def test_another_tokenizer_reads_the_very_bytes_that_the_base_did(measure, bytewise, tmp_path):
@@ -185,7 +186,7 @@ def test_generation_counts_lost_answers_and_shows_them(measure, run_chats, chats
     before, after = next(read_worst(result.path.parent)).answers
     assert before == "cow barn" != after
     assert "cow barn" not in result.path.read_text()
-    assert contradictions(result, stored_changes) == []
+    assert contradictions(result) == []
     assert "no effect: epochs, lr" in " ".join(result.notes)
 
 
@@ -195,7 +196,7 @@ def test_probes_are_paired_row_by_row(measure, trained, probing):
     (change,) = found(result, "piqa")
     pairs = list(zip(before, after, strict=True))
     assert (change.lost, change.gained) == (pairs.count((1, 0)), pairs.count((0, 1))) != (0, 0)
-    assert contradictions(result, stored_changes) == []
+    assert contradictions(result) == []
 
 
 def test_the_budget_sets_the_status_and_json_is_the_stored_result(tiny, trained, corpora, capsys, tmp_path):

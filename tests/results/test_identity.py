@@ -12,6 +12,8 @@ from clbench.config.settings import RunSettings
 from clbench.data.rows import Row
 from clbench.reporting.board import boards_of
 from clbench.reporting.entry import read_entry
+from clbench.reporting.run import run_tables
+from clbench.results.schema import Draft
 from clbench.results.verify import contradictions
 from clbench.runs.plan import configuration
 from clbench.strategies.replay import Replay, ReplaySettings
@@ -112,10 +114,10 @@ def test_a_stage_inside_a_task_is_shown_but_is_no_tasks_end(run_language):
     fields = result.model_dump(exclude={"metrics", "matrices"})
     fields["stages"].insert(2, {"name": "sea, step 1", "tasks_done": 1, "step": 1})
     fields["scores"].insert(2, fields["scores"][0])
-    wider = result.from_scores(**fields)
+    wider = result.from_scores(Draft(**fields))
     assert list(wider.matrix().index) == ["base model", "after farm", "sea, step 1", "after sea"]
-    assert (wider.metrics, wider.tables()[1], contradictions(wider)) == (
+    assert (wider.metrics, run_tables(wider)[1], contradictions(wider)) == (
         result.metrics,
-        result.tables()[1],
+        run_tables(result)[1],
         [],
     )

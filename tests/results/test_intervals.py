@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from clbench.reporting.intervals import Variance, difference, over_seeds
+from clbench.results.intervals import Variance, difference, over_seeds
 from clbench.results.outcome import Samples
 
 NUMBERS = st.lists(st.integers(0, 100), min_size=2, max_size=12).filter(lambda values: len(set(values)) > 1)

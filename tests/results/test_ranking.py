@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from clbench.reporting.intervals import Variance
-from clbench.reporting.ranking import Contender, exceeds_range, ranks, residual_variance
+from clbench.results.intervals import Variance
 from clbench.results.outcome import Samples
+from clbench.results.ranking import Contender, exceeds_range, ranks, residual_variance
 from helpers import ROOT
 
 

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from clbench import UserError, load_result
+from clbench.reporting.run import run_tables
 from clbench.results.store import results_in
 from helpers import ROOT
 
@@ -76,4 +77,4 @@ def test_a_stored_result_of_schema_1_opens_whole(kind):
         mode="json", exclude_unset=True, exclude={"data": {"__all__": {"fingerprint"}}}
     )
     assert {key: dumped[key] for key in stored} == stored
-    assert all(table.rows for table in result.tables())
+    assert len(run_tables(result)) > 1

@@ -22,7 +22,8 @@ from clbench.kinds.classification.classes import ClassIndex
 from clbench.kinds.classification.toy import ClassificationToy
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.models.pretrained import Pretrained
-from clbench.results.classification import Predictions, Truth
+from clbench.results.classification import ClassificationResult, Predictions, Truth
+from clbench.results.schema import Draft, HeadlineView, Result
 
 _MAPPED_ROWS = 600
 """The rows of all tasks in the map of final features. More would only crowd a plot and swell the result."""
@@ -214,8 +215,12 @@ class Classification(Kind):
         )
         return predictions, [features[position] for position in sorted(features)]
 
-    def describe(self) -> dict[str, Any]:
-        return {"classes": self._classes.names, "truth": self._truth}
+    @property
+    def class_names(self) -> list[str]:
+        return self._classes.names
+
+    def result(self, draft: Draft, headline_view: HeadlineView) -> Result:
+        return ClassificationResult.from_scores(draft, headline_view, self.class_names, self._truth)
 
 
 def _on_cpu(output: Output) -> Output:

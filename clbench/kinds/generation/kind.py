@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
 
 import torch
 from more_itertools import map_reduce
@@ -25,8 +25,9 @@ from clbench.models.chat import ChatModel, EncoderDecoder, chat_model, open_chat
 from clbench.models.model import Batch
 from clbench.models.pretrained import Pretrained
 from clbench.results.answers import ANSWERS_FILE, AnswerLine
-from clbench.results.generation import AnswerScores
-from clbench.results.scorers import default_headline, score_answer
+from clbench.results.generation import AnswerScores, GenerationResult
+from clbench.results.schema import Draft, HeadlineView, Result
+from clbench.results.scorers import Headline, default_headline, score_answer
 from clbench.results.stages import Stage
 
 _EXPORTED_REFERENCE_TOKENS = 512
@@ -175,12 +176,15 @@ class Generation(LanguageModelling):
         scored = {example.document for example in task.eval}
         return (row for number, row in enumerate(self._scored_rows[task.info.name]) if number in scored)
 
-    def describe(self) -> dict[str, Any]:
-        return {"headlines": {name: self._headline(rows) for name, rows in self._scored_rows.items()}}
+    def result(self, draft: Draft, headline_view: HeadlineView) -> Result:
+        return GenerationResult.from_scores(draft, self.headlines())
 
-    def _headline(self, rows: Rows) -> str:
+    def headlines(self) -> dict[str, Headline]:
+        return {name: self._headline(rows) for name, rows in self._scored_rows.items()}
+
+    def _headline(self, rows: Rows) -> Headline:
         if named := next(iter(rows)).headline:
-            return named
+            return cast(Headline, named)
         answers = [turns_of(row)[-1] for row in rows]
         texts = [answer.content for answer in answers if TOOL_CALLS not in answer.fields]
         return default_headline(self.settings.scorer, texts, calls=len(answers) - len(texts))

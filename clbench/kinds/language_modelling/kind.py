@@ -18,7 +18,8 @@ from clbench.kinds.language_modelling.windows import WindowCutter
 from clbench.models.causal import CausalModel, open_causal_model
 from clbench.models.model import Batch, Inputs, Output
 from clbench.models.pretrained import Pretrained
-from clbench.results.language_modelling import WindowScores
+from clbench.results.language_modelling import LanguageResult, WindowScores
+from clbench.results.schema import Draft, HeadlineView, Result
 
 _MAX_MEAN_LOSS = 300  # Beyond this, the square of a perplexity overflows.
 STEERING_WINDOWS = 64
@@ -120,6 +121,9 @@ class LanguageModelling(Kind):
         self, predictor: Predictor, tasks: list[Task], advance: Callable[[int], None]
     ) -> dict[str, Any]:
         return {task.info.name: self._score(predictor, task, advance) for task in tasks}
+
+    def result(self, draft: Draft, headline_view: HeadlineView) -> Result:
+        return LanguageResult.from_scores(draft)
 
     def figures(self, task: str, scores: dict[str, Any]) -> dict[str, float]:
         return {"perplexity": WindowScores.model_validate(scores).perplexity()}

@@ -3,16 +3,16 @@
 import pandas as pd
 
 from clbench.reporting import charts
+from clbench.reporting.advice import advice_sentences, advice_tables, named_choices
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import Figure, Page
 from clbench.reporting.pages.measurement import against_the_base
+from clbench.reporting.table import number, percent
 from clbench.results.advice import Advice, Trial
-from clbench.results.change import percent
-from clbench.results.table import number
 
 
 def advice(found: Advice) -> Page:
-    finding, *more = found.sentences()
+    finding, *more = advice_sentences(found)
     yield blocks.verdict(finding)
     yield from map(blocks.text, more)
     if best := found.recommended:
@@ -21,7 +21,7 @@ def advice(found: Advice) -> Page:
         yield _search(found)
     if best:
         yield from against_the_base(best.changes, "The recommendation, on test rows,")
-    yield from (blocks.table(table) for table in found.tables())
+    yield from map(blocks.table, advice_tables(found))
     if found.trials:
         header = ["Trial", "State", "Time (s)", "Scale", "Domain perplexity", "General perplexity"]
         lines = (_trial_cells(found, trial) for trial in found.trials)
@@ -35,7 +35,7 @@ def advice(found: Advice) -> Page:
 
 
 def _search(found: Advice) -> Figure:
-    chosen = {choice.trial: name for name, choice in reversed(found.choices().items())}
+    chosen = {choice.trial: name for name, choice in reversed(named_choices(found).items())}
     points = pd.DataFrame(
         {
             "number": place,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup
 
 from clbench.reporting import typeset
-from clbench.results.table import Table
+from clbench.reporting.table import Table
 
 if TYPE_CHECKING:
     from clbench.reporting.charts import Chart

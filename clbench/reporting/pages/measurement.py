@@ -6,28 +6,32 @@ import pandas as pd
 from more_itertools import map_reduce
 
 from clbench.reporting import charts
+from clbench.reporting.measurement import (
+    SHOWN_TEXTS,
+    before_and_after,
+    measurement_sentences,
+    measurement_tables,
+    titled_text,
+)
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.answers import shortened
 from clbench.reporting.pages.blocks import Figure, Page
 from clbench.reporting.pages.run import provenance
-from clbench.results.change import BITS_PER_BYTE, Change
+from clbench.results.change import Change
 from clbench.results.measured import MeasuredResult
-from clbench.results.table import number
 from clbench.results.worst import WORST_FILE, WorstText, read_worst
-
-_TEXTS_PER_SET = 3
 
 
 def measurement(result: MeasuredResult, show_text: bool = False) -> Page:
     """`result` must have passed verification."""
     last = result.stages[-1].name
-    finding, *more = result.sentences()
+    finding, *more = measurement_sentences(result)
     yield blocks.verdict(finding)
     yield from map(blocks.caution if result.over_budget else blocks.text, more)
-    yield from against_the_base([change for change in result.changes if change.stage == last], last)
+    yield from against_the_base(result.last_changes, last)
     if len(result.checkpoints) > 1:
         yield from _over_checkpoints(result)
-    yield from (blocks.table(table) for table in result.tables())
+    yield from map(blocks.table, measurement_tables(result))
     yield blocks.small(
         "The 95% intervals are paired, and allow for the choice of scored rows. Each stands alone, so among "
         "twenty that did not change, expect one verdict by chance."
@@ -95,11 +99,8 @@ def _worst(result: MeasuredResult, stage: str, show_text: bool) -> Page:
         header = ["Text", f"{texts[0].quantity} before", "after"]
         if texts[0].answers:
             header += ["Answer before", "Answer after"]
-        yield blocks.table_of(name, header, map(_cells, texts[:_TEXTS_PER_SET]))
+        yield blocks.table_of(name, header, map(_cells, texts[:SHOWN_TEXTS]))
 
 
 def _cells(worst: WorstText) -> list[str]:
-    decimals = 3 if worst.quantity == BITS_PER_BYTE else 1
-    text = shortened(": ".join(filter(None, (worst.title, worst.text))))
-    scores = (number(score, decimals) for score in (worst.before, worst.after))
-    return [text, *scores, *map(shortened, worst.answers or ())]
+    return [shortened(titled_text(worst)), *before_and_after(worst), *map(shortened, worst.answers or ())]

@@ -13,9 +13,10 @@ from clbench.reporting import charts, verdicts
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.answers import sample_answers
 from clbench.reporting.pages.blocks import Choice, Figure, Page, tag
+from clbench.reporting.run import cost_cells, run_tables
+from clbench.reporting.table import number
 from clbench.results.classification import ClassificationResult
 from clbench.results.schema import Result
-from clbench.results.table import number
 
 _MOST_CURVES = 8
 
@@ -32,7 +33,7 @@ def run(result: Result, view: View, show_text: bool = False) -> Page:
     yield from _diagnostics(result, show_text)
     yield from sample_answers(result, show_text)
     yield blocks.heading("Tables")
-    yield from (blocks.table(table) for table in result.tables())
+    yield from map(blocks.table, run_tables(result))
     if result.description.scores_general_text and not result.probes:
         yield blocks.small("This run has no probes. Add knowledge benchmarks with --probes arc_easy,piqa.")
     if "routing" not in result.matrices and any(each.tells_task for each in result.views()):
@@ -141,7 +142,9 @@ def provenance(result: Result) -> Page:
     yield blocks.command(result.command)
     yield from map(blocks.small, [f"Finished {result.finished_at}.", *result.notes])
     yield blocks.details("Settings", settings_table(result))
-    facts = result.cost.lines() | {f"model {key}": value for key, value in result.model.model_dump().items()}
+    facts = cost_cells(result.cost) | {
+        f"model {key}": value for key, value in result.model.model_dump().items()
+    }
     facts |= {f"code of {name}": str(code) for name, code in result.code.items()}
     facts |= {"data fingerprint": result.data_fingerprint} | result.hardware | result.versions
     yield blocks.details("Cost and origin", blocks.table_of("", ["Fact", "Value"], _as_text(facts)))

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from clbench.reporting.measurement import own_worst_table
 from clbench.reporting.progress import Reporter
 from clbench.results.measured import MeasuredResult
-from clbench.results.worst import own_worst_table
 from clbench.runs.measure.request import make_scoring_request
 
 

@@ -17,9 +17,10 @@ from clbench.evaluation.probes.isolation import same_random_state
 from clbench.evaluation.scoring import BareModel, Evaluation, evaluate
 from clbench.kinds import Kind
 from clbench.models.shortcuts import enable_head_shortcuts
-from clbench.reporting.changes import Baseline
 from clbench.reporting.progress import Reporter
-from clbench.results.change import Change, general_rise, percent, perplexities
+from clbench.reporting.table import percent
+from clbench.results.baseline import Baseline
+from clbench.results.change import Change, general_rise, perplexities
 from clbench.results.generation import STAGES
 from clbench.results.probes import ProbeScore
 from clbench.runs.measure.borrowed import InMemory, borrowed
@@ -128,7 +129,7 @@ class ForgettingCallback(transformers.TrainerCallback):
             STAGES.validate_python([scores])[0],
             {name: ProbeScore.model_validate(of) for name, of in probes.items()},
             texts.general_names,
-            self._kind.describe().get("headlines", {}),
+            self._kind.headlines(),
         )
 
     def _score(self, backbone: Any) -> Evaluation:

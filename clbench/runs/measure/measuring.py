@@ -6,23 +6,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from clbench.config.disk import reporting_full_disk
 from clbench.config.identity import Code
 from clbench.config.request import Request
-from clbench.reporting.changes import changes
 from clbench.reporting.progress import Reporter
+from clbench.reporting.table import MOST_LINES
+from clbench.results.baseline import changes
 from clbench.results.measured import MeasuredResult
+from clbench.results.schema import Draft
 from clbench.results.stages import Stage
 from clbench.results.store import check_writable, load_result, locked, save_lines, save_result
-from clbench.results.table import MOST_LINES
 from clbench.results.worst import WORST_FILE
 from clbench.runs.measure.checkpoints import find_models
 from clbench.runs.measure.comparison import Comparison, Scored
 from clbench.runs.measure.texts import PRESET, choose_texts
 from clbench.runs.measure.worst import worst_texts
 from clbench.runs.plan.planner import Data
+from clbench.runs.plan.provenance import data_fields
 from clbench.runs.run.runner import environment
 
 _NAME = "measure"
@@ -44,15 +46,19 @@ def execute(
 
     scored = comparison.score(reporter)
     command = replace(request, settings=comparison.texts.overrides).command(_NAME, [base, *checkpoints])
-    fields = _fields(comparison, scored)
+    draft = _draft(comparison, scored, command, notes)
     result = MeasuredResult.from_scores(
-        **fields, command=command, notes=notes, budget=request.budget, changes=[]
+        draft,
+        comparison.base.headlines(),
+        checkpoints=[each.record for each in scored[1:]],
+        other_tokenizer=[each.saved.stage for each in scored[1:] if each.other_tokenizer],
+        budget=request.budget,
     )
     result.changes = changes(result)
 
     folder = out / _folder_name(result)
     with locked(folder, before_waiting=lambda: None):
-        for name, lines in comparison.base.files(result.stages, fields["scores"]).items():
+        for name, lines in comparison.base.files(result.stages, draft.scores).items():
             save_lines(lines, folder / name)
         worst = worst_texts(result, comparison.passages, folder)
         save_lines((text.model_dump_json() for text in worst), folder / WORST_FILE)
@@ -72,44 +78,41 @@ def _announce(comparison: Comparison, checkpoints: int, notes: list[str], report
     reporter.say("\n".join([*lines, ""]))
 
 
-def _fields(comparison: Comparison, scored: list[Scored]) -> dict[str, Any]:
-    texts, (base, *checkpoints) = comparison.texts, scored
+def _draft(comparison: Comparison, scored: list[Scored], command: str, notes: list[str]) -> Draft:
+    texts, base = comparison.texts, scored[0]
     data = Data(texts.tasks, texts.general, texts.probes, comparison.base)
     tasks = [task.name for task in texts.tasks]
-    return {
-        "kind": texts.kind.name,
-        "strategy": _NAME,
-        "strategy_settings": {_NAME: {}},
-        "code": {_NAME: Code(version=1)},
-        "stream": texts.stream.spec.name,
-        "stream_version": texts.stream.spec.version,
-        "preset": PRESET,
-        "tasks": tasks,
-        "general": texts.general_names,
-        "settings": texts.settings.model_dump(mode="json") | {"precision": comparison.precision},
-        "overrides": texts.overrides,
-        **data.described(),
-        "model": base.record,
-        "checkpoints": [each.record for each in checkpoints],
-        "stages": [
+    return Draft(
+        kind=texts.kind.name,
+        strategy=_NAME,
+        strategy_settings={_NAME: {}},
+        code={_NAME: Code(version=1)},
+        stream=texts.stream.spec.name,
+        stream_version=texts.stream.spec.version,
+        preset=PRESET,
+        settings=texts.settings.model_dump(mode="json") | {"precision": comparison.precision},
+        overrides=texts.overrides,
+        command=command,
+        notes=notes,
+        **data_fields(data),
+        model=base.record,
+        stages=[
             Stage(name=each.saved.stage, tasks_done=0 if each is base else len(tasks), step=each.saved.step)
             for each in scored
         ],
-        "other_tokenizer": [each.saved.stage for each in checkpoints if each.other_tokenizer],
-        "scores": [{name: of.model_dump() for name, of in each.scores.items()} for each in scored],
-        "probes": {each.saved.stage: each.probes for each in scored if each.probes},
-        "cost": comparison.meter.cost,
-        "shortcuts": base.shortcuts,
-        "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        scores=[{name: of.model_dump() for name, of in each.scores.items()} for each in scored],
+        probes={each.saved.stage: each.probes for each in scored if each.probes},
+        cost=comparison.meter.cost,
+        shortcuts=base.shortcuts,
+        finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
         **environment(comparison.processes, bool(texts.probes)),
-        **comparison.base.describe(),
         # Nothing was trained, so the remaining fields are empty.
-        "seed": 0,
-        "traits": {},
-        "neutral_settings": [],
-        "resumed_from_task": 0,
-        "training_loss": {task: [] for task in tasks},
-    }
+        seed=0,
+        traits={},
+        neutral_settings=[],
+        resumed_from_task=0,
+        training_loss={task: [] for task in tasks},
+    )
 
 
 def _folder_name(result: MeasuredResult) -> str:

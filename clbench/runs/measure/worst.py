@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from clbench.results.answers import AnswerLine, read_answers
-from clbench.results.change import BITS_PER_BYTE, PERPLEXITY
-from clbench.results.generation import TITLES
+from clbench.results.change import ANSWER_QUANTITIES, BITS_PER_BYTE, PERPLEXITY
 from clbench.results.measured import MeasuredResult
 from clbench.results.worst import WorstText
 from clbench.runs.measure.other_tokenizer import Passage
@@ -70,7 +69,7 @@ def _worst_answers(
             stage=stage_name,
             name=name,
             row=row,
-            quantity=TITLES[headline],
+            quantity=ANSWER_QUANTITIES[headline],
             before=before[row],
             after=after[row],
             text=found[row].messages[-1]["content"],

@@ -1,17 +1,60 @@
 """What a result records about the run that was planned."""
 
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, TypedDict
 
-from clbench.config.identity import SHARED, neutral_settings
-from clbench.runs.plan.planner import Plan
+from clbench.config.identity import SHARED, Code, neutral_settings
+from clbench.results.schema import TaskSize
+from clbench.runs.plan.planner import Data, Plan
 
 _TRAITS_NOT_RECORDED = ("kinds", "shardable", "stage")
 
 
-def describe(plan: Plan, precision: str) -> dict[str, Any]:
-    """The fields of the result that need neither the model's weights nor the machine that trains it."""
-    kind, request, data, parts = plan.kind, plan.request, plan.data, plan.strategy.by_name
+class DataFields(TypedDict):
+    """The fields of a result that describe its chosen rows."""
+
+    tasks: list[str]
+    general: list[str]
+    data_fingerprint: str
+    data: dict[str, TaskSize]
+    data_origins: dict[str, str]
+    probe_fingerprints: dict[str, str]
+
+
+class PlannedFields(DataFields):
+    """The fields of a result that need neither the model's weights nor the machine that trains it."""
+
+    kind: str
+    strategy: str
+    stream: str
+    stream_version: str
+    preset: str
+    seed: int
+    overrides: dict[str, Any]
+    settings: dict[str, Any]
+    strategy_settings: dict[str, dict[str, Any]]
+    neutral_settings: list[str]
+    code: dict[str, Code]
+    traits: dict[str, Any]
+    command: str
+    notes: list[str]
+
+
+def data_fields(data: Data) -> DataFields:
+    return {
+        "tasks": [task.name for task in data.tasks],
+        "general": [text.name for text in data.general],
+        "data_fingerprint": data.fingerprint,
+        "data": data.sizes,
+        "data_origins": {rows.name: rows.origin for rows in (*data.tasks, *data.general)}
+        | {probe.name: probe.origin for probe in data.probes},
+        "probe_fingerprints": {probe.name: probe.fingerprint for probe in data.probes},
+    }
+
+
+def describe(plan: Plan, precision: str) -> PlannedFields:
+    """What the result of `plan` will record. `precision` is the one that `auto` was resolved to."""
+    kind, request, parts = plan.kind, plan.request, plan.strategy.by_name
     traits = {
         key: value for key, value in asdict(plan.strategy.traits).items() if key not in _TRAITS_NOT_RECORDED
     }
@@ -28,11 +71,8 @@ def describe(plan: Plan, precision: str) -> dict[str, Any]:
         "strategy": plan.strategy_name,
         "stream": plan.stream.spec.name,
         "stream_version": plan.stream.spec.version,
-        "headline_view": plan.stream.spec.headline,
         "preset": request.preset,
         "seed": request.seed,
-        "tasks": [task.name for task in data.tasks],
-        "general": [text.name for text in data.general],
         "overrides": plan.overrides,
         "settings": kind.settings.model_dump(mode="json") | {"precision": precision},
         "strategy_settings": {name: part.settings.model_dump(mode="json") for name, part in parts.items()},
@@ -40,6 +80,6 @@ def describe(plan: Plan, precision: str) -> dict[str, Any]:
         "code": plan.code,
         "traits": traits,
         "command": stored.command(),
-        **data.described(),
+        **data_fields(plan.data),
         "notes": plan.notes,
     }

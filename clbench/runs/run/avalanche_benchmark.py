@@ -3,9 +3,10 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from clbench.config.request import make_request
+from clbench.kinds.classification.kind import Classification
 from clbench.runs.avalanche.base import CLASSIFICATION, require_avalanche
 from clbench.runs.plan.planner import make_plan
 from clbench.strategy.base import Strategy
@@ -42,7 +43,7 @@ def avalanche_benchmark(
     kind = plan.kind
     streams = {"train": [task.train for task in kind.tasks], "test": [task.eval for task in kind.tasks]}
     benchmark = benchmark_of(streams, kind)
-    benchmark.class_names = list(kind.describe()["classes"])
+    benchmark.class_names = list(cast(Classification, kind).class_names)
     if any(not example.classes for task in kind.tasks for example in task.eval):
         benchmark.class_names.append("(never trained)")
     benchmark.n_classes = len(benchmark.class_names)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from clbench.config.errors import UserError
 from clbench.config.identity import flat_settings
@@ -11,6 +10,7 @@ from clbench.results.generation import GenerationResult, scorer_of
 from clbench.results.schema import Result
 from clbench.results.store import load_result, only_run
 from clbench.runs.plan.planner import Plan
+from clbench.runs.plan.provenance import PlannedFields
 from clbench.runs.run.folder import RunFolder
 from clbench.training.checkpoint import Checkpoint
 from clbench.training.foreign import foreign_loop
@@ -49,7 +49,7 @@ def scored_as_earlier(request: Request, path: str | Path) -> Request:
     return replace(request, settings={**scoring, **request.settings})
 
 
-def earlier_checkpoint(path: str | Path, plan: Plan, described: dict[str, Any]) -> Checkpoint:
+def earlier_checkpoint(path: str | Path, plan: Plan, described: PlannedFields) -> Checkpoint:
     """The checkpoint of the run at `path`, if it did just what `plan` would do with its first tasks.
 
     Its files are not verified yet: a run that has got past those tasks has no need to read them.

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
 from importlib import metadata
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 
@@ -14,12 +14,12 @@ from clbench.config.errors import UserError
 from clbench.config.identity import flat_settings, folder_name
 from clbench.config.request import Request, RunOptions
 from clbench.reporting.progress import Reporter
-from clbench.results.schema import Result
+from clbench.reporting.table import MOST_LINES, Table, number
+from clbench.results.schema import Draft, ModelRecord, Result
 from clbench.results.stages import Stage
-from clbench.results.store import load_result, locked, result_class
-from clbench.results.table import MOST_LINES, Table, number
+from clbench.results.store import load_result, locked
 from clbench.runs.plan.planner import Plan, make_plan
-from clbench.runs.plan.provenance import describe
+from clbench.runs.plan.provenance import PlannedFields, describe
 from clbench.runs.run.continuing import earlier_checkpoint, scored_as_earlier
 from clbench.runs.run.folder import RunFolder
 from clbench.training.checkpoint import Checkpoint, RunState
@@ -30,6 +30,17 @@ from clbench.training.trackers import check_trackers, trackers_for
 from clbench.training.trainer import StreamTrainer
 
 _PACKAGES = ("clbench", "torch", "transformers", "tokenizers", "accelerate", "peft", "datasets", "numpy")
+
+
+class Environment(TypedDict):
+    versions: dict[str, str]
+    hardware: dict[str, Any]
+
+
+class PreparedFields(PlannedFields, Environment):
+    """The fields of a result that are known before training."""
+
+    model: ModelRecord
 
 
 @reporting_full_disk()
@@ -66,37 +77,46 @@ def execute(request: Request, options: RunOptions) -> Result:
                 learner, request.seed, reporter, plan.data.probes, options.checkpoint_minutes, trackers
             )
             trainer.finish(state, checkpoint, keep_checkpoint)
-            result = result_of(learner, described, state, trainer.stages(state), resumed_from_task)
+            result = result_of(plan, described, learner, state, trainer.stages(state), resumed_from_task)
             files = plan.kind.files(trainer.stages(state), state.model_dump(include={"scores"})["scores"])
             processes.on_main(lambda: folder.store(result, files, keep_checkpoint))
         return processes.on_main(lambda: load_result(folder.path))
 
 
-def prepare(request: Request, processes: Processes) -> tuple[Plan, dict[str, Any]]:
-    """The plan with its weights loaded, and the fields of its result that are known before training."""
+def prepare(request: Request, processes: Processes) -> tuple[Plan, PreparedFields]:
+    """The plan for `request` on these `processes`, with its weights loaded, and the known fields."""
     plan = make_plan(request, processes.size)
     precision = resolve_precision(plan.kind.settings.precision, processes.device)
     plan.load_weights()
-    described = describe(plan, precision) | environment(processes, bool(plan.data.probes))
-    return plan, described | {"model": plan.kind.record}
+    machine = environment(processes, bool(plan.data.probes))
+    return plan, {**describe(plan, precision), **machine, "model": plan.kind.record}
 
 
 def result_of(
+    plan: Plan,
+    described: PreparedFields,
     learner: Learner,
-    described: dict[str, Any],
     state: RunState,
     stages: list[Stage],
     resumed_from_task: int = 0,
 ) -> Result:
-    return result_class(described["kind"]).from_scores(
+    """The result of `learner`, whose final `state` has scores at these `stages`.
+
+    `prepare` gives `plan` and `described`. `resumed_from_task` counts the tasks of earlier calls.
+    """
+    draft = Draft(
         **described,
-        **learner.kind.describe(),
-        **state.model_dump(include={"scores", "probes", "training_loss", "curves", "cost"}),
         stages=stages,
+        scores=state.model_dump(include={"scores"})["scores"],
+        probes=state.probes,
+        training_loss=state.training_loss,
+        curves=state.curves,
+        cost=state.cost,
         shortcuts=[shortcut.name for shortcut in learner.shortcuts],
         resumed_from_task=resumed_from_task,
         finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
     )
+    return plan.kind.result(draft, plan.stream.spec.headline)
 
 
 def _claim(folder: RunFolder, tasks: int, options: RunOptions, reporter: Reporter, held: ExitStack) -> bool:
@@ -135,7 +155,7 @@ def _starting_point(folder: RunFolder, tasks: int, earlier: Checkpoint | None) -
     return checkpoint
 
 
-def environment(processes: Processes, with_probes: bool) -> dict[str, Any]:
+def environment(processes: Processes, with_probes: bool) -> Environment:
     packages = (*_PACKAGES, "lm_eval") if with_probes else _PACKAGES
     return {
         "versions": {"python": platform.python_version()}
@@ -154,7 +174,7 @@ def resolve_precision(asked: str, device: torch.device) -> str:
     return asked
 
 
-def _announce(plan: Plan, described: dict[str, Any], reporter: Reporter, keep_checkpoint: bool) -> None:
+def _announce(plan: Plan, described: PreparedFields, reporter: Reporter, keep_checkpoint: bool) -> None:
     settings, hardware, unit = described["settings"], described["hardware"], plan.kind.description.unit
     processes = f", in each of {hardware['processes']} processes" if hardware["processes"] > 1 else ""
     probes = f"Probes: {', '.join(probe.name for probe in plan.data.probes)}\n" if plan.data.probes else ""

@@ -8,10 +8,10 @@ from statistics import fmean
 from more_itertools import map_reduce
 
 from clbench.config.views import SECONDS, Measure
-from clbench.reporting.intervals import formatted, over_seeds, spread_over_orders
+from clbench.reporting.table import Table, estimate_text, number
 from clbench.reporting.tables import ORDER_SD, ORDER_SD_MEANING
+from clbench.results.intervals import over_seeds, spread_over_orders
 from clbench.results.schema import Result
-from clbench.results.table import Table, number
 from clbench.runs.sweep.planning import Job
 
 Figures = Mapping[Measure, float | None]
@@ -79,12 +79,12 @@ def summary(
                 if variant is best:
                     table.highlighted.update((len(table.rows), cell) for cell in range(len(table.header)))
                 scores = [finished[job.name] for job in variant if job.name in finished]
-                cells = [formatted(column, over_seeds(run[column] for run in scores)) for column in columns]
+                cells = [estimate_text(over_seeds(run[c] for run in scores), c.decimals) for c in columns]
                 if has_orders:
                     done = [
                         (tuple(j.tasks), finished[j.name][columns[0]]) for j in variant if j.name in finished
                     ]
-                    cells.insert(1, formatted(columns[0], spread_over_orders(done)))
+                    cells.insert(1, estimate_text(spread_over_orders(done), columns[0].decimals))
                 settings = " ".join(_own_settings(variant[0], board))
                 table.rows.append([strategy, settings, f"{len(scores)}/{len(variant)}", *cells])
         tables.append(table)

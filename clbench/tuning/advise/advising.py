@@ -19,10 +19,9 @@ from clbench.config.errors import UserError, reporting_memory
 from clbench.config.kinds import GENERATION
 from clbench.config.request import Request
 from clbench.reporting.progress import Reporter
+from clbench.reporting.table import MOST_LINES, percent
 from clbench.results.advice import ADVICE_FILE, Advice, Choice, Trial, load_advice, save_advice
-from clbench.results.change import percent
 from clbench.results.store import check_writable, locked
-from clbench.results.table import MOST_LINES
 from clbench.runs.plan.registry import find
 from clbench.runs.run.runner import environment
 from clbench.training.processes import Processes
@@ -202,7 +201,7 @@ class _Search:
 
         @cache
         def figures(number: int) -> dict[str, Any]:
-            for earlier in advice.choices().values():
+            for earlier in advice.choices():
                 if earlier.trial == number:
                     return earlier.model_dump(exclude={"trial", "strategy", "settings", "command", "scale"})
             trial, rows = advice.trials[number], test_rows()

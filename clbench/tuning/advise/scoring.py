@@ -10,7 +10,7 @@ from torch import Tensor
 from clbench.evaluation.scoring import evaluate
 from clbench.kinds.base import Task
 from clbench.kinds.language_modelling.kind import LanguageModelling
-from clbench.reporting.changes import Baseline
+from clbench.results.baseline import Baseline
 from clbench.results.change import Scores, general_rise, perplexities
 from clbench.results.language_modelling import mean_perplexity
 from clbench.runs.plan.planner import Plan
@@ -73,7 +73,7 @@ class TestRows:
         self._tasks = [rows.name for rows in plan.data.tasks]
         general = [rows.name for rows in plan.data.general]
         base = evaluate(plan.kind, load_learner(plan), plan.kind.scored_after(0))
-        self._base = Baseline(*base, general, plan.kind.describe().get("headlines", {}))
+        self._base = Baseline(*base, general, plan.kind.headlines())
 
     def report(self, plan: Plan, weights: Mapping[str, Tensor], stage: str) -> dict[str, Any]:
         """The figures of a `Choice`, for the model of `plan` with these `weights`. `stage` names it."""

@@ -11,8 +11,8 @@ from clbench.config.errors import UserError, unknown
 from clbench.config.identity import flat_settings
 from clbench.config.request import Request, RunOptions, make_request, split_names
 from clbench.reporting.entry import read_entries
-from clbench.reporting.intervals import difference
 from clbench.reporting.ranked import find_board
+from clbench.results.intervals import difference
 from clbench.results.schema import Result
 from clbench.results.store import find_results, load_result, only_run, shipped_results, stored_request
 from clbench.runs.plan.configuration import find_parts

@@ -10,9 +10,7 @@ from more_itertools import map_reduce
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from clbench.config.views import Measure
 from clbench.results.outcome import RunSamples, Shares, score
-from clbench.results.table import number
 
 _MOST_EXTRA_DECIMALS = 3
 
@@ -34,15 +32,6 @@ class Estimate:
             if size != margin or abs(self.mean) == (self.margin or 0):
                 return decimals
         return least + _MOST_EXTRA_DECIMALS
-
-    def formatted(self, decimals: int, with_margin: bool = True) -> str:
-        if with_margin and self.margin is not None:
-            return f"{number(self.mean, decimals)} ± {number(self.margin, decimals)}"
-        return number(self.mean, decimals)
-
-
-def formatted(measure: Measure, estimate: Estimate | None, with_margin: bool = True) -> str:
-    return estimate.formatted(measure.decimals, with_margin) if estimate else "-"
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
-"""The one type of table, which the terminal, the pages and the downloads all show."""
+"""The one type of table, which the terminal, the pages and the downloads all show, and its numbers."""
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from clbench.results.intervals import Estimate
 
 MOST_LINES = 40
 """The terminal abridges a table with more rows or columns than this."""
@@ -33,7 +36,7 @@ class Table:
         return max(len(self.rows), len(self.header) - self.label_columns) > MOST_LINES
 
     def abridged(self) -> "Table":
-        """Leaves out the middle rows and columns of a large table. The last ones hold totals and probes."""
+        """Leaves out the middle rows and columns of a large table. The last ones hold totals and general text."""
         rows = _ends(len(self.rows), first=3, last=17)
         columns = _ends(len(self.header), first=self.label_columns + 3, last=5, labels=self.label_columns)
 
@@ -63,5 +66,14 @@ def number(value: float | None, decimals: int = 1) -> str:
     return "-" if value is None else f"{value:z,.{decimals}f}"
 
 
-def change(before: float, after: float) -> str:
-    return f"{after / before - 1:+.1%}"
+def percent(share: float) -> str:
+    return f"{share:+z,.{2 if abs(share) < 0.1 else 1}%}"
+
+
+def estimate_text(estimate: "Estimate | None", decimals: int, with_margin: bool = True) -> str:
+    """The mean of `estimate` to that many `decimals`, followed by any margin if `with_margin`."""
+    if estimate is None:
+        return "-"
+    if with_margin and estimate.margin is not None:
+        return f"{number(estimate.mean, decimals)} ± {number(estimate.margin, decimals)}"
+    return number(estimate.mean, decimals)

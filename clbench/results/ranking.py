@@ -9,7 +9,7 @@ import numpy as np
 from more_itertools import map_reduce
 from scipy.special import stdtrit
 
-from clbench.reporting.intervals import Variance, combined, pooled_variance, run_variances, sample_variances
+from clbench.results.intervals import Variance, combined, pooled_variance, run_variances, sample_variances
 from clbench.results.outcome import RunSamples, Shares, score
 
 _LEVEL = 0.05

@@ -8,14 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from clbench.reporting.intervals import Estimate, difference
-from clbench.results.change import ALL_GENERAL, BITS_PER_BYTE, PERPLEXITY, Change, Role, Scores, Verdict
-from clbench.results.generation import TITLES, Flips
+from clbench.results.change import (
+    ALL_GENERAL,
+    ANSWER_QUANTITIES,
+    BITS_PER_BYTE,
+    PERPLEXITY,
+    Change,
+    Role,
+    Scores,
+    Verdict,
+)
+from clbench.results.generation import Flips
+from clbench.results.intervals import Estimate, difference
 from clbench.results.measured import MeasuredResult
 from clbench.results.outcome import Samples
 from clbench.results.probes import ProbeScore
 from clbench.results.schema import Result
-from clbench.results.verify import differences
 
 
 def changes(result: Result) -> list[Change]:
@@ -30,13 +38,6 @@ def changes(result: Result) -> list[Change]:
         for stage, scores, probed in zip(result.stages[1:], result.scores[1:], probes[1:], strict=True)
         for change in base.compare(stage.name, scores, probed, stage.name in other_tokenizer)
     ]
-
-
-def stored_changes(result: Result) -> Iterator[str]:
-    """Where a measurement's stored changes do not follow from its scores."""
-    if isinstance(result, MeasuredResult):
-        stored, right = ([c.model_dump(mode="json") for c in of] for of in (result.changes, changes(result)))
-        yield from differences("changes", stored, right, "its scores give")
 
 
 @dataclass(frozen=True)
@@ -62,31 +63,11 @@ class Baseline:
                 yield self._of_answers(stage, name, scores[name])
             else:
                 role: Role = "general" if name in self.general else "task"
-                yield self._of_texts(stage, name, role, {name: scores[name]}, in_bits)
+                yield text_change(stage, name, role, [name], self.scores, scores, in_bits)
         if len(self.general) > 1:
-            together = {name: scores[name] for name in self.general}
-            yield self._of_texts(stage, ALL_GENERAL, "overall", together, in_bits)
+            yield text_change(stage, ALL_GENERAL, "overall", self.general, self.scores, scores, in_bits)
         for name, score in probes.items():
             yield self._of_probe(stage, name, score)
-
-    def _of_texts(self, stage: str, name: str, role: Role, scores: Scores, in_bits: bool) -> Change:
-        def samples(of: Scores) -> dict[str, Samples]:
-            return {text: of[text].samples() if in_bits else _nats_per_token(of[text]) for text in scores}
-
-        old, new = samples(self.scores), samples(scores)
-        before, after = (fmean(of.score for of in side.values()) for side in (old, new))
-        gap = _gap(old, new)
-        # Losses are averaged, so the interval is found for the logarithm of a perplexity.
-        relative: Callable[[float], float] = (lambda bits: bits / before) if in_bits else math.expm1
-        return Change(
-            stage=stage,
-            name=name,
-            role=role,
-            quantity=BITS_PER_BYTE if in_bits else PERPLEXITY,
-            before=before if in_bits else math.exp(before),
-            after=after if in_bits else math.exp(after),
-            **_judged(gap, higher_is_better=False, scale=relative),
-        )
 
     def _of_answers(self, stage: str, name: str, scores: Any) -> Change:
         headline, base = self.headlines[name], self.scores[name]
@@ -95,7 +76,7 @@ class Baseline:
             stage=stage,
             name=name,
             role="task",
-            quantity=TITLES[headline],
+            quantity=ANSWER_QUANTITIES[headline],
             before=old.score,
             after=new.score,
             **_judged(_gap({name: old}, {name: new}), higher_is_better=True),
@@ -119,6 +100,39 @@ class Baseline:
             **_judged(gap, new.higher_is_better),
             **flips,
         )
+
+
+def text_change(
+    stage: str,
+    name: str,
+    role: Role,
+    texts: Sequence[str],
+    base: Scores,
+    later: Scores,
+    in_bits: bool = False,
+) -> Change:
+    """The change of `texts` together, from the scores `base` to the scores `later`.
+
+    `stage`, `name` and `role` label it. It is in perplexity, or with `in_bits` in bits per byte.
+    """
+
+    def samples(of: Scores) -> dict[str, Samples]:
+        return {text: of[text].samples() if in_bits else _nats_per_token(of[text]) for text in texts}
+
+    old, new = samples(base), samples(later)
+    before, after = (fmean(of.score for of in side.values()) for side in (old, new))
+    gap = _gap(old, new)
+    # Losses are averaged, so the interval is found for the logarithm of a perplexity.
+    relative: Callable[[float], float] = (lambda bits: bits / before) if in_bits else math.expm1
+    return Change(
+        stage=stage,
+        name=name,
+        role=role,
+        quantity=BITS_PER_BYTE if in_bits else PERPLEXITY,
+        before=before if in_bits else math.exp(before),
+        after=after if in_bits else math.exp(after),
+        **_judged(gap, higher_is_better=False, scale=relative),
+    )
 
 
 def _nats_per_token(windows: Any) -> Samples:

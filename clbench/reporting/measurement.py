@@ -1,0 +1,127 @@
+"""What `clbench measure` found, in tables and sentences."""
+
+from more_itertools import map_reduce
+
+from clbench.reporting.table import Table, number, percent
+from clbench.results.change import BITS_PER_BYTE, Change
+from clbench.results.measured import MeasuredResult
+from clbench.results.worst import WORST_FILE, WorstText, read_worst
+
+CHANGE_COLUMNS = ("before", "after", "change", "95% interval", "verdict")
+SHOWN_TEXTS = 3
+"""How many of the worst texts are quoted from each task or general text."""
+_SHOWN_CHARACTERS = 70
+
+
+def change_cells(change: Change) -> list[str]:
+    """A cell for each of `CHANGE_COLUMNS`."""
+    decimals = _decimals(change)
+    interval = " to ".join(_signed(change, end) for end in change.interval) if change.interval else "-"
+    before, after = number(change.before, decimals), number(change.after, decimals)
+    return [before, after, _signed(change, change.change), interval, change.verdict]
+
+
+def _decimals(change: Change) -> int:
+    return 3 if change.role == "probe" or change.quantity == BITS_PER_BYTE else 1
+
+
+def _signed(change: Change, amount: float) -> str:
+    return percent(amount) if change.relative else f"{amount:+z,.{_decimals(change)}f}"
+
+
+def measurement_tables(result: MeasuredResult) -> list[Table]:
+    """An overview if there are several checkpoints, then the last one in full."""
+    last = _last_checkpoint(result)
+    return [_overview(result), last] if len(result.checkpoints) > 1 else [last]
+
+
+def _overview(result: MeasuredResult) -> Table:
+    stages = [stage.name for stage in result.stages[1:]]
+    columns: dict[tuple[str, str], dict[str, str]] = {}
+    for change in result.changes:
+        verdict = "?" if change.verdict == "cannot tell" else change.verdict
+        cell = f"{_signed(change, change.change)} {verdict}"
+        columns.setdefault((change.role, change.name), {})[change.stage] = cell
+    return Table(
+        "Change from the base model (?: cannot tell)",
+        ["", *(name for _, name in columns)],
+        [[stage, *(cells.get(stage, "-") for cells in columns.values())] for stage in stages],
+    )
+
+
+def _last_checkpoint(result: MeasuredResult) -> Table:
+    found, header = result.last_changes, ["", "", *CHANGE_COLUMNS]
+    rows = [[change.name, change.quantity, *change_cells(change)] for change in found]
+    if any(change.lost is not None for change in found):
+        header += ["lost", "gained"]
+        for row, change in zip(rows, found, strict=True):
+            row += [number(change.lost, 0), number(change.gained, 0)]
+    worse = {(row, header.index("verdict")) for row, of in enumerate(found) if of.verdict == "worse"}
+    return Table(f"{result.stages[-1].name} against the base model", header, rows, worse)
+
+
+def measurement_sentences(result: MeasuredResult) -> list[str]:
+    """The outcome in words: the last checkpoint's verdicts, any changed tokenizer, and the budget."""
+    last, found = result.stages[-1].name, result.last_changes
+    # The general texts together are named only where they show what none of them shows alone.
+    alone = {change.verdict for change in found if change.role == "general"}
+    found = [change for change in found if change.role != "overall" or change.verdict not in alone]
+    parts = [
+        f"{words} {', '.join(names)}"
+        for verdict, words in (("better", "better on"), ("worse", "worse on"))
+        if (names := [change.name for change in found if change.verdict == verdict])
+    ]
+    lines = [f"{last} is {'; and '.join(parts) or 'neither clearly better nor clearly worse on anything'}."]
+    if result.other_tokenizer:
+        lines.append(
+            f"The tokenizer of {', '.join(result.other_tokenizer)} is not the base model's, so texts are "
+            f"compared in {BITS_PER_BYTE}. Any perplexity is per token of the base model."
+        )
+    if result.budget is not None and (rises := result.general_rises()):
+        most, over = max(rises, key=rises.__getitem__), result.over_budget
+        highest = ", its highest" if len(rises) > 1 else ""
+        count = f" {len(over)} of {len(rises)} checkpoints are over." if len(over) > 1 else ""
+        lines.append(
+            f"{'OVER' if over else 'Within'} the budget of {100 * result.budget:g}%: general perplexity "
+            f"changes by {percent(rises[most])} at {most}{highest}.{count}"
+        )
+    return lines
+
+
+def own_worst_table(result: MeasuredResult) -> Table | None:
+    """Quotes the user's texts that got worst under the last checkpoint, if any did. `result` is stored."""
+    assert result.path is not None
+    last = result.stages[-1].name
+    own = (
+        text
+        for text in read_worst(result.path.parent)
+        if text.stage == last and result.data_origins[text.name] != "embedded"
+    )
+    by_name = map_reduce(own, lambda text: text.name)
+    shown = [text for texts in by_name.values() for text in texts[:SHOWN_TEXTS]]
+    if not shown:
+        return None
+    title = f"Your texts that got worst under {last} (more in {WORST_FILE})"
+    return Table(title, ["", "", "before", "after", "text"], list(map(_worst_cells, shown)))
+
+
+def _worst_cells(worst: WorstText) -> list[str]:
+    shown = _opening(titled_text(worst), _SHOWN_CHARACTERS)
+    if worst.answers:
+        shown = "{} [{} → {}]".format(*(_opening(text, 30) for text in (worst.text, *worst.answers)))
+    return [worst.name, worst.quantity, *before_and_after(worst), shown]
+
+
+def titled_text(worst: WorstText) -> str:
+    return ": ".join(filter(None, (worst.title, worst.text)))
+
+
+def before_and_after(worst: WorstText) -> list[str]:
+    return [
+        number(score, 3 if worst.quantity == BITS_PER_BYTE else 1) for score in (worst.before, worst.after)
+    ]
+
+
+def _opening(text: str, most: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else f"{line[: most - 1]}…"
