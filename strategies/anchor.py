@@ -79,6 +79,7 @@ class Anchor(Strategy):
 
     def __init__(self, settings: AnchorSettings | None = None) -> None:
         super().__init__(settings)
+        # The base model's samples, and then each task's. Checkpoints store them under this name.
         self.stages: Any = nn.ModuleList()
         self.register_buffer("counts", None)
         self.register_buffer("turns", torch.tensor(0))
@@ -117,7 +118,7 @@ class Anchor(Strategy):
         self.counts = torch.zeros(len(model.head.get_parameter("weight")), device=model.backbone.device)
         self.counts[list(used)] = self.counts.new_tensor(list(used.values()))
         if settings.budget:
-            self.pace.begin_task(self.counts, [stage.expected for stage in self.stages])
+            self.pace.begin_task(self.counts, [samples.expected for samples in self.stages])
 
     def _write_samples(self, model: Model, needed: int, length: int) -> None:
         """A domain is sampled only when the next task begins, which saves sampling the last one."""
@@ -138,7 +139,7 @@ class Anchor(Strategy):
         weight = self.settings.strength * easing * ctx.weight(rows) / (count * length)
         first = int(self.turns) + ctx.step * count
         turns = map(self._whose_turn, range(first, first + count))
-        return rows + [self.stages[stage].example(number, weight) for stage, number in turns]
+        return rows + [self.stages[source].example(number, weight) for source, number in turns]
 
     def gradients(self, model: Model, ctx: Context) -> None:
         if self.settings.budget:
@@ -157,7 +158,7 @@ class Anchor(Strategy):
         self.turns += ctx.step * self._rows_per_step
 
     def _whose_turn(self, turn: int) -> tuple[int, int]:
-        """The stage and number of the `turn`th sample. The earlier tasks take turns in their share."""
+        """Which set the `turn`th sample is from, and its number there. The earlier tasks take turns."""
         tasks = len(self.stages) - 1
         share = self.settings.general if tasks else 1
         general = math.ceil(turn * share)

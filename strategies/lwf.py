@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from clbench import Context, Model, Output, Strategy, StrategySettings
+from clbench import Context, Model, Output, Strategy, StrategySettings, Traits
 
 
 class LwfSettings(StrategySettings):
@@ -21,6 +21,7 @@ class Lwf(Strategy):
     version = 1
     Settings = LwfSettings
     settings: LwfSettings
+    traits = Traits(uses_teacher=True)
     incompatible: ClassVar = dict.fromkeys(
         ("dlepm", "experts", "l2p", "lda"), "its teacher is the model alone, without the other's prediction"
     )

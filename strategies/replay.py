@@ -18,7 +18,7 @@ class ReplaySettings(StrategySettings):
     budget: Literal["add", "replace"] = Field(
         "add", description="Replayed rows come on top of the new ones, or `replace` some of them."
     )
-    general: bool = Field(True, description="Language modelling: replay the probe's training split too.")
+    general: bool = Field(True, description="Language modelling: replay general text too.")
 
 
 class Replay(Strategy):

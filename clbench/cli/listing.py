@@ -40,7 +40,7 @@ def list_all() -> None:
         Table(
             "Pinned data, which clbench fetches and does not distribute",
             ["credit", "terms"],
-            [[*c] for c in credits],
+            [list(credit) for credit in credits],
         ),
         Table("Ranked boards (clbench submit --board NAME)", ["name", "model", "description"], boards),
     ]

@@ -153,5 +153,3 @@ GENERATION = KindDescription(
 
 KINDS = {kind.name: kind for kind in (LANGUAGE_MODELLING, CLASSIFICATION, GENERATION)}
 """Data that fits several kinds is taken for the last of them."""
-FIRST_KINDS = (LANGUAGE_MODELLING.name, CLASSIFICATION.name)
-"""A strategy that names no kinds claims them all, but may have been written when there were only these."""

@@ -82,7 +82,8 @@ class CausalModel(Model):
             return features[0][None, : None if with_logits else 0] if self.selects_before_head else None
 
         balance = getattr(self.text_config, "router_aux_loss_coef", 0) if self.training else 0
-        given |= {"output_router_logits": True} if balance else {}
+        if balance:
+            given["output_router_logits"] = True
         # A hook leaves the model's own forward pass in charge of whatever it does to the logits afterwards.
         with self.head.register_forward_pre_hook(keep_wanted):
             result = self.backbone(**given, use_cache=use_cache)

@@ -13,7 +13,6 @@ def disable_dropout(root: nn.Module) -> None:
         if isinstance(module, nn.modules.dropout._DropoutNd):
             module.p = 0.0
         elif type(module).__module__.startswith("transformers."):
-            for owner in filter(
-                None, (vars(module), getattr(getattr(module, "config", None), "__dict__", None))
-            ):
+            config = getattr(module, "config", None)
+            for owner in (vars(module), getattr(config, "__dict__", {})):
                 owner |= {k: 0.0 for k, v in owner.items() if isinstance(v, float) and _PROBABILITY.search(k)}

@@ -6,6 +6,7 @@ import torch
 
 from clbench.config.errors import UserError
 from clbench.models.causal import open_causal_model
+from clbench.models.model import NO_LIMIT
 
 BATCH_SIZE = 8
 CUT_OFF = "…"
@@ -51,9 +52,8 @@ class InstructModel:
             verbose=False,
         ).to(self.backbone.device)
         length = prompts.input_ids.shape[1]
-        if length + max_tokens > (
-            limit := getattr(self.backbone.config.get_text_config(), "max_position_embeddings", 2**31)
-        ):
+        limit = getattr(self.backbone.config.get_text_config(), "max_position_embeddings", NO_LIMIT)
+        if length + max_tokens > limit:
             raise UserError(f"{self.record.name} takes {limit} tokens, too few for a prompt of {length}.")
         sampling = {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
         written = self.backbone.generate(

@@ -170,7 +170,7 @@ class Pretrained:
                 **_NO_CODE,
             )
             _check_tensors(self._base.name, _without_pooler(backbone), report)
-            for key in self._base.unscaled(dequantised=bool(self._quantization)):
+            if key := next(iter(self._base.unscaled(dequantised=bool(self._quantization))), None):
                 raise UserError(
                     f"The model {self._base.name} is quantised: {key} has 8 bits, and no scale that "
                     "transformers applies. Give the model that it was made from."
@@ -220,13 +220,14 @@ class Pretrained:
 
 def _check_tensors(name: str, backbone: Any, report: dict[str, Any]) -> None:
     """transformers would leave a tensor out, or start one at random, with no more than a warning."""
-    for key, held, expected in sorted(report["mismatched_keys"]):
+    if report["mismatched_keys"]:
+        key, held, expected = min(report["mismatched_keys"])
         raise UserError(
             f"The config.json of {name} does not fit its weights: {key} has the shape {list(held)}, "
             f"where it expects {list(expected)}."
         )
-    for key in sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
-        raise UserError(f"The model {name} is of the wrong kind, or incomplete: it has no {key}.")
+    if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
+        raise UserError(f"The model {name} is of the wrong kind, or incomplete: it has no {min(missing)}.")
     # A part that is left out whole, such as the head of another task, changes nothing in the rest.
     parts = {part for model in (backbone, backbone.base_model) for part, _ in model.named_children()}
     for key in sorted(report["unexpected_keys"]):

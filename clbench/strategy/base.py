@@ -12,7 +12,6 @@ from clbench.config.settings import RunSettings
 from clbench.data.examples import Example, Examples, TaskInfo
 from clbench.models.model import Inputs, Model, Output
 from clbench.strategy.context import Context
-from clbench.strategy.hooks import optional_hook
 
 
 class StrategySettings(BaseModel):
@@ -36,12 +35,15 @@ class Traits:
     grows: bool = False
     shardable: bool = False
     """Works with `shard=true`: it only chooses rows and weights, and grows only the backbone, once."""
-    # Kept out of the repr, so that the stored runs of a notebook's class keep their hash.
+    # The hash of a notebook's class includes this repr. Later fields stay out of it, so that the hashes in
+    # stored runs remain valid.
     stage: Literal["data", "model", "loss"] | None = field(default=None, repr=False)
-    """When its hooks run in `a+b`. By default `data` if it stores or rereads examples, `model` if it has
+    """Its turn in `a+b`. By default `data` if it stores or rereads examples, `model` if it has
     `phases` or `forward`, and otherwise `loss`."""
     steers_by_probes: bool = field(default=False, repr=False)
-    """Calls `ctx.general_rise`, which scores the general probes' validation rows."""
+    """Calls `ctx.general_rise`, which scores the validation rows of the general text."""
+    uses_teacher: bool = field(default=False, repr=False)
+    """Calls `ctx.teacher()`, so the model is copied before each task, and the copy counts as stored."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,10 @@ class Strategy(nn.Module):
 
     For each task the hooks run in the order in which they stand here. Whatever must outlive a task belongs
     in parameters, buffers or `get_extra_state`: those are checkpointed and counted as stored.
+
+    In every hook, `model` is the model that is trained, `task` describes the current task, `data` holds its
+    training examples, and `ctx` offers the services of the loop. `kind` names the kind of task, such as
+    "classification", and `preset` is "quick" or "paper".
     """
 
     version: ClassVar[int]
@@ -76,7 +82,6 @@ class Strategy(nn.Module):
         """Shared settings, such as `lr`, that this method needs in place of the preset's."""
         return {}
 
-    @optional_hook
     def search(self, kind: str) -> Mapping[str, tuple[float, float] | None]:
         """The range of each setting worth tuning, its own or `lr`; it is searched on a log scale.
 
@@ -117,23 +122,19 @@ class Strategy(nn.Module):
         """Called for each micro-batch. The step adds the mean of these calls, weighted by their rows."""
         return 0.0
 
-    @optional_hook
     def gradients(self, model: Model, ctx: Context) -> None:
         """Runs once a step, when each weight's `grad` is complete and not yet clipped. It may change them."""
 
-    @optional_hook
     def after_step(self, model: Model, ctx: Context) -> None:
         """Runs after the optimiser's step, while `ctx.step` and the gradients are still the step's."""
 
     def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
         """Runs after the task's training and before scoring, with dropout off."""
 
-    @optional_hook
     def consolidate(self, model: Model, ctx: Context) -> tuple[Mapping[str, Tensor], bool] | None:
         """The weights to score and export, by name, and whether the next task trains on from them."""
         return None
 
-    @optional_hook
     def before_export(self, fewest_rows: int) -> Iterable[int]:
         """Not public: removes from a classifier the statistics that rest on fewer rows than `fewest_rows`.
 

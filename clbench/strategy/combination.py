@@ -1,11 +1,7 @@
-"""One or more strategies acting as one. Neither their names nor the order in `a+b` changes a number."""
+"""One or more strategies acting as one. The order in which `a+b` is written changes no number."""
 
-import inspect
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
-from types import CodeType
 from typing import Any
 
 from torch import Tensor, nn
@@ -16,19 +12,33 @@ from clbench.data.examples import Example, Examples, TaskInfo, lazy
 from clbench.models.model import Inputs, Model, Output
 from clbench.strategy.base import Phase, Strategy, Traits
 from clbench.strategy.context import Context
-from clbench.strategy.hooks import asks_for, has_hook
+from clbench.strategy.hooks import overrides
 
 _OWNED_HOOKS = {"phases": "choose which weights train", "forward": "define the prediction"}
-_STAGES = ("data", "model", "loss")
-_FLAGS = ("stores_examples", "rereads_tasks", "uses_general_data", "grows", "steers_by_probes")
+_TURNS = ("data", "model", "loss")
+# Changing this order would change the numbers of combinations such as `agem+derpp` and `cacpt+flow`.
+_BUILT_IN_ORDER = (
+    *("derpp", "agem", "joint", "replay"),
+    *("cpt", "finetune", "flow", "cacpt", "mofo", "lwf", "budget", "magmax", "wise_ft", "ewc", "anchor"),
+)
+_FLAGS = (
+    "stores_examples",
+    "rereads_tasks",
+    "uses_general_data",
+    "uses_teacher",
+    "grows",
+    "steers_by_probes",
+)
 
 
 class Combination(Strategy):
+    """Calls the hooks of `parts`, which maps each strategy's name to the strategy."""
+
     def __init__(self, parts: Mapping[str, Strategy]) -> None:
         super().__init__()
         self.names = sorted(parts)
         self.by_name = {name: parts[name] for name in self.names}
-        self.parts = sorted(self.by_name.values(), key=_hook_order)
+        self.parts = [parts[name] for name in sorted(parts, key=lambda name: _hook_order(name, parts[name]))]
         # Checkpoints number the parts by name, with those that bring in examples first.
         stored = sorted(self.by_name.values(), key=lambda part: not _brings_examples(part.traits))
         self.members = nn.ModuleDict({str(stored.index(part)): part for part in self.parts})
@@ -40,14 +50,15 @@ class Combination(Strategy):
         self.built_in = all(is_built_in(type(part)) for part in self.parts)
         self.defines_prediction = overrides(type(self._owners["forward"]), "forward")
         self.has_penalty = any(overrides(type(part), "penalty") for part in self.parts)
-        self.needs_teacher = any(asks_for(type(part), "teacher") for part in self.parts)
+        self.needs_teacher = self.traits.uses_teacher
 
     def _refuse_conflicts(self) -> None:
         present = set(self.by_name)
         for name, part in self.by_name.items():
             present |= {f"{name}.{key}" for key in part.settings.model_dump(exclude_defaults=True)}
         for name, part in self.by_name.items():
-            for other in sorted(part.incompatible.keys() & present):
+            if conflicts := part.incompatible.keys() & present:
+                other = min(conflicts)
                 raise UserError(f"'{name}' cannot combine with '{other}': {part.incompatible[other]}.")
 
     def _owner(self, hook: str) -> Strategy:
@@ -59,11 +70,11 @@ class Combination(Strategy):
     def owner_of(self, hook: str) -> Strategy:
         return self._owners[hook]
 
-    def hooks(self, name: str, arguments: int = 2) -> list[Callable[..., Any]]:
-        """The parts' optional hooks of that name, such as `gradients`, in the order in which they run."""
+    def hooks(self, name: str) -> list[Callable[..., Any]]:
+        """The parts' own hooks of that name, such as `gradients`, in the order in which they run."""
         # A budget holds only if nothing changes the weights after it has measured them.
         parts = sorted(self.parts, key=lambda part: part.traits.steers_by_probes)
-        return [getattr(part, name) for part in parts if has_hook(part, name, arguments)]
+        return [getattr(part, name) for part in parts if overrides(type(part), name)]
 
     def defaults(self, kind: str, preset: str) -> Mapping[str, Any]:
         # The right learning rate depends on which weights train, so their owner has the last word.
@@ -112,45 +123,26 @@ class Combination(Strategy):
             part.end_task(model, data, ctx)
 
 
-def overrides(cls: type[Strategy], hook: str) -> bool:
-    return getattr(cls, hook) is not getattr(Strategy, hook)
-
-
 def is_built_in(cls: type[Strategy]) -> bool:
     return cls.__module__.startswith("clbench.strategies.")
 
 
-def _hook_order(part: Strategy) -> tuple[object, ...]:
-    """By stage. Within one, built-in strategies come first, and the rest as their code and settings sort."""
+def _hook_order(name: str, part: Strategy) -> tuple[int, bool, int, str]:
+    """Sorts by turn. Within a turn, built-in strategies come first, and the others follow by name."""
     cls = type(part)
-    owns_a_hook = any(overrides(cls, hook) for hook in _OWNED_HOOKS)
-    stage = part.traits.stage or (
-        "data" if _brings_examples(part.traits) else "model" if owns_a_hook else "loss"
-    )
-    if stage not in _STAGES:
-        raise UserError(f"The stage of {cls.__name__} must be one of {', '.join(_STAGES)}, not {stage!r}.")
-    return _STAGES.index(stage), not is_built_in(cls), nameless_code(cls), repr(part.settings.model_dump())
-
-
-def nameless_code(cls: type[Strategy]) -> tuple[list[str], list[bytes]]:
-    """The names and constants that it uses, less its own name; and its bytecode, which varies with Python."""
-
-    def words(value: Any) -> Iterator[str]:
-        if inspect.isfunction(value):
-            yield from words(inspect.unwrap(value).__code__)  # Past decorators such as torch.no_grad().
-        elif isinstance(value, CodeType):
-            yield from words((*value.co_names, *value.co_consts))
-        elif isinstance(value, tuple):
-            yield from chain.from_iterable(map(words, value))
-        elif isinstance(value, int | float | str):
-            yield re.sub(rf"(?<![A-Za-z]){re.escape(cls.__name__)}(?![a-z])", "", repr(value))
-
-    own = [base for base in reversed(cls.__mro__) if base not in Strategy.__mro__]
-    members = [
-        value for base in own for name, value in vars(base).items() if name[:2] != "__" or callable(value)
-    ]
-    methods = [inspect.unwrap(member).__code__ for member in members if inspect.isfunction(member)]
-    return list(words(tuple(members))), [method.co_code for method in methods]
+    if part.traits.stage:
+        turn = part.traits.stage
+    elif _brings_examples(part.traits):
+        turn = "data"
+    elif any(overrides(cls, hook) for hook in _OWNED_HOOKS):
+        turn = "model"
+    else:
+        turn = "loss"
+    if turn not in _TURNS:
+        raise UserError(f"The stage of {cls.__name__} must be one of {', '.join(_TURNS)}, not {turn!r}.")
+    listed = is_built_in(cls) and name in _BUILT_IN_ORDER
+    place = _BUILT_IN_ORDER.index(name) if listed else len(_BUILT_IN_ORDER)
+    return _TURNS.index(turn), not is_built_in(cls), place, name
 
 
 def _brings_examples(traits: Traits) -> bool:

@@ -30,7 +30,7 @@ class Context(ABC):
 
     @abstractmethod
     def batches(self, data: Iterable[Example], size: int = 0) -> Iterator[Batch]:
-        """One pass over `data` on the model's device, grouped by length; by default in micro-batches."""
+        """One pass over `data`, grouped by length, in batches of `size` rows or else in micro-batches."""
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor:
@@ -42,7 +42,7 @@ class Context(ABC):
 
     @abstractmethod
     def teacher(self) -> Model:
-        """A frozen copy of the model as it was last scored: the base model, or that after the last task."""
+        """A frozen copy of the model as it was last scored. It needs the trait `uses_teacher`."""
 
     @abstractmethod
     def moments(self) -> dict[str, tuple[Tensor, Tensor]]:
@@ -50,7 +50,7 @@ class Context(ABC):
 
     @abstractmethod
     def log(self, name: str, value: Tensor | float) -> None:
-        """Adds a point to a curve of the result. The values of one step are averaged."""
+        """Adds `value` to the result's curve called `name`. The values of one step are averaged."""
 
     @abstractmethod
     def general_rise(self, weights: Mapping[str, Tensor] | None = None) -> float:
@@ -69,7 +69,10 @@ class Context(ABC):
 
     @abstractmethod
     def generate(self, model: str, prompts: Iterable[str], max_tokens: int) -> list[str]:
-        """The greedy replies of a local instruct model. They are cached, and always counted as cost."""
+        """The greedy replies to `prompts` of the instruct model that `model` names, as a folder or hub id.
+
+        Each has at most `max_tokens` tokens. They are cached, and always counted as cost.
+        """
 
     @abstractmethod
     def metadata(self, text: str) -> tuple[int, ...]:
@@ -77,7 +80,7 @@ class Context(ABC):
 
     @abstractmethod
     def general_text(self) -> Examples:
-        """Windows from the probe's training split; none in classification."""
+        """Windows from the training split of the general text; none in classification."""
 
     @abstractmethod
     def earlier_tasks(self) -> Sequence[Examples]:

@@ -1,5 +1,6 @@
 """A run's state after its last finished task, and inside the next, in safetensors and JSON."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -39,9 +40,9 @@ class RunState(BaseModel):
 
     model_config = ConfigDict(serialize_by_alias=True)
 
-    schema_version: Literal[1, 2] = Field(default=2, alias="schema")
+    schema_version: Literal[2] = Field(default=2, alias="schema")
     files: dict[str, str] = {}
-    """The checksum of each other file of the checkpoint. Schema 1 has none, here or of the state itself."""
+    """The checksum of each other file of the checkpoint."""
     tasks: list[TaskInfo] = []
     """All the tasks of the run; none until the base model is scored."""
     code: list[str] = []
@@ -54,7 +55,7 @@ class RunState(BaseModel):
     inner_stages: list[Stage] = []
     """The stages of `scores` that lie inside a task."""
     base_general_loss: float | None = None
-    """On the probes' validation rows, if the strategy steers by them."""
+    """The base model's loss on the general text's validation rows, if the strategy steers by it."""
     cost: Cost = Cost()
     trainable: list[str] = []
     extra_state: dict[str, Any] = {}
@@ -71,7 +72,7 @@ class Checkpoint:
         self._state_file = self.folder / "state.json"
 
     def save(self, learner: Learner, state: RunState) -> None:
-        """After a task."""
+        """Saves the weights of `learner`, and `state`, after a task."""
         tensors, state.extra_state = split_state(learner)
         state.trainable = [name for name, weight in learner.named_parameters() if weight.requires_grad]
         state.progress = None
@@ -81,7 +82,10 @@ class Checkpoint:
     def save_in_task(
         self, learner: Learner, state: RunState, progress: TaskProgress, loop: dict[str, Tensor]
     ) -> None:
-        """Inside a task. The weights that it began with stay too, because its first hooks run again."""
+        """Saves a task that has come as far as `progress`. `loop` has the optimiser's and random states.
+
+        The weights that the task began with stay too, because resuming runs its first hooks again.
+        """
         tensors, progress.extra_state = split_state(learner)
         state.progress = progress
         write_tensors(tensors, self._in_task(progress, state) / "learner", learner.processes)
@@ -94,8 +98,12 @@ class Checkpoint:
             return RunState()
         with self.reading():
             content = self._state_file.read_bytes()
-            state = RunState.model_validate_json(content)
-            if (state.schema_version > 1 or state.files) and not is_intact(content):
+            stored = json.loads(content)
+            if stored.get("schema") == 1 and not stored.get("files"):
+                # Schema 1 differs only in that it has no checksums.
+                return RunState.model_validate(stored | {"schema": 2})
+            state = RunState.model_validate(stored)
+            if not is_intact(content):
                 raise ValueError(f"{self._state_file.name} does not match its checksum")
             return state
 
@@ -159,7 +167,6 @@ class Checkpoint:
                 name: state.files.get(name) or file_checksum(self.folder / name)
                 for name in self._file_names(state)
             }
-            state.schema_version = 2
             with replacing(self._state_file) as draft:
                 draft.write_bytes(with_checksum(state.model_dump_json().encode()))
             for entry in self.folder.iterdir():

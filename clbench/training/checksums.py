@@ -15,7 +15,8 @@ def file_checksum(path: Path) -> str:
 
 def check_files(folder: Path, names: Iterable[str], checksums: Mapping[str, str]) -> None:
     """Raises ValueError unless the files `names` in `folder` are just those that have `checksums`."""
-    for name in sorted(checksums.keys() ^ set(names)):
+    if mismatched := checksums.keys() ^ set(names):
+        name = min(mismatched)
         raise ValueError(f"{name} is missing" if name in checksums else f"{name} does not belong to it")
     for name, checksum in checksums.items():
         if file_checksum(folder / name) != checksum:

@@ -1,6 +1,7 @@
 """The `ctx` that the loop hands to a strategy's hooks."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
@@ -15,10 +16,36 @@ from clbench.models.instruct import BATCH_SIZE, InstructModel
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.results.schema import Curves
 from clbench.strategy.context import Context
-from clbench.training.curves import CurveLog
 from clbench.training.learner import Learner
+from clbench.training.processes import Processes
 from clbench.training.seeds import generator
 from clbench.training.weights import standing_in
+
+
+class CurveLog:
+    """Collects what is logged during one task, for the result and for any trackers."""
+
+    def __init__(self, curves: Curves, processes: Processes) -> None:
+        self._curves = curves
+        self._processes = processes
+        self._pending: list[tuple[str, float, float]] = []
+
+    def add(self, name: str, value: float, weight: float = 1.0) -> None:
+        self._pending.append((name, value, weight))
+
+    def flush(self, step: int) -> dict[str, float]:
+        """Records, and returns, the mean of what all processes have added since the last time."""
+        sums: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
+        for pending in self._processes.gather(self._pending):
+            for name, value, weight in pending:
+                sums[name][0] += value * weight
+                sums[name][1] += weight
+        self._pending = []
+        means = {name: total / weight for name, (total, weight) in sums.items() if weight}
+        for name, mean in means.items():
+            if math.isfinite(mean):  # JSON has no other numbers.
+                self._curves.setdefault(name, {})[step] = float(f"{mean:.7g}")
+        return means
 
 
 class TaskContext(Context):
@@ -28,20 +55,20 @@ class TaskContext(Context):
         self.step = 0
         self._learner = learner
         self._seed = seed
-        # The loop's side, which is not public.
+        # The loop uses the attributes below, which are not public.
         self.curves = CurveLog({} if curves is None else curves, learner.processes)
         self.optimizer: torch.optim.Optimizer | None = None
-        self.at_hand: Batch | list[Example] | None = None
+        self.current_rows: Batch | list[Example] | None = None
         self.log_weight = 1.0
         self.when_done: list[Callable[[], None]] = []
 
     @property
     def batch(self) -> Batch:
-        if self.at_hand is None:
+        if self.current_rows is None:
             raise UserError("There is a ctx.batch only in `penalty`, `gradients` and `after_step`.")
-        if isinstance(self.at_hand, list):
-            self.at_hand = self._learner.kind.collate(self.at_hand)
-        return self.at_hand
+        if isinstance(self.current_rows, list):
+            self.current_rows = self._learner.kind.collate(self.current_rows)
+        return self.current_rows
 
     def rng(self, purpose: str) -> np.random.Generator:
         return generator(self._seed, self.task.index, self.step, purpose)
@@ -57,11 +84,7 @@ class TaskContext(Context):
         return self._learner.predict(inputs, self.task.index, plain=not self._learner.strategy.built_in)
 
     def teacher(self) -> Model:
-        if not self._learner.teachers:
-            raise UserError(
-                "No teacher was kept. It is kept, unless shard=true, for a strategy that writes "
-                "`ctx.teacher()` in one of its methods or in a helper that they call by name."
-            )
+        self._require("uses_teacher")
         return self._learner.teachers[0]
 
     def moments(self) -> dict[str, tuple[Tensor, Tensor]]:
@@ -110,4 +133,4 @@ class TaskContext(Context):
 
     def _require(self, trait: str) -> None:
         if not getattr(self._learner.strategy.traits, trait):
-            raise UserError(f"A strategy that reads this data must declare `traits = Traits({trait}=True)`.")
+            raise UserError(f"For this call, a strategy must declare `traits = Traits({trait}=True)`.")

@@ -42,10 +42,8 @@ class Learner(nn.Module):
         self.set_aside = SetAside()
         self.teachers: list[Model] = []  # At most one. In a list, it is no part of this module's state.
         self.base_general_loss = math.nan
-        self._steering_probes: list[Task] = []
+        self._general_validation: list[Task] = []
         self._tasks_grown = 0
-        # A penalty that is not built in may take gradients itself, and would not expect sparse ones.
-        self._allows_sparse = strategy.built_in or not strategy.has_penalty
         if kind.settings.gradient_checkpointing:
             self.model.backbone.activation_checkpointing_enable({"use_reentrant": False})
             # Only the reentrant form needs this, and it would drag gradients through frozen blocks.
@@ -70,9 +68,9 @@ class Learner(nn.Module):
         return bool(self._tasks_grown) and self.strategy.defines_prediction
 
     def keep_teacher(self) -> None:
-        """Before a task's growth. A resumed run has the same model then, so the copy is never stored."""
+        """Copies the model before it grows for a task. Resuming does so too, so no checkpoint holds it."""
         self.teachers.clear()
-        if self.strategy.needs_teacher and not self.kind.settings.shard:
+        if self.strategy.traits.uses_teacher:
             shared = {id(self.model.tokenizer): self.model.tokenizer}
             self.teachers.append(copy.deepcopy(self.model, shared).requires_grad_(False).eval())
 
@@ -81,7 +79,7 @@ class Learner(nn.Module):
 
     @contextmanager
     def scoring(self) -> Iterator[None]:
-        """In the midst of training, which goes on as if nothing had happened."""
+        """Switches to eval mode without gradients, and afterwards gives each module its mode back."""
         modes = {module: module.training for module in self.modules()}
         self.eval()
         try:
@@ -92,17 +90,17 @@ class Learner(nn.Module):
                 module.training = mode
 
     def general_loss(self) -> float:
-        """The logarithm of general perplexity on the probes' validation rows."""
-        self._steering_probes = self._steering_probes or self.kind.steering_probes()
+        """The logarithm of general perplexity on the validation rows of the general text."""
+        self._general_validation = self._general_validation or self.kind.steering_probes()
         with self.scoring():
             try:
-                scores = self.kind.score(self, self._steering_probes, lambda _: None)
+                scores = self.kind.score(self, self._general_validation, lambda _: None)
             except FloatingPointError:
                 return math.inf
         return fmean(math.log(windows.perplexity()) for windows in scores.values())
 
     def grow(self, task: TaskInfo) -> None:
-        """Also brings back the trained weights, if consolidated ones stood in for them."""
+        """Grows the head and the strategy for `task`, and restores any weights that were set aside."""
         own = self.state_dict(keep_vars=True)  # Before growth, which may rename them.
         self.kind.grow(task)
         self.strategy.grow(self.model, task)
@@ -123,9 +121,11 @@ class Learner(nn.Module):
     def of_base_model(self, key: object, work: Callable[[], T]) -> T:
         """Scores of the model before any training, which are the same for every strategy."""
         # With several processes, one might find it cached while the others wait for its share of the work.
-        if self.processes.size > 1 or not self.strategy.built_in:
+        if self.processes.size > 1:
             return work()
-        return self.meter.cached((self._base_model(), self.kind.settings.micro_batch_size, key), work)
+        key = (self._base_model(), self.kind.settings.micro_batch_size, key)
+        # A user's `accept` could have changed the model, so other runs must not get these scores.
+        return self.meter.cached(key, work, store=self.strategy.built_in)
 
     def map(self, work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
         return self.processes.map(work, items)
@@ -143,7 +143,7 @@ class Learner(nn.Module):
         self.eval()
 
     def _extend_shortcuts(self) -> None:
-        """To the layers that a strategy has added."""
+        """Applies the shortcuts to any layers that a strategy has added."""
         for shortcut in self.shortcuts:
             shortcut.switch(self.model, True)
 
@@ -166,7 +166,10 @@ class Learner(nn.Module):
         with self.autocast():
             if self.defines_prediction:
                 return self.strategy(self.model, inputs, task_id)
-            return self.model(inputs) if plain else self.model.for_loss(inputs, self._allows_sparse)
+            if plain:
+                return self.model(inputs)
+            # A penalty may take gradients itself, and would not expect sparse ones.
+            return self.model.for_loss(inputs, sparse=not self.strategy.has_penalty)
 
     def loss(self, output: Output, batch: Batch, factor: float) -> Tensor:
         """`factor` times the weighted sum of the targets' losses."""

@@ -29,7 +29,7 @@ class Loop:
         self, learner: Learner, seed: int, reporter: Reporter, trackers: Trackers | None = None
     ) -> None:
         self.between_steps: Callable[[int], None] = lambda steps: None
-        """Is told the steps made in the task, after each but the last of a phase."""
+        """Called after each step but a phase's last, with the number of steps made in the task."""
         self._trackers = trackers or Trackers()
         self._learner = learner
         self._processes = learner.processes
@@ -140,14 +140,14 @@ class Loop:
     ) -> float:
         assert ctx.optimizer is not None
         loss = self._backward(module, rows, ctx, cost)
-        ctx.at_hand, ctx.log_weight = rows, 1.0
+        ctx.current_rows, ctx.log_weight = rows, 1.0
         self._call("gradients", ctx)
         if not math.isfinite(clip_gradients(weights, self._settings)):
             raise FloatingPointError(f"the gradient is not finite {_at(ctx)}")
         ctx.optimizer.step()
         self._call("after_step", ctx)
         ctx.optimizer.zero_grad()
-        ctx.at_hand = None
+        ctx.current_rows = None
         logged = ctx.curves.flush(ctx.step + 1)
         if "penalty" in logged:
             ctx.log("loss", loss - logged["penalty"])
@@ -184,7 +184,7 @@ class Loop:
         last_turn = math.ceil(len(batches) / processes.size)
         total = 0.0
         for turn, (batch, own) in enumerate(processes.split(batches), 1):
-            ctx.at_hand, ctx.log_weight = batch, len(batch.examples) * own
+            ctx.current_rows, ctx.log_weight = batch, len(batch.examples) * own
             with module.no_sync() if turn < last_turn and hasattr(module, "no_sync") else nullcontext():
                 # Processes average their gradients, so each counts its share as many times as there are.
                 loss = module(batch, ctx, step_weight, len(rows), scale=processes.size * own)

@@ -87,8 +87,11 @@ class CostMeter:
             yield
         self._activity = outer
 
-    def cached(self, key: object, work: Callable[[], T]) -> T:
-        """What `work` returns: a tensor or JSON values. A hit is charged what the work first cost."""
+    def cached(self, key: object, work: Callable[[], T], store: bool = True) -> T:
+        """What `work` returns, a tensor or JSON values, taken from the cache if it has `key`.
+
+        A hit is charged what the work first cost. Without `store`, the cache is only read.
+        """
         key, start, tokens = (key, hardware(self._processes.device)), self._now(), self._tokens
         if entry := cache.recall(key, _parse):
             seconds, tokens, value = entry
@@ -96,7 +99,7 @@ class CostMeter:
             self._tokens += tokens * self._processes.counted
             return value
         value = work()
-        if self._processes.counted:
+        if store and self._processes.counted:
             spent = [self._now() - start, self._tokens - tokens]
             if isinstance(value, Tensor):
                 cache.store(key, [compact_json(spent), b"\n", safetensors.torch.save({"": value.cpu()})])

@@ -54,8 +54,8 @@ def restore_state(
             weight.detach().copy_(placed_like(tensor, weight))
         else:
             _holder(module, owner).register_buffer(attribute, tensor.to(device, copy=True))
-    for name in missing:
-        raise ValueError(f"it has no weight named {name}")
+    if missing:
+        raise ValueError(f"it has no weight named {next(iter(missing))}")
     for name, value in extras.items():
         module.get_submodule(name.rpartition(".")[0]).set_extra_state(value)
 

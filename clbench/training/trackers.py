@@ -16,7 +16,7 @@ from clbench.training.processes import Processes
 TRACKERS = ("tensorboard", "wandb", "mlflow")
 _PROJECT = "clbench"
 _MOST_FAILURES = 3
-"""In a row. A client may retry for minutes before it fails, which at every step would stall the training."""
+"""A tracker is dropped after this many failures in a row, because each may stall training for minutes."""
 _LONGEST_MLFLOW_NAME = 240
 
 
@@ -90,8 +90,9 @@ class Trackers:
         """The optimiser steps of the whole run so far."""
 
     def send(self, values: Mapping[str, float]) -> None:
-        for tracker in self._started if values else ():
-            tracker.send(values, self.step)
+        if values:
+            for tracker in self._started:
+                tracker.send(values, self.step)
 
 
 @contextmanager

@@ -11,7 +11,10 @@ from clbench.config.errors import UserError
 
 @torch.no_grad()
 def replace_weights(learner: nn.Module, weights: Mapping[str, Tensor], keep: bool) -> dict[str, Tensor]:
-    """Names are those of `ctx.trainable()`, or of the model. With `keep`, returns what was replaced."""
+    """Copies `weights` into `learner`, and with `keep` returns the values that they replaced.
+
+    They are named as in `ctx.trainable()`, or as in the model.
+    """
     own, seen = learner.state_dict(keep_vars=True), set()
     replaced: dict[str, Tensor] = {}
     for given, value in weights.items():
@@ -23,7 +26,8 @@ def replace_weights(learner: nn.Module, weights: Mapping[str, Tensor], keep: boo
             )
         if id(weight) not in seen:  # A tied weight has several names.
             seen.add(id(weight))
-            replaced |= {name: weight.detach().clone()} if keep else {}
+            if keep:
+                replaced[name] = weight.detach().clone()
             weight.copy_(value)
     return replaced
 

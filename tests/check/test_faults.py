@@ -10,8 +10,8 @@ import torch
 from clbench import Example, Output, Phase, Strategy, StrategySettings, Traits
 from clbench.kinds import kind_class
 from clbench.runs.check.checks import CHECKS, Failed, Skipped
-from clbench.runs.check.subject import Subject
 from clbench.runs.check.toys import CLASSES, Toy
+from clbench.runs.check.trial import Subject
 from clbench.runs.plan.registry import find
 
 BY_NAME = {check.name: check for check in CHECKS}

@@ -52,7 +52,7 @@ def test_lwf_is_the_divergence_from_the_last_model_on_the_old_classes(labelled, 
     bench.train(1)
     output = bench.model(batch.inputs)
     ctx = TaskContext(bench.learner, bench.tasks[1].info, 0)
-    ctx.at_hand = batch
+    ctx.current_rows = batch
     expected = 0
     for (a, b), (c, d, *_) in zip(old, output.logits.tolist(), strict=True):
         p, q = 1 / (1 + math.exp((b - a) / 2)), 1 / (1 + math.exp((d - c) / 2))

@@ -4,7 +4,6 @@ from clbench import Example, Strategy, Traits, UserError
 from clbench.config.request import split_names
 from clbench.runs.plan.registry import find
 from clbench.strategy.combination import Combination
-from helpers import SMALL, Bench
 
 PLUG_IN = """
 from __future__ import annotations
@@ -113,39 +112,19 @@ def test_the_pluses_of_a_name_join_nothing(given, names):
     assert split_names(given) == names
 
 
-PLUG_INS = """
-import torch
-from clbench import Strategy, Traits
-
-class {first}(Strategy):
-    def __init__(self, settings=None):
-        super().__init__(settings)
-        self.register_buffer("scale", torch.rand(()))
-
-    @torch.no_grad()
-    def batch(self, rows, ctx):
-        return rows[1:]
-
-    def penalty(self, model, output, ctx):
-        return self.scale * output.features.square().mean()
-
-class {second}(Strategy):
-    traits = Traits(stage={stage!r})
-
-    @torch.no_grad()
-    def batch(self, rows, ctx):
-        return rows[::-1]
-"""
+def test_within_a_turn_built_in_strategies_come_first_and_the_others_by_name():
+    parts = {"zz": Doubling(), "ewc": find("ewc").cls(), "aa": Ramp(), "lwf": find("lwf").cls()}
+    assert Combination(parts).parts == [parts[name] for name in ("lwf", "ewc", "aa", "zz")]
 
 
-def test_the_order_of_hooks_follows_stages_and_never_names(corpora, tiny, tmp_path):
-    def losses(first, second, stage=None):
-        (tmp_path / "two.py").write_text(PLUG_INS.format(first=first, second=second, stage=stage))
-        parts = [f"{tmp_path}/two.py:{name}" for name in (first, second)]
-        return Bench([*parts, "anchor"], corpora, tiny("gpt2"), **SMALL).train(0)
-
-    assert losses("Aa", "Zz") == losses("Zz", "Aa")
-    assert losses("Aa", "Zz", "data") == losses("Zz", "Aa", "data")
+def test_a_plug_in_cannot_take_a_built_in_name(tmp_path, monkeypatch):
+    (metadata := tmp_path / "taker-1.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Name: taker\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text(
+        "[clbench.strategies]\nlwf = clbench:Strategy\nfree = clbench:Strategy\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert (find("lwf").cls.__module__, find("free").cls) == ("clbench.strategies.lwf", Strategy)
 
 
 def test_an_earlier_stage_runs_first():

@@ -1,12 +1,13 @@
 """The hooks around a step and after a task, and what `ctx` offers in them."""
 
 import math
+import re
 
 import pytest
 import torch
 
 import clbench
-from clbench import Strategy, Traits, UserError
+from clbench import Strategy, StrategySettings, Traits, UserError
 from helpers import SMALL, Bench
 
 PLAIN = SMALL | {"dropout": False, "batch_size": 8}
@@ -69,6 +70,8 @@ def test_the_teacher_is_the_model_before_the_task(corpora, tiny):
     teachers = []
 
     class Pupil(Strategy):
+        traits = Traits(uses_teacher=True)
+
         def end_task(self, model, data, ctx):
             teachers.append({name: w.clone() for name, w in ctx.teacher().named_parameters()})
 
@@ -106,21 +109,64 @@ def test_a_wrong_consolidation_is_explained(corpora, tiny, returned, message):
         bench_of(Wrong, corpora, tiny).train(0)
 
 
-def test_an_older_strategy_may_use_a_hooks_name_for_its_own_ends(corpora, tiny):
-    class Older(Strategy):
-        def __init__(self, settings=None):
-            super().__init__(settings)
-            self.register_buffer("gradients", torch.zeros(1))
+def test_only_the_trait_costs_a_copy_of_the_model(run_language):
+    class Named(StrategySettings):
+        teacher: bool = False
 
-        def consolidate(self, model, ctx):
-            self.gradients += 1
+    class Asking(Strategy):
+        Settings = Named
 
         def end_task(self, model, data, ctx):
-            self.consolidate(model, ctx)
+            if self.settings.teacher:
+                ctx.teacher()
 
-    bench = bench_of(Older, corpora, tiny)
+    assert run_language(Asking, tasks="farm").cost.stored_bytes == 0
+    with pytest.raises(UserError, match="uses_teacher=True"):
+        run_language(Asking, {"asking.teacher": True}, tasks="farm")
+
+
+class Tally:
+    def __init__(self):
+        self.gradients = []
+
+    def add(self, step):
+        self.gradients.append(step)
+
+
+def test_a_hook_is_called_although_a_helper_uses_its_name(corpora, tiny):
+    class Counting(Strategy):
+        def begin_task(self, model, data, ctx):
+            self.tally = Tally()
+
+        def gradients(self, model, ctx):
+            self.tally.add(ctx.step)
+
+    bench = bench_of(Counting, corpora, tiny)
     bench.train(0)
-    assert bench.strategy.gradients == 1
+    assert bench.strategy.tally.gradients == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("hook", "member", "expected"),
+    [
+        ("gradients", lambda self, model: None, "gradients(self, model, ctx)"),
+        ("end_task", torch.no_grad()(lambda self, model, ctx: None), "end_task(self, model, data, ctx)"),
+        ("search", {"lr": (0.1, 1)}, "search(self, kind)"),
+    ],
+)
+def test_a_wrong_signature_is_refused_before_training(run_language, tmp_path, hook, member, expected):
+    with pytest.raises(UserError, match=re.escape(expected)):
+        run_language(type("Wrong", (Strategy,), {hook: member}))
+    assert not list(tmp_path.glob("runs/*"))
+
+
+def test_a_static_method_may_be_a_hook(corpora, tiny):
+    class Constant(Strategy):
+        @staticmethod
+        def penalty(model, output, ctx):
+            return 100.0
+
+    assert min(bench_of(Constant, corpora, tiny).train(0)) > 100
 
 
 class Logged(Strategy):

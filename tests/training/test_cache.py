@@ -38,6 +38,20 @@ def test_another_strategy_reuses_tokens_and_base_scores_at_the_same_cost(run_lan
     assert cut and len(scored) > 2
 
 
+def test_a_strategy_of_ones_own_reuses_base_scores_and_cannot_spoil_them(run_language, monkeypatch):
+    class Zeroing(Strategy):
+        def accept(self, model, settings):
+            model.head.weight.data.zero_()
+
+    class Own(Strategy): ...
+
+    zeroed, plain = (run_language(strategy, tasks="farm") for strategy in (Zeroing, "cpt"))
+    assert zeroed.scores[0] != plain.scores[0]
+    scored = calls_of(LanguageModelling, "score", monkeypatch)
+    assert outcome(run_language(Own, tasks="farm")) == outcome(plain)
+    assert len(scored) == 1
+
+
 def test_frozen_features_are_reused_at_the_same_cost(run_labelled, monkeypatch):
     plain = {"shortcuts": False}  # Trying them takes passes too.
     cold = run_labelled("lda", plain)

@@ -9,12 +9,11 @@ import torch
 from torch import Tensor
 
 from clbench.runs.check.stored_rows import training_rows_held
-from clbench.runs.check.subject import Subject
 from clbench.runs.check.toys import GENERAL, MIXED_BATCH, TASKS, TRAIN_ROWS, scored_texts
-from clbench.runs.check.trial import Crash, Trial
+from clbench.runs.check.trial import Crash, Subject, Trial
 from clbench.runs.plan.registry import find
 from clbench.strategy.base import Strategy
-from clbench.strategy.combination import overrides
+from clbench.strategy.hooks import overrides
 
 _ROUNDING = 1e-3
 """Predictions that are closer than this differ only by the order of floating-point sums."""

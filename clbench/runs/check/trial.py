@@ -1,11 +1,12 @@
-"""One real run on a toy stream, which records what the strategy does in its hooks."""
+"""Real runs on a toy stream, which record what the strategy does in its hooks."""
 
 import inspect
 import tempfile
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,8 +21,8 @@ from clbench.runs.check.toys import FIXED_SETTINGS, MIXED_BATCH, TASKS, TRAIN_RO
 from clbench.runs.plan.registry import StrategyClass
 from clbench.runs.run.api import run
 from clbench.strategy.base import Phase, Strategy
-from clbench.strategy.combination import overrides
 from clbench.strategy.context import Context
+from clbench.strategy.hooks import overrides
 from clbench.training.foreign import ForeignLoop
 
 State = dict[str, bytes]
@@ -241,6 +242,34 @@ class Trial:
         if isinstance(error, UserError):
             return Crash(f"It was stopped {when}: {error}")
         return Crash(f"It crashed {when}, {where}. {type(error).__name__}: {first_line(error)}")
+
+
+@dataclass
+class Subject:
+    """A strategy under check on one kind of task, with the runs that the checks share."""
+
+    found: Sequence[StrategyClass]
+    toy: Toy
+    settings: Mapping[str, Any]
+
+    def trial(self, changes: Mapping[str, Any] | None = None, **options: Any) -> Trial:
+        return Trial(self.found, self.toy, {**self.settings, **(changes or {})}, **options)
+
+    @cached_property
+    def first(self) -> Trial:
+        return self.trial()
+
+    @cached_property
+    def second(self) -> Trial:
+        return self.trial()
+
+    @cached_property
+    def resumed(self) -> Trial:
+        """Interrupted after the first task, and again inside the last."""
+        out = self.toy.folder / "resumed"
+        self.trial(out=out, stop="after first task")
+        self.trial(out=out, stop="inside last task")
+        return self.trial(out=out)
 
 
 def _content(value: Any) -> bytes:

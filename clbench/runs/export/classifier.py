@@ -53,7 +53,10 @@ class Classifier:
 
     @torch.no_grad()
     def predict(self, texts: Iterable[str | tuple[str, str]], task: str | None = None) -> list[str]:
-        """The class of each text or pair: among all classes, or with `task` among that task's."""
+        """Returns the class of each of `texts`, which are strings or pairs of strings.
+
+        It chooses among all classes, or among those of the task that `task` names.
+        """
         if isinstance(texts, str):
             raise UserError('predict takes a list of texts. For one, write predict(["..."]).')
         if task is None and self._learner.task_id_use == "required":
@@ -72,7 +75,10 @@ class Classifier:
 
 
 def load_classifier(path: str | Path, strategy: OwnStrategies = ()) -> Classifier:
-    """Loads what `clbench export` wrote. A `strategy` from a file of your own must be given again."""
+    """Loads the classifier that `clbench export` wrote to the folder `path`.
+
+    If the run had a strategy of your own, give it again as `strategy`: a class, "file.py:Class", or a list.
+    """
     learner, kind, card = load_learner(Path(path).expanduser(), strategy, Processes().device)
     return Classifier(learner, kind, card.classes)
 

@@ -23,7 +23,8 @@ from clbench.runs.export.restore import OwnStrategies, grown_learner, plain_sett
 from clbench.runs.export.target import drafting
 from clbench.runs.run.continuing import kept_run
 from clbench.strategy.base import Strategy
-from clbench.strategy.combination import Combination, overrides
+from clbench.strategy.combination import Combination
+from clbench.strategy.hooks import overrides
 from clbench.training.learner import Learner
 
 _CPU = torch.device("cpu")
@@ -43,7 +44,10 @@ class _Written(NamedTuple):
 
 
 def export(run: Path, target: Path, own: OwnStrategies = ()) -> str:
-    """Returns a sentence on how to load what it wrote."""
+    """Writes the model of `run` to the new or empty folder `target`, and says how to load it.
+
+    `run` is the folder of a run that kept its checkpoint. `own` gives its strategies that are not installed.
+    """
     try:
         with drafting(target) as draft, torch.no_grad():
             written = _write(run, draft, own)  # The run's model is freed before the new one is loaded.
@@ -101,7 +105,7 @@ def _write(run: Path, folder: Path, own: OwnStrategies) -> _Written:
         loader = f"It has a folder with each task's expert, which {auto_class} loads."
         return _Written(loader, expected, partial(reload, *folders))
 
-    hooks = learner.strategy.hooks("before_export", arguments=1)
+    hooks = learner.strategy.hooks("before_export")
     rare = sorted({number for hook in hooks for number in hook(_FEWEST_ROWS)})
     expected = _logits(learner, inputs)
     # Parts that only served training are left out, and with them any stored examples.

@@ -33,7 +33,7 @@ def stored_strategies(
     for name, values in settings.items():
         installed = name in available() or name.startswith("avalanche:")
         found = given.get(name) or (find(name) if installed else None)
-        # A user's strategy may have the name of one that was built in later. Its key is a long hash.
+        # A stored strategy of a user's may have the name of a built-in one. Its long hash tells it apart.
         if found is None or (name not in given and found.code.version and len(code.get(name, "")) > 8):
             raise UserError(
                 f"The strategy '{name}' is not installed, and clbench runs no code that a stored file names. "

@@ -13,7 +13,8 @@ from clbench.config.settings import PRESETS, RunSettings, differences, validated
 from clbench.data.streams import Stream
 from clbench.runs.plan.registry import StrategyClass, available, find
 from clbench.strategy.base import Strategy
-from clbench.strategy.combination import Combination, nameless_code, overrides
+from clbench.strategy.combination import Combination
+from clbench.strategy.hooks import overrides
 from clbench.training.foreign import ForeignLoop, foreign_loop
 from clbench.training.seeds import reseed
 
@@ -41,7 +42,8 @@ class Configuration:
         self._given = _by_owner(request.settings)
         self._of_stream = _by_owner(stream.spec.settings(request.preset))
         names = [part.name for part in found]
-        for owner in sorted(self._given.keys() - {"", *names}):
+        if strangers := self._given.keys() - {"", *names}:
+            owner = min(strangers)
             key = f"{owner}.{next(iter(self._given[owner]))}"
             raise UserError(f"The setting '{key}' belongs to no strategy of this run ({', '.join(names)}).")
         for owner in sorted(self._of_stream.keys() - {"", *names, *available()}):
@@ -53,8 +55,7 @@ class Configuration:
             values = self._of_stream.get(part.name, {}) | self._given.get(part.name, {})
             if len(found) > 1 and issubclass(part.cls, ForeignLoop):
                 raise UserError(f"'{part.name}' cannot combine with others: it brings its own training loop.")
-            # In `a+b`, renaming a part must not change its initial weights.
-            reseed(request.seed, part.name if len(found) == 1 else nameless_code(part.cls)[0], "init")
+            reseed(request.seed, part.name, "init")
             parts[part.name] = part.cls(_own_settings(part.name, part.cls.Settings, values))
         self.strategy = Combination(parts)
 
@@ -108,7 +109,9 @@ def _refuse_other_kinds_settings(kind: KindDescription, settings: RunSettings) -
 
 
 def _refuse_scoring_an_unfinished_task(strategy: Combination, settings: RunSettings) -> None:
-    for name, part in strategy.by_name.items() if settings.eval_every else ():
+    if not settings.eval_every:
+        return
+    for name, part in strategy.by_name.items():
         if isinstance(part, ForeignLoop):
             raise UserError(f"eval_every cannot score inside a task of '{name}', which brings its own loop.")
         if overrides(type(part), "forward") and overrides(type(part), "end_task"):
@@ -124,7 +127,7 @@ def _refuse_what_cannot_be_shared(strategy: Combination, settings: RunSettings, 
     if not settings.shard:
         return
     for name, part in strategy.by_name.items():
-        if not part.traits.shardable:
+        if not part.traits.shardable or part.traits.uses_teacher:
             raise UserError(f"'{name}' cannot be sharded with these settings. Leave out shard=true.")
     if processes == 1:
         raise UserError("shard=true needs several processes. Start clbench with `torchrun`.")

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -45,7 +46,7 @@ class Data:
         return self.fingerprint_of(len(self.tasks))
 
     def fingerprint_of(self, tasks: int) -> str:
-        """Of that many first tasks, and of the general probes."""
+        """Of that many first tasks, and of the general text."""
         return fingerprint([*self.tasks[:tasks], *self.general])
 
     @cached_property
@@ -138,7 +139,7 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
         probes = probes_of(request.probes, stream, opened, settings, data_dirs, notes)
         others = [*opened.general, *filter(None, [opened.replay])]
         tasks, general = select_together(opened.tasks, others, settings, opened.kind, notes)
-        if opened.replay:  # Strategies are given the training rows of the first probe.
+        if opened.replay:  # Strategies are given the training rows of the first general text.
             pool = general.pop()
             general[0] = replace(general[0], train=pool.train)
         kind_type = kind_class(opened.kind.name)
@@ -160,7 +161,8 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     code = {part.name: part.code for part in found}
     unique_notes = list(dict.fromkeys(notes))  # Files are read more than once.
     plan = Plan(request, stream, found, code, strategy, data, kind, resolved.overrides, unique_notes)
-    if strategy.built_in:  # Any other may look at the weights, so it is asked once they are loaded.
+    # An `accept` that reads the weights raises one of these here. It is called again once they are loaded.
+    with suppress(RuntimeError, TypeError):
         plan.check_strategy()
     return plan
 

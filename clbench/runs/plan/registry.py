@@ -17,6 +17,7 @@ from clbench.config.identity import SCHEMA_1_SETTINGS, Code
 from clbench.runs.avalanche import methods as avalanche
 from clbench.runs.plan.source_hash import USER_MODULE, source_hash
 from clbench.strategy.base import Strategy
+from clbench.strategy.hooks import check_hooks
 
 ENTRY_POINT_GROUP = "clbench.strategies"
 _BUILT_IN = "clbench.strategies"
@@ -42,6 +43,7 @@ def available() -> list[str]:
 
 
 def find(wanted: str | type[Strategy] | StrategyClass) -> StrategyClass:
+    """Finds `wanted`: a name, "file.py:Class" or a class. A built-in name wins over a plug-in's."""
     if isinstance(wanted, StrategyClass):
         return wanted
     if not isinstance(wanted, str):
@@ -53,7 +55,7 @@ def find(wanted: str | type[Strategy] | StrategyClass) -> StrategyClass:
     if ":" in wanted or wanted.endswith(".py"):
         return _from_file(wanted)
     name = wanted.lower()
-    if name in _built_in() and (_is_reserved(name) or name not in _registered()):
+    if name in _built_in():
         (cls,) = _classes_of(import_module(f"{_BUILT_IN}.{name}")).values()
         return StrategyClass(name, cls, name)
     if entry_point := _registered().get(name):
@@ -69,11 +71,6 @@ def _built_in() -> list[str]:
     return [
         module.name for module in pkgutil.iter_modules(import_module(_BUILT_IN).__path__) if not module.ispkg
     ]
-
-
-def _is_reserved(name: str) -> bool:
-    """Only the first release's names are. A later built-in strategy must not rename a user's."""
-    return name in SCHEMA_1_SETTINGS
 
 
 def _registered() -> dict[str, metadata.EntryPoint]:
@@ -105,8 +102,9 @@ def _from_file(wanted: str) -> StrategyClass:
 def _own_class(candidate: object, source: str) -> StrategyClass:
     cls = _checked(candidate, source)
     name = cls.__name__.lower()
-    # An edited copy of a built-in strategy must not pass for the original.
-    return StrategyClass(f"custom_{name}" if _is_reserved(name) else name, cls, source)
+    # Stored runs call a user's class `custom_NAME` for exactly these names. Adding more would rename the
+    # folders of such runs, so a class with any other built-in name is told apart by its source hash.
+    return StrategyClass(f"custom_{name}" if name in SCHEMA_1_SETTINGS else name, cls, source)
 
 
 def _checked(candidate: object, source: str) -> type[Strategy]:
@@ -118,6 +116,7 @@ def _checked(candidate: object, source: str) -> type[Strategy]:
         inspect.signature(candidate).bind(None)
     except TypeError as error:
         raise UserError(f"The __init__ of {source} must take its settings: (self, settings=None).") from error
+    check_hooks(candidate, source)
     return candidate
 
 

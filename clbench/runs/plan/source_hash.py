@@ -12,7 +12,6 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from clbench.config.kinds import FIRST_KINDS
 from clbench.strategy.base import Strategy, Traits
 
 USER_MODULE = "clbench_user_"
@@ -74,7 +73,8 @@ def _notebook_code(cls: type) -> Iterator[str]:
 
     def walk(value: Any) -> Iterator[str]:
         if isinstance(value, Traits) and value.kinds == Traits().kinds:
-            value = replace(value, kinds=FIRST_KINDS)  # So that a new kind of task orphans no stored run.
+            # Stored hashes spell the default like this, however many kinds of task there are.
+            value = replace(value, kinds=("language_modelling", "classification"))
         if isinstance(value, _CONSTANTS):
             yield repr(value) + (getattr(value, "stage", None) or "")
         elif isinstance(value, tuple):
