@@ -12,8 +12,7 @@ import pytest
 import torch
 
 from clbench import Strategy
-from clbench.reporting.entry import read_entries
-from clbench.results.store import shipped_results
+from clbench.results.store import load_result, shipped_results
 from clbench.runs.plan.registry import available, find
 from helpers import SMALL, SMALL_CHATS, SMALL_LABELLED, Bench
 
@@ -30,24 +29,33 @@ VARIANTS = {
     "lora": [{"per_task": True}],
     "replay": [{"budget": "replace", "general": False, "capacity": 4}],
 }
+# These record the masks and seeds of dropout, in the backbone and in adapters, and the order of hooks.
+WITH_DROPOUT = [
+    ("cpt", "language_modelling"),
+    ("finetune", "classification"),
+    ("finetune", "generation"),
+    ("ewc+lora", "classification"),
+    ("agem+derpp", "classification"),
+    ("cacpt+flow", "language_modelling"),
+]
 CASES = [
     pytest.param(
-        name, kind, variant, id=" ".join([name, kind, *map("{0[0]}={0[1]}".format, variant.items())])
+        name, kind, variant, False, id=" ".join([name, kind, *map("{0[0]}={0[1]}".format, variant.items())])
     )
     for name in available()
     if not name.startswith("avalanche:")
     for kind in find(name).cls.traits.kinds
     for variant in [{}, *VARIANTS.get(name, [])]
-]
+] + [pytest.param(name, kind, {}, True, id=f"{name} {kind} with dropout") for name, kind in WITH_DROPOUT]
 
 
-def numbers(name, kind, variant, stream, model):
+def numbers(name, kind, variant, dropout, stream, model):
     """Each task's last loss, and the size of the final logits."""
     small = SMALL_LABELLED if kind == "classification" else SMALL_CHATS if kind == "generation" else SMALL
-    lr = (
-        2e-2 if find(name).cls.phases is not Strategy.phases else 1e-3
-    )  # Adapters start at zero, and need more to matter.
-    settings = small | {"lr": lr, "epochs": 1, "train_size": 16, "dropout": False}
+    # Adapters start at zero, and need a higher rate to matter.
+    has_adapters = any(find(part).cls.phases is not Strategy.phases for part in name.split("+"))
+    lr = 2e-2 if has_adapters else 1e-3
+    settings = small | {"lr": lr, "epochs": 1, "train_size": 16, "dropout": dropout}
     bench = Bench(name, stream, model, **settings, **{f"{name}.{key}": v for key, v in variant.items()})
     losses = [loss for task in range(3) for loss in bench.train(task)[-1:]]
     inputs = bench.kind.collate(list(bench.tasks[0].eval)).inputs
@@ -56,17 +64,18 @@ def numbers(name, kind, variant, stream, model):
     return [*losses, round(logits.nan_to_num(neginf=0).abs().mean().item(), 6)]
 
 
-@pytest.mark.parametrize(("name", "kind", "variant"), CASES)
+@pytest.mark.parametrize(("name", "kind", "variant", "dropout"), CASES)
 def test_a_strategy_gives_the_numbers_of_its_version(
-    name, kind, variant, corpora, labelled, chats, tiny, request
+    name, kind, variant, dropout, corpora, labelled, chats, tiny, request
 ):
     stream, family = (
         (labelled, "bert")
         if kind == "classification"
         else (chats if kind == "generation" else corpora, "gpt2")
     )
-    found = numbers(name, kind, variant, stream, tiny(family))
-    records, key = json.loads(RECORD.read_text()), f"{request.node.callspec.id} v{find(name).cls.version}"
+    found = numbers(name, kind, variant, dropout, stream, tiny(family))
+    versions = "+".join(str(find(part).cls.version) for part in name.split("+"))
+    records, key = json.loads(RECORD.read_text()), f"{request.node.callspec.id} v{versions}"
     if key not in records and os.environ.get("CLBENCH_RECORD_VERSIONS"):
         records[key] = found
         RECORD.write_text("{\n" + ",\n".join(json.dumps({k: v})[1:-1] for k, v in records.items()) + "\n}\n")
@@ -77,6 +86,7 @@ def test_a_strategy_gives_the_numbers_of_its_version(
 
 
 def test_the_shipped_results_are_of_todays_versions():
-    entries, _ = read_entries(shipped_results())
-    shipped = {(name, code.version) for entry in entries for name, code in entry.run.code.items()}
+    results = map(load_result, shipped_results())
+    shipped = {(name, code.version) for result in results for name, code in result.code.items()}
+    assert {"cpt", "finetune", "replay"} <= {name for name, _ in shipped}
     assert shipped == {(name, find(name).cls.version) for name, _ in shipped}
