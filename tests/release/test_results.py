@@ -1,4 +1,4 @@
-"""Results, stream files and sweep files that the release stored."""
+"""Results, stream files and sweep files that 030f88c stored."""
 
 import csv
 import io

@@ -1,39 +1,16 @@
-"""Checkpoints and the classifier that the release stored."""
+"""Checkpoints and the classifier that 030f88c stored."""
 
-import json
-import shlex
 from pathlib import Path
 
 import pytest
-import torch
-import transformers
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-import clbench
 from helpers import call
-from release.stored import assert_holds, files, read
+from release.stored import TOLERANCE, assert_holds, assert_same_answers, files, read, run
 
 pytestmark = pytest.mark.usefixtures("copy")
 
 KEPT, KILLED = read("kept.json"), read("killed.json")
-TOLERANCE = 2e-4  # Another processor rounds otherwise. Losing any stored state moves the numbers by more.
-
-
-def run(capsys, flags, *more):
-    status, out, err = call(capsys, "run", *shlex.split(flags), *more, "--json")
-    assert status == 0, err
-    return json.loads(out)
-
-
-def assert_same_answers(folder, stored):
-    if "logits" in stored:
-        model = transformers.AutoModelForCausalLM.from_pretrained(folder)
-        logits = model(torch.tensor([stored["tokens"]])).logits[0, -1, -len(stored["logits"]) :]
-        assert_holds(logits.tolist(), stored["logits"], TOLERANCE)
-    else:
-        classifier, texts = clbench.load_classifier(folder), stored["texts"]
-        assert (classifier.classes, classifier.predict(texts)) == (stored["classes"], stored["all"])
-        assert {task: classifier.predict(texts, task=task) for task in classifier.tasks} == stored["tasks"]
 
 
 @pytest.mark.parametrize("name", KILLED)

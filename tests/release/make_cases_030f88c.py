@@ -2,14 +2,12 @@
 
 Copy this file to tests/release/ in a checkout of 030f88c that is installed with the avalanche extra, and run
 
-    OMP_NUM_THREADS=1 PYTHONPATH=tests python tests/release/make_cases.py
+    OMP_NUM_THREADS=1 PYTHONPATH=tests python tests/release/make_cases_030f88c.py
 
 Its imports from clbench's internals and from `helpers` are those of that commit.
 """
 
 import contextlib
-import dataclasses
-import inspect
 import io
 import json
 import os
@@ -23,11 +21,9 @@ from unittest import mock
 import datasets
 import torch
 import transformers
-import typer
 
 import clbench
 from clbench.cli import app
-from clbench.export.classifier import Classifier
 from clbench.training.checkpoint import Checkpoint
 from helpers import ROOT, save_tiny_model, sentences, write_jsonl
 
@@ -206,52 +202,6 @@ def killed(name, stream):
     return {"flags": flags, "folder": folder, "steps_left": steps_left, "unbroken": unbroken}
 
 
-def signature(function):
-    return [
-        [each.name, each.kind.name, None if each.default is each.empty else repr(each.default)]
-        for each in inspect.signature(function).parameters.values()
-    ]
-
-
-def surface():
-    signatures, fields, attributes = {}, {}, {}
-    for name in clbench.__all__:
-        value = getattr(clbench, name)
-        # The other classes are made by the harness alone.
-        if inspect.isfunction(value) or dataclasses.is_dataclass(value) or name in ("Examples", "Strategy"):
-            signatures[name] = signature(value)
-        if dataclasses.is_dataclass(value):
-            fields[name] = [field.name for field in dataclasses.fields(value)]
-        for key in vars(value) if inspect.isclass(value) else ():
-            member = getattr(value, key, None)
-            if key.startswith(("_", "model_")) or (member.__doc__ or "").startswith("Not public"):
-                continue
-            if inspect.isroutine(member):
-                signatures[f"{name}.{key}"] = signature(member)
-            elif key not in fields.get(name, ()):
-                attributes.setdefault(name, []).append(key)
-    commands = {
-        name: {
-            flag: 0 if option.is_flag else option.nargs
-            for option in command.params
-            for flag in option.opts + option.secondary_opts
-            if flag.startswith("-")
-        }
-        for name, command in typer.main.get_command(app).commands.items()
-    }
-    with mock.patch.dict(os.environ, COLUMNS="1000"):
-        listed = re.findall(r"^ (\S+)  ", cli("list"), re.MULTILINE)
-    return {
-        "names": clbench.__all__,
-        "signatures": signatures,
-        "predict": signature(Classifier.predict)[1:],
-        "fields": fields,
-        "attributes": attributes,
-        "commands": commands,
-        "listed": [name for name in listed if name not in ("name", "key")],
-    }
-
-
 def record(name, content):
     """Indented, but with each innermost list on one line."""
     text = json.dumps(content, indent=1)
@@ -267,7 +217,6 @@ def main():
     cli(f"export {folder_of(f'--strategy experts {LABELLED} --keep-checkpoint', 'scratch')} classifier")
     record("classifier-answers.json", answers("classifier"))
     cli("sweep sweep.yaml --out swept")
-    record("surface.json", surface())
     shutil.copytree(".", CASES, ignore=shutil.ignore_patterns("scratch", "sweeps", ".lock", "__pycache__"))
 
 
