@@ -101,11 +101,10 @@ class Checkpoint:
             stored = json.loads(content)
             if stored.get("schema") == 1 and not stored.get("files"):
                 # Schema 1 differs only in that it has no checksums.
-                return RunState.model_validate(stored | {"schema": 2})
-            state = RunState.model_validate(stored)
-            if not is_intact(content):
+                stored["schema"] = 2
+            elif not is_intact(content):
                 raise ValueError(f"{self._state_file.name} does not match its checksum")
-            return state
+            return RunState.model_validate(stored)
 
     def verify(self) -> None:
         """Reads every file once, and refuses any that is not as it was written."""
