@@ -62,8 +62,8 @@ def test_a_crash_is_a_failure_that_says_where_on_each_kind_that_it_claims(check)
         rf"FAILED run \((.+)\): It crashed while training task2, in end_task \(.*mine.py:{line}\). ZeroDiv"
     )
     assert status == 1 and "Traceback" not in out + err
-    assert re.findall(crash, out) == ["language modelling", "classification"]
-    assert "names no `kinds`, and does not run on this one: It crashed" in out and "passed" not in out
+    assert re.findall(crash, out) == ["language modelling", "classification", "generation"]
+    assert "Traits(kinds=...)" in out and "passed" not in out
 
 
 @pytest.mark.parametrize(
