@@ -127,7 +127,7 @@ class Bench:
 
     def grow(self, index):
         reseed(self._seed, index, "grow")
-        self.learner.keep_teacher()
+        self.learner.teacher.follow(self.learner.model)
         self.learner.grow(self.tasks[index].info)
 
     def train(self, *indices):

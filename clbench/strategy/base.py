@@ -43,7 +43,7 @@ class Traits:
     steers_by_probes: bool = field(default=False, repr=False)
     """Calls `ctx.general_rise`, which scores the validation rows of the general text."""
     uses_teacher: bool = field(default=False, repr=False)
-    """Calls `ctx.teacher()`, so the model is copied before each task, and the copy counts as stored."""
+    """Needed only if `ctx.teacher()` is first called after a task's weights have begun to change."""
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,6 @@ class Combination(Strategy):
         self.built_in = all(is_built_in(type(part)) for part in self.parts)
         self.defines_prediction = overrides(type(self._owners["forward"]), "forward")
         self.has_penalty = any(overrides(type(part), "penalty") for part in self.parts)
-        self.needs_teacher = self.traits.uses_teacher
 
     def _refuse_conflicts(self) -> None:
         present = set(self.by_name)

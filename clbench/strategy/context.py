@@ -42,7 +42,7 @@ class Context(ABC):
 
     @abstractmethod
     def teacher(self) -> Model:
-        """A frozen copy of the model as it was last scored. It needs the trait `uses_teacher`."""
+        """A frozen copy of the model as it was last scored. The copy counts as stored."""
 
     @abstractmethod
     def moments(self) -> dict[str, tuple[Tensor, Tensor]]:

@@ -13,10 +13,6 @@ def overrides(cls: type[Strategy], hook: str) -> bool:
     return getattr(cls, hook) is not getattr(Strategy, hook)
 
 
-def has_hook(strategy: Strategy, name: str, arguments: int) -> bool:
-    return overrides(type(strategy), name)
-
-
 def check_hooks(cls: type[Strategy], name: str) -> None:
     """Refuses the class `cls`, which the message calls `name`, if a hook takes the wrong arguments."""
     for hook in HOOKS:

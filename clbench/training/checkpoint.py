@@ -33,6 +33,8 @@ class TaskProgress(BaseModel):
     task_steps: int
     losses: list[float]
     extra_state: dict[str, Any] = {}
+    may_use_teacher: bool = True
+    """A checkpoint that does not say may be that of a strategy with a teacher."""
 
 
 class RunState(BaseModel):
@@ -85,7 +87,7 @@ class Checkpoint:
         The weights that the task began with stay too, because resuming runs its first hooks again.
         """
         tensors, progress.extra_state = split_state(learner)
-        state.progress = progress
+        state.progress, progress.may_use_teacher = progress, learner.teacher.is_used
         write_tensors(tensors, self._in_task(progress, state) / "learner", learner.processes)
         write_tensors(loop, self._in_task(progress, state) / "loop", learner.processes)
         learner.processes.on_main(lambda: self._commit(learner, state))
@@ -122,6 +124,8 @@ class Checkpoint:
     ) -> Iterator[tuple[str, Tensor]]:
         """Returns the loop's own tensors."""
         folder = self._in_task(progress, state)
+        if progress.may_use_teacher:
+            learner.teacher.separate()
         restore_state(learner, read_tensors(folder / "learner"), progress.extra_state, learner.device)
         return read_tensors(folder / "loop")
 

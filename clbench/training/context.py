@@ -85,8 +85,7 @@ class TaskContext(Context):
         return self._learner.predict(inputs, self.task.index, plain=not self._learner.strategy.built_in)
 
     def teacher(self) -> Model:
-        self._require("uses_teacher")
-        return self._learner.teachers[0]
+        return self._learner.teacher.get(self.step)
 
     def moments(self) -> dict[str, tuple[Tensor, Tensor]]:
         states = self.optimizer.state if self.optimizer else {}

@@ -1,6 +1,5 @@
 """Model and strategy in one module, which computes the whole loss."""
 
-import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -15,7 +14,7 @@ from clbench.evaluation.scoring import evaluate
 from clbench.kinds import Kind
 from clbench.kinds.base import Task
 from clbench.models.dropout import disable_dropout
-from clbench.models.model import Batch, Inputs, Model, Output
+from clbench.models.model import Batch, Inputs, Output
 from clbench.models.shortcuts import enable_shortcuts
 from clbench.results.change import perplexities
 from clbench.strategy.combination import Combination
@@ -24,6 +23,7 @@ from clbench.training.meter import CostMeter
 from clbench.training.processes import Processes
 from clbench.training.seeds import reseed
 from clbench.training.sharding import shard
+from clbench.training.teacher import Teacher
 from clbench.training.weights import SetAside, replace_weights
 
 Item = TypeVar("Item")
@@ -41,7 +41,8 @@ class Learner(nn.Module):
         self.processes = Processes()
         self.meter = CostMeter(self.processes)
         self.set_aside = SetAside()
-        self.teachers: list[Model] = []  # At most one. In a list, it is no part of this module's state.
+        # The built-in strategies declare their need, and a sharded model cannot be copied.
+        self.teacher = Teacher(strategy.traits.uses_teacher, not (strategy.built_in or kind.settings.shard))
         self.base_perplexities: dict[str, float] = {}
         self._steering_texts: list[Task] = []
         self._tasks_grown = 0
@@ -67,13 +68,6 @@ class Learner(nn.Module):
     def defines_prediction(self) -> bool:
         # Until the first task a strategy has grown nothing, so the base model answers alone.
         return bool(self._tasks_grown) and self.strategy.defines_prediction
-
-    def keep_teacher(self) -> None:
-        """Copies the model before it grows for a task. Resuming does so too, so no checkpoint holds it."""
-        self.teachers.clear()
-        if self.strategy.traits.uses_teacher:
-            shared = {id(self.model.tokenizer): self.model.tokenizer}
-            self.teachers.append(copy.deepcopy(self.model, shared).requires_grad_(False).eval())
 
     def consolidate(self, weights: Mapping[str, Tensor], go_on: bool) -> None:
         self.set_aside.keep(replace_weights(self, weights, keep=not go_on))

@@ -116,7 +116,7 @@ class StreamTrainer:
         learner = self._learner
         checkpoints = TimedCheckpoints(learner, checkpoint, state, self._checkpoint_minutes)
         with learner.meter.timing("train"):
-            learner.keep_teacher()
+            learner.teacher.follow(learner.model)
             learner.grow_to(task.info.index + 1, self._seed)
             if foreign := foreign_loop(learner.strategy):
                 losses = foreign.train_task(learner, task, self._seed, state.cost)
@@ -171,7 +171,9 @@ class StreamTrainer:
         stored = (
             state_bytes(learner.model.backbone) - self._plain_backbone_bytes + state_bytes(learner.strategy)
         )
-        stored += state_bytes(learner.set_aside) + learner.strategy.needs_teacher * state_bytes(learner.model)
+        stored += state_bytes(learner.set_aside)
+        if learner.teacher.is_used:
+            stored += state_bytes(learner.model)
         if learner.strategy.traits.rereads_tasks:
             tasks = self._kind.tasks
             stored += sum(len(compact_json(example.to_json())) for task in tasks for example in task.train)

@@ -8,7 +8,6 @@ from clbench.config.errors import UserError
 from clbench.config.identity import PROTOCOL_SETTINGS, SHARED, setting_key
 from clbench.config.settings import RunSettings
 from clbench.strategy.combination import Combination
-from clbench.strategy.hooks import has_hook
 
 Ranges = Mapping[str, tuple[float, float]]
 Point = dict[str, float]
@@ -26,7 +25,7 @@ def search_ranges(strategy: Combination, kind: str, rate: float) -> Ranges:
     names = {part: name for name, part in strategy.by_name.items()}
     # The part that chooses which weights train comes last, so that its range of lr wins.
     for part in (*strategy.parts, strategy.owner_of("phases")):
-        declared = part.search(kind) if has_hook(part, "search", 1) else {}
+        declared = part.search(kind)
         for key, bounds in declared.items():
             own = key in part.Settings.model_fields
             if not (own or key in shared) or (bounds and not 0 < bounds[0] < bounds[1]):

@@ -3,9 +3,6 @@
 import json
 import shlex
 import shutil
-import sys
-from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -62,7 +59,6 @@ def test_one_report_shows_every_run_the_measurement_and_the_advice(capsys):
     assert before.items() <= files(".").items()
 
 
-@pytest.mark.xfail(strict=True, reason="The setting `scorer` changes the name of a search's folder.")
 def test_the_advice_opens_whole_and_the_same_command_searches_on(capsys):
     stored = read(f"{ADVISED}/advice.json", STORED)
     status, out, err = call(capsys, *shlex.split(ADVISE), "--minutes", 0.0001, "--out", "advised", "--json")
@@ -96,16 +92,9 @@ def test_a_killed_run_resumes_at_its_step_and_ends_as_the_unbroken_one(capsys, k
     assert call(capsys, "verify", case["folder"])[0] == 0
 
 
-def test_a_killed_run_with_an_undeclared_teacher_resumes_by_the_changelogs_step(monkeypatch):
-    """An edit to the file would make it another run, so the trait is added from outside."""
-    monkeypatch.setitem(sys.modules, "pupil", None)  # So that the end of the test removes it again.
-    del sys.modules["pupil"]
-    pupil = import_module("pupil").Pupil
-    pupil.traits = replace(pupil.traits, uses_teacher=True)
-    assert_resumes(
-        KILLED["classification"],
-        lambda: clbench.run(pupil, "labelled.yaml", out="killed", quiet=True).model_dump(mode="json"),
-    )
+def test_a_killed_run_with_a_teacher_resumes(capsys):
+    case = KILLED["classification"]
+    assert_resumes(case, lambda: run(capsys, f"{case['flags']} --out killed"))
 
 
 @pytest.mark.parametrize("kind", KEPT)

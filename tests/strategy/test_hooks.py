@@ -66,11 +66,17 @@ def test_the_moments_are_adams(corpora, tiny):
     torch.testing.assert_close(found["moments"], [0.1 * gradient, 0.001 * gradient**2], atol=0, rtol=1e-4)
 
 
-def test_the_teacher_is_the_model_before_the_task(corpora, tiny):
+@pytest.mark.parametrize("declared", [True, False])
+def test_the_teacher_is_the_model_before_the_task(corpora, tiny, declared):
     teachers = []
 
     class Pupil(Strategy):
-        traits = Traits(uses_teacher=True)
+        traits = Traits(uses_teacher=declared)
+
+        def penalty(self, model, output, ctx):
+            if not declared:
+                ctx.teacher()
+            return 0
 
         def end_task(self, model, data, ctx):
             teachers.append({name: w.clone() for name, w in ctx.teacher().named_parameters()})
@@ -109,7 +115,7 @@ def test_a_wrong_consolidation_is_explained(corpora, tiny, returned, message):
         bench_of(Wrong, corpora, tiny).train(0)
 
 
-def test_only_the_trait_costs_a_copy_of_the_model(run_language):
+def test_only_its_use_costs_a_copy_of_the_model(run_language):
     class Named(StrategySettings):
         teacher: bool = False
 

@@ -69,9 +69,6 @@ def local_hardware() -> tuple[int, list[str]]:
 
 def _job(run: Request, plan: Plan, out: Path) -> Job:
     settings, pretrained = plan.kind.settings, plan.kind.pretrained
-    with suppress(RuntimeError, TypeError):  # An `accept` that needs weights is checked when its run starts.
-        if not plan.strategy.built_in:
-            plan.check_strategy()
     described = describe(plan, settings.precision)
     candidate = next(out.glob(f"{folder_prefix(described)}-*/{RESULT_FILE}"), None)
     return Job(

@@ -1,0 +1,56 @@
+"""The frozen copy of the model that `ctx.teacher()` gives. Only a strategy that uses it pays for it."""
+
+import copy
+from contextlib import suppress
+
+from torch import nn
+
+from clbench.config.errors import UserError
+from clbench.models.model import Model
+
+
+class Teacher:
+    """Until it is first needed, the copy shares its weights with the model, and so takes no memory.
+
+    No checkpoint holds it, because a resumed run restores the weights that its task began with.
+    """
+
+    def __init__(self, is_declared: bool, may_be_asked_for: bool) -> None:
+        self.is_used = is_declared
+        self._may_be_asked_for = may_be_asked_for
+        self._copy: Model | None = None
+        self._shared: dict[nn.Parameter, int] = {}
+        """Each weight that the copy shares, with torch's count of the writes to it."""
+
+    def follow(self, model: Model) -> None:
+        """Takes the model as it is before it grows for a task."""
+        self._copy, self._shared = None, {}
+        same: dict[int, object] = {id(model.tokenizer): model.tokenizer}
+        if self.is_used:
+            self._copy = copy.deepcopy(model, same).requires_grad_(False).eval()
+        elif self._may_be_asked_for:
+            shared = {id(weight): nn.Parameter(weight.detach(), False) for weight in model.parameters()}
+            # A model that cannot be copied must still train under a strategy that never asks for a teacher.
+            with suppress(RuntimeError, TypeError):
+                self._copy = copy.deepcopy(model, {**same, **shared}).eval()
+                self._shared = {weight: weight._version for weight in shared.values()}
+
+    def separate(self) -> None:
+        """Gives the copy weights of its own, or gives it up if the shared ones have been written to."""
+        if any(weight._version != version for weight, version in self._shared.items()):
+            self._copy = None
+        else:
+            for weight in self._shared:
+                weight.data = weight.data.clone()
+        self._shared = {}
+
+    def get(self, steps_taken: int) -> Model:
+        if self._shared and not steps_taken:
+            self.separate()
+        if self._copy is None or self._shared:
+            raise UserError(
+                "ctx.teacher() was first called after the weights had changed. "
+                "Such a strategy must declare `traits = Traits(uses_teacher=True)`."
+            )
+        self.is_used = True
+        return self._copy
