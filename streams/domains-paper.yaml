@@ -1,7 +1,7 @@
 schema: 1
 name: domains-paper
 version: 1
-description: Basque, French law and climate policy, with SlimPajama as the probe. The corpora of the CA-CPT paper.
+description: Basque, French law and climate policy, with SlimPajama as general text. The corpora of the CA-CPT paper.
 tasks:
   - name: basque
     hub: orai-nlp/ZelaiHandi

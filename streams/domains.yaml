@@ -1,7 +1,7 @@
 schema: 1
 name: domains
 version: 1
-description: 19th-century government prose, Python code and news, with Wikipedia as the probe. Needs no download.
+description: 19th-century government prose, Python code and news, with Wikipedia as general text. Needs no download.
 tasks:
   - name: government
     embedded: state-of-the-union

@@ -1,7 +1,7 @@
 schema: 1
 name: shift
 version: 1
-description: Basque news, grade-school maths, then biomedical abstracts, with four general probes that nobody replays.
+description: Basque news, grade-school maths, then biomedical abstracts, with four general texts that nobody replays.
 kind: language_modelling
 tasks:
   - name: basque

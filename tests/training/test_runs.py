@@ -98,7 +98,7 @@ def test_overrides_hold_only_what_differs(run_language):
         ("cpt", {"preset": "quik"}, "Did you mean 'quick'"),
         ("cpt", {"tasks": "farm,see"}, "Did you mean 'sea'"),
         ("cpt", {"tasks": "farm,farm"}, "listed twice"),
-        ("cpt", {"tasks": "general"}, "is a probe"),
+        ("cpt", {"tasks": "general"}, "is general text"),
         ("cpt", {"model": "./nowhere"}, "does not exist"),
         ("cpt", {"model": "nobody/nothing"}, "Hugging Face hub"),
         ("cpt", {"settings": {"epoch": 1}}, "Did you mean 'epochs'"),
