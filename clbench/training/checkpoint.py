@@ -1,5 +1,6 @@
 """A run's state after its last finished task, and inside the next, in safetensors and JSON."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -32,6 +33,8 @@ class TaskProgress(BaseModel):
     task_steps: int
     losses: list[float]
     extra_state: dict[str, Any] = {}
+    may_use_teacher: bool = True
+    """A checkpoint that does not say may be that of a strategy with a teacher."""
 
 
 class RunState(BaseModel):
@@ -39,9 +42,9 @@ class RunState(BaseModel):
 
     model_config = ConfigDict(serialize_by_alias=True)
 
-    schema_version: Literal[1, 2] = Field(default=2, alias="schema")
+    schema_version: Literal[2] = Field(default=2, alias="schema")
     files: dict[str, str] = {}
-    """The checksum of each other file of the checkpoint. Schema 1 has none, here or of the state itself."""
+    """The checksum of each other file of the checkpoint."""
     tasks: list[TaskInfo] = []
     """All the tasks of the run; none until the base model is scored."""
     code: list[str] = []
@@ -69,7 +72,7 @@ class Checkpoint:
         self._state_file = self.folder / "state.json"
 
     def save(self, learner: Learner, state: RunState) -> None:
-        """After a task."""
+        """Saves the weights of `learner`, and `state`, after a task."""
         tensors, state.extra_state = split_state(learner)
         state.trainable = [name for name, weight in learner.named_parameters() if weight.requires_grad]
         state.progress = None
@@ -79,9 +82,12 @@ class Checkpoint:
     def save_in_task(
         self, learner: Learner, state: RunState, progress: TaskProgress, loop: dict[str, Tensor]
     ) -> None:
-        """Inside a task. The weights that it began with stay too, because its first hooks run again."""
+        """Saves a task that has come as far as `progress`. `loop` has the optimiser's and random states.
+
+        The weights that the task began with stay too, because resuming runs its first hooks again.
+        """
         tensors, progress.extra_state = split_state(learner)
-        state.progress = progress
+        state.progress, progress.may_use_teacher = progress, learner.teacher.is_used
         write_tensors(tensors, self._in_task(progress, state) / "learner", learner.processes)
         write_tensors(loop, self._in_task(progress, state) / "loop", learner.processes)
         learner.processes.on_main(lambda: self._commit(learner, state))
@@ -92,10 +98,13 @@ class Checkpoint:
             return RunState()
         with self.reading():
             content = self._state_file.read_bytes()
-            state = RunState.model_validate_json(content)
-            if (state.schema_version > 1 or state.files) and not is_intact(content):
+            stored = json.loads(content)
+            if stored.get("schema") == 1 and not stored.get("files"):
+                # Schema 1 differs only in that it has no checksums.
+                stored["schema"] = 2
+            elif not is_intact(content):
                 raise ValueError(f"{self._state_file.name} does not match its checksum")
-            return state
+            return RunState.model_validate(stored)
 
     def verify(self) -> None:
         """Reads every file once, and refuses any that is not as it was written."""
@@ -115,6 +124,8 @@ class Checkpoint:
     ) -> Iterator[tuple[str, Tensor]]:
         """Returns the loop's own tensors."""
         folder = self._in_task(progress, state)
+        if progress.may_use_teacher:
+            learner.teacher.separate()
         restore_state(learner, read_tensors(folder / "learner"), progress.extra_state, learner.device)
         return read_tensors(folder / "loop")
 
@@ -157,7 +168,6 @@ class Checkpoint:
                 name: state.files.get(name) or file_checksum(self.folder / name)
                 for name in self._file_names(state)
             }
-            state.schema_version = 2
             with replacing(self._state_file) as draft:
                 draft.write_bytes(with_checksum(state.model_dump_json().encode()))
             for entry in self.folder.iterdir():
