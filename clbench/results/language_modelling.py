@@ -1,7 +1,7 @@
 """Results of language modelling."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, geometric_mean, stdev
 from typing import Any, Literal, Self
@@ -163,11 +163,10 @@ def window_faults(result: Result, names: Sequence[str]) -> Iterator[str]:
 
 def window_matrices(stages: Sequence[StageScores], names: Sequence[str]) -> dict[str, list[list[Any]]]:
     """A matrix of `stages` by texts for each of `names`, which are methods of `WindowScores`."""
-    return {name: _matrix(getattr(WindowScores, name), stages) for name in names}
-
-
-def _matrix(value: Callable[[WindowScores], float | None], stages: Sequence[StageScores]) -> list[list[Any]]:
-    return [[value(stage[name]) if name in stage else None for name in stages[0]] for stage in stages]
+    return {
+        name: [[getattr(of[text], name)() if text in of else None for text in stages[0]] for of in stages]
+        for name in names
+    }
 
 
 def mean_perplexity(stage: StageScores, names: Sequence[str]) -> float:
