@@ -36,7 +36,7 @@ class Table:
         return max(len(self.rows), len(self.header) - self.label_columns) > MOST_LINES
 
     def abridged(self) -> "Table":
-        """Leaves out the middle rows and columns of a large table. The last ones hold totals and general text."""
+        """Leaves out the middle rows and columns of a large table. The last ones hold its totals."""
         rows = _ends(len(self.rows), first=3, last=17)
         columns = _ends(len(self.header), first=self.label_columns + 3, last=5, labels=self.label_columns)
 
