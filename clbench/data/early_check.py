@@ -23,7 +23,7 @@ def check_local_files(name: str, tasks: Sequence[str] | None) -> None:
             _is_slow_to_open(path) for files in task_files(task, stream.folder, [], []) for path, _ in files
         ):
             source = open_source(task, stream.folder, [], [], stream.spec.kind)
-            if not task.is_probe:
+            if not task.is_general_text:
                 sources.append(source)
     if sources:
         kind_of(stream, sources)

@@ -22,7 +22,7 @@ from clbench.data.folders import (
     look_like_documents,
 )
 from clbench.data.formats import MARKDOWN, READERS
-from clbench.data.spec import PROBE
+from clbench.data.spec import GENERAL_NAME
 
 _CHAPTERS = ("training", "testing", "tests", "evaluation")
 
@@ -50,7 +50,7 @@ class _Ambiguous(Exception):
 def tasks_in(root: Path, notes: list[str]) -> list[dict[str, Any]]:
     paths = list(files_under(root, notes))
     tops = {path: root / path.relative_to(root).parts[0] for path in paths}
-    own = [path for path in paths if not _is_probe(parse_name(tops[path]).subject)]
+    own = [path for path in paths if not _is_general_text(parse_name(tops[path]).subject)]
     is_saved_dataset = (root / "dataset_dict.json").exists() or (root / "state.json").exists()
     whole = set(own) if is_saved_dataset or _is_one_collection(root, own) else set()
     if loose := {path for path in paths if path.parent == root and format_of(path) in MARKDOWN} - whole:
@@ -208,7 +208,7 @@ def _task(root: Path, name: str, files: list[_File], notes: list[str]) -> dict[s
         )
     return {
         "name": name,
-        "role": "probe" if _is_probe(name) and name.casefold() != PROBE else "task",
+        "role": "probe" if _is_general_text(name) and name.casefold() != GENERAL_NAME else "task",
         "train": [str(file.path.relative_to(root)) for file in train],
         "test": [str(file.path.relative_to(root)) for file in test],
         "questions": questions and str(questions.relative_to(root)),
@@ -255,7 +255,7 @@ def _stream_file_to_paste(root: Path, groups: dict[str, list[_File]]) -> str:
             continue
         task: dict[str, Any] = {"name": name, "train": places(train), "test": places(test)}
         task["documents"] = "files" if train[0].is_document else None
-        task["role"] = "probe" if _is_probe(name) else None
+        task["role"] = "probe" if _is_general_text(name) else None
         tasks.append({key: value for key, value in task.items() if value})
     if not tasks:
         tasks, strays = [{"name": root.resolve().name, "train": strays}], []
@@ -265,8 +265,8 @@ def _stream_file_to_paste(root: Path, groups: dict[str, list[_File]]) -> str:
     return f"Rename the files, or save this as {path}, correct it, and give it as --stream:\n\n{text}"
 
 
-def _is_probe(name: str) -> bool:
-    return name.casefold().partition("-")[0] == PROBE
+def _is_general_text(name: str) -> bool:
+    return name.casefold().partition("-")[0] == GENERAL_NAME
 
 
 def _is_questions(path: Path) -> bool:

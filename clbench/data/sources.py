@@ -121,7 +121,7 @@ def open_source(
 
 
 def _when_conversations(task: TaskSpec, kind: str | None) -> Conversations:
-    if task.is_probe or task.role == "replay" or kind not in (None, GENERATION.name):
+    if task.is_general_text or task.role == "replay" or kind not in (None, GENERATION.name):
         return "never"
     if kind or task.headline or task.columns.of_conversations():
         return "always"
@@ -210,7 +210,7 @@ def _looks_held_out(path: Path, root: Path) -> bool:
 def _parts_read(task: TaskSpec, parts: frozenset[str], kind: str | None) -> set[str]:
     """Those of the task's kind, and those by which the stream file picks rows or mends their text."""
     fitting = [name for name, described in KINDS.items() if described.key_column in parts]
-    kind = kind or (LANGUAGE_MODELLING.name if task.is_probe or task.role == "replay" else fitting[-1])
+    kind = kind or (LANGUAGE_MODELLING.name if task.is_general_text or task.role == "replay" else fitting[-1])
     asked_for = {"label": task.only or task.skip or task.split_by_class, "title": task.strip_title}
     return {*KINDS[kind].columns, *(part for part, asked in asked_for.items() if asked)}
 

@@ -25,7 +25,7 @@ from clbench.data.embedded import CORPORA
 from clbench.data.skills import SKILLS
 
 STREAM_SCHEMA = 1
-PROBE = "general"
+GENERAL_NAME = "general"
 
 
 def plain_name(name: str) -> str:
@@ -179,9 +179,9 @@ class TaskSpec(Section):
     headline: Literal["exact_match", "rouge_l"] | None = None
 
     @property
-    def is_probe(self) -> bool:
+    def is_general_text(self) -> bool:
         """Whether it is general text, in a kind of task that scores any."""
-        return self.role == "probe" or self.name.casefold() == PROBE
+        return self.role == "probe" or self.name.casefold() == GENERAL_NAME
 
     @property
     def is_pinned(self) -> bool:

@@ -7,9 +7,9 @@ from pathlib import Path
 from clbench.config.errors import UserError
 from clbench.config.kinds import KINDS, KindDescription
 from clbench.config.notes import Note, NoteCode
-from clbench.data.embedded import DEFAULT_PROBE
+from clbench.data.embedded import DEFAULT_GENERAL_TEXT
 from clbench.data.sources import Source, open_source
-from clbench.data.spec import PROBE, TaskSpec
+from clbench.data.spec import GENERAL_NAME, TaskSpec
 from clbench.data.streams import Stream
 
 
@@ -30,26 +30,28 @@ def open_tasks(
     sources = stream.open(names, data_dirs, notes)
     if not sources:
         raise UserError("--tasks names no task.")
-    probes = {task.name: task for task in stream.spec.tasks if task.is_probe}
-    tasks = [source for source in sources if source.name not in probes]
+    general_specs = {task.name: task for task in stream.spec.tasks if task.is_general_text}
+    tasks = [source for source in sources if source.name not in general_specs]
     kind = kind_of(stream, tasks or sources)
     if not kind.scores_general_text:
         return OpenTasks(kind, sources, [])
     if not tasks or (names is not None and len(tasks) < len(sources)):
-        named = next(source.name for source in sources if source.name in probes)
+        named = next(source.name for source in sources if source.name in general_specs)
         raise UserError(
             f"'{named}' is general text: it is always scored and never trained. Name other tasks."
         )
     notes += [
         f"Task '{task.name}' is trained. If it is general text to be scored only, give it `role: probe`."
         for task in tasks
-        if task.name.casefold().startswith(f"{PROBE}-")
+        if task.name.casefold().startswith(f"{GENERAL_NAME}-")
     ]
-    if not probes:
-        text = f"The stream has no task named '{PROBE}', so the embedded Wikipedia is its general text."
+    if not general_specs:
+        text = (
+            f"The stream has no task named '{GENERAL_NAME}', so the embedded Wikipedia is its general text."
+        )
         notes.append(Note(text, NoteCode.DEFAULT_GENERAL_TEXT))
-        probes = {PROBE: TaskSpec(name=PROBE, embedded=DEFAULT_PROBE)}
-    general = [open_source(probe, stream.folder, data_dirs, notes) for probe in probes.values()]
+        general_specs = {GENERAL_NAME: TaskSpec(name=GENERAL_NAME, embedded=DEFAULT_GENERAL_TEXT)}
+    general = [open_source(spec, stream.folder, data_dirs, notes) for spec in general_specs.values()]
     pools = (task for task in stream.spec.tasks if task.role == "replay")
     return OpenTasks(
         kind, tasks, general, *(open_source(pool, stream.folder, data_dirs, notes) for pool in pools)

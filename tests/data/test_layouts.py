@@ -201,7 +201,7 @@ def test_a_flat_folder_of_short_files_or_of_prose_is_documents(tmp_path, count, 
 def test_general_names_are_probes(tmp_path):
     files = "general.csv, general_test.csv, General-code/train.csv, generals.csv"
     tasks = find_stream(lay_out(tmp_path, files), []).spec.tasks
-    assert {task.name: task.is_probe for task in tasks} == {
+    assert {task.name: task.is_general_text for task in tasks} == {
         "general": True,
         "General-code": True,
         "generals": False,

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.xdist_group("browser")
 
 FORMULA = "=1+1"
 LONG = "a-strategy-with-a-very-long-name-that-must-be-shown-to-its-end"
-PROBE = {"rows": 2, "metrics": {"acc": {"value": 0.5, "stderr": 0.5, "per_row": [0, 1]}}}
+GENERAL_NAME = {"rows": 2, "metrics": {"acc": {"value": 0.5, "stderr": 0.5, "per_row": [0, 1]}}}
 ROWS = [HOSTILE, FORMULA, "all-data"]
 
 
@@ -45,7 +45,7 @@ def own_only(serve, tmp_path_factory):
     classified(runs, "all-data", good, traits={"rereads_tasks": True}, **late)
 
     probes = {
-        "probes": {stage: {"piqa": PROBE} for stage in ("base model", f"after {HOSTILE}")},
+        "probes": {stage: {"piqa": GENERAL_NAME} for stage in ("base model", f"after {HOSTILE}")},
         "probe_fingerprints": {"piqa": "0"},
         "data_origins": dict.fromkeys([HOSTILE, "general", "piqa"], "files"),
         "curves": {HOSTILE: {"loss": {1: 0.9, 2: 0.3}, "penalty": {1: 0.1, 2: 0.2}, "drift": {2: 7}}},

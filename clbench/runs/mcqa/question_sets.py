@@ -58,7 +58,7 @@ def reasons(dropped: Counter[str]) -> str:
 def _training_documents(corpus: str, task: str | None, most: int, data_dirs: Sequence[Path]) -> Rows:
     """In the order in which runs take them, so that a capped run has trained on the first."""
     stream = find_stream(corpus, [])
-    tasks = [task for task in stream.spec.tasks if not task.is_probe] or stream.spec.tasks
+    tasks = [task for task in stream.spec.tasks if not task.is_general_text] or stream.spec.tasks
     names = [name for task in tasks for name in task.task_names()]
     if task is None and len(names) > 1:
         raise UserError(f"{corpus} has several tasks. Choose one with --task: {', '.join(names)}.")

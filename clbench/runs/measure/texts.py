@@ -14,7 +14,7 @@ from clbench.config.settings import RunSettings, differences, validated
 from clbench.data.hub import data_folders
 from clbench.data.selection import Rows, Selection, select
 from clbench.data.sources import Source, open_source
-from clbench.data.spec import PROBE, StreamSpec, TaskSpec
+from clbench.data.spec import GENERAL_NAME, StreamSpec, TaskSpec
 from clbench.data.streams import Stream, find_stream
 from clbench.data.tasks import OpenTasks, kind_of
 from clbench.evaluation.probes.probe import Probe
@@ -27,10 +27,10 @@ PRESET = "quick"
 EVAL_SIZE = 100
 """A quick run's 20 windows come from about five documents, which is too few for an interval."""
 GENERAL_TEXTS = {
-    PROBE: "wikipedia",
-    f"{PROBE}-news": "lee-news",
-    f"{PROBE}-speeches": "state-of-the-union",
-    f"{PROBE}-code": "python-functions",
+    GENERAL_NAME: "wikipedia",
+    f"{GENERAL_NAME}-news": "lee-news",
+    f"{GENERAL_NAME}-speeches": "state-of-the-union",
+    f"{GENERAL_NAME}-code": "python-functions",
 }
 _SCORING_SETTINGS = {
     *("eval_size", "eval_split", "max_length", "max_new_tokens", "scorer", "probe_size"),
@@ -60,7 +60,7 @@ def choose_texts(request: Request) -> Texts:
     notes: list[str] = []
     data_dirs = data_folders(request.data_dirs)
     if not request.stream:
-        stream = Stream(StreamSpec.model_validate({"name": PROBE, "tasks": _embedded()}), Path())
+        stream = Stream(StreamSpec.model_validate({"name": GENERAL_NAME, "tasks": _embedded()}), Path())
     else:
         stream = find_stream(request.stream, notes)
     opened = _open(stream, request, data_dirs, notes)
@@ -90,7 +90,7 @@ def _open(stream: Stream, request: Request, data_dirs: list[Path], notes: list[s
     specs, names = stream.spec.tasks, stream.chosen(request.tasks)
     if not names:
         raise UserError("--tasks names no task.")
-    own = {spec.name: spec for spec in specs if spec.is_probe}
+    own = {spec.name: spec for spec in specs if spec.is_general_text}
     tasks = stream.open([name for name in names if name not in own], data_dirs, notes)
     kind = kind_of(stream, tasks) if tasks else LANGUAGE_MODELLING
     if not kind.scores_general_text:

@@ -63,16 +63,6 @@ class Data:
             for task, rows in scored
         }
 
-    def described(self) -> dict[str, Any]:
-        """Its fields of a result."""
-        return {
-            "data_fingerprint": self.fingerprint,
-            "data": self.sizes,
-            "data_origins": {rows.name: rows.origin for rows in (*self.tasks, *self.general)}
-            | {probe.name: probe.origin for probe in self.probes},
-            "probe_fingerprints": {probe.name: probe.fingerprint for probe in self.probes},
-        }
-
 
 def _tokens(examples: Examples) -> int:
     return sum(len(example.context) + len(example.tokens) for example in examples)
