@@ -8,7 +8,7 @@ from pathlib import Path
 from clbench.config.errors import UserError
 from clbench.data.compression import CODECS, format_of, open_bytes, unpacked_name
 from clbench.data.decoding import read_text
-from clbench.data.file_names import COPY, is_shard, name_order, stem_of
+from clbench.data.file_names import COPY, is_shard, name_order, parse_name, stem_of
 from clbench.data.formats import MARKDOWN, READERS
 from clbench.data.spec import FileSpec, TaskSpec
 from clbench.data.tables import FileTable, form_in
@@ -46,7 +46,10 @@ def entries_of(folder: Path, notes: list[str]) -> list[Path]:
         elif not _is_plain_data(path) and stem in originals:
             notes.append(f"{path} was not used: {originals[stem].name} has the same name.")
         elif (
-            not is_text(path) and COPY.search(stem) and COPY.sub("", stem) in originals and not is_shard(path)
+            COPY.search(stem)
+            and COPY.sub("", stem) in originals
+            and parse_name(path).split
+            and not is_shard(path)
         ):
             notes.append(
                 f"{path} was not used: it looks like a copy of {originals[COPY.sub('', stem)].name}."

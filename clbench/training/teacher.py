@@ -19,11 +19,14 @@ class Teacher:
         self.is_used = is_declared
         self._may_be_asked_for = may_be_asked_for
         self._copy: Model | None = None
-        self._shared: dict[nn.Parameter, int] = {}
-        """Each weight that the copy shares, with torch's count of the writes to it."""
+        self._shared: dict[nn.Parameter, float] = {}
+        """Each weight that the copy shares, with its sum, which shows whether it has been written to."""
 
-    def follow(self, model: Model) -> None:
-        """Takes the model as it is before it grows for a task."""
+    def follow(self, model: Model, is_about_to_change: bool = False) -> None:
+        """Takes the model as it is before it grows for a task.
+
+        `is_about_to_change` says that other weights will be put back before any hook can ask for the copy.
+        """
         self._copy, self._shared = None, {}
         same: dict[int, object] = {id(model.tokenizer): model.tokenizer}
         if self.is_used:
@@ -33,11 +36,13 @@ class Teacher:
             # A model that cannot be copied must still train under a strategy that never asks for a teacher.
             with suppress(RuntimeError, TypeError):
                 self._copy = copy.deepcopy(model, {**same, **shared}).eval()
-                self._shared = {weight: weight._version for weight in shared.values()}
+                self._shared = {weight: weight.sum().item() for weight in shared.values()}
+            if is_about_to_change:
+                self.separate()
 
     def separate(self) -> None:
         """Gives the copy weights of its own, or gives it up if the shared ones have been written to."""
-        if any(weight._version != version for weight, version in self._shared.items()):
+        if any(weight.sum().item() != total for weight, total in self._shared.items()):
             self._copy = None
         else:
             for weight in self._shared:
@@ -49,8 +54,8 @@ class Teacher:
             self.separate()
         if self._copy is None or self._shared:
             raise UserError(
-                "ctx.teacher() was first called after the weights had changed. "
-                "Such a strategy must declare `traits = Traits(uses_teacher=True)`."
+                "ctx.teacher() has no copy of the model. If it is first called after the weights change, "
+                "declare `traits = Traits(uses_teacher=True)`. A sharded run has no teacher."
             )
         self.is_used = True
         return self._copy

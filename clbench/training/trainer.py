@@ -116,7 +116,7 @@ class StreamTrainer:
         learner = self._learner
         checkpoints = TimedCheckpoints(learner, checkpoint, state, self._checkpoint_minutes)
         with learner.meter.timing("train"):
-            learner.teacher.follow(learner.model)
+            learner.teacher.follow(learner.model, is_about_to_change=state_bytes(learner.set_aside) > 0)
             learner.grow_to(task.info.index + 1, self._seed)
             if foreign := foreign_loop(learner.strategy):
                 losses = foreign.train_task(learner, task, self._seed, state.cost)

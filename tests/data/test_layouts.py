@@ -68,6 +68,7 @@ LAYOUTS = {
     ", ".join(SHARDS): f"law = {' '.join(SHARDS)}",
     "shard_000.csv, shard_001.csv": "shard = shard_000.csv shard_001.csv",
     "train_10k.csv, test_1k.csv": "mine = train_10k.csv | test_1k.csv",
+    "train.txt, test.txt, test (1).txt": "mine = train.txt | test.txt",
     "a/x-1-of-2.csv, a/x-2-of-2.csv": "a = a/x-1-of-2.csv a/x-2-of-2.csv",
     "train/a.csv, train/b.csv, test/c.csv": "mine = train/a.csv train/b.csv | test/c.csv",
     "train/train.csv, test/test.csv": "mine = train/train.csv | test/test.csv",

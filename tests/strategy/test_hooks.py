@@ -131,6 +131,28 @@ def test_only_its_use_costs_a_copy_of_the_model(run_language):
         run_language(Asking, {"asking.teacher": True}, tasks="farm")
 
 
+def test_a_teacher_that_is_first_asked_for_in_the_second_task_has_the_consolidated_weights(run_language):
+    class Distilling(Strategy):
+        def penalty(self, model, output, ctx):
+            return ctx.teacher().embed(ctx.batch.inputs).square().mean() if ctx.task.index else 0
+
+    class Declaring(Distilling):
+        traits = Traits(uses_teacher=True)
+
+    asked, declared = (run_language([cls, "wise_ft"], tasks="farm,sea") for cls in (Distilling, Declaring))
+    assert asked.training_loss == declared.training_loss
+
+
+def test_a_teacher_is_refused_once_its_weights_have_been_written_to(run_language):
+    class Halving(Strategy):
+        def begin_task(self, model, data, ctx):
+            next(model.parameters()).data.mul_(0.5)
+            ctx.teacher()
+
+    with pytest.raises(UserError, match="uses_teacher=True"):
+        run_language(Halving, tasks="farm")
+
+
 class Tally:
     def __init__(self):
         self.gradients = []

@@ -7,7 +7,7 @@ from clbench.config.identity import SHARED, Code, neutral_settings
 from clbench.results.schema import TaskSize
 from clbench.runs.plan.planner import Data, Plan
 
-_TRAITS_NOT_RECORDED = ("kinds", "shardable", "stage")
+_TRAITS_NOT_RECORDED = ("kinds", "shardable", "stage", "uses_teacher")
 
 
 class DataFields(TypedDict):
