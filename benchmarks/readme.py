@@ -10,8 +10,10 @@ from pathlib import Path
 from browsing import chromium, serving
 
 from clbench.config.views import View
-from clbench.reporting.board import Board, Standing, boards_of
+from clbench.reporting.board import Board, boards_of
 from clbench.reporting.entry import read_entries
+from clbench.reporting.rows import BoardRow
+from clbench.reporting.verdicts import may_be_first
 from clbench.results.store import shipped_results
 
 ROOT = Path(__file__).parents[1]
@@ -24,14 +26,14 @@ def headline_boards() -> list[Board]:
     return [board for board in boards if board.name or board.is_trial]
 
 
-def named(place: Standing, view: View) -> str:
-    return f"`{place.row.name}` {place.row.score_text(view)}"
+def named(row: BoardRow, view: View) -> str:
+    return f"`{row.name}` {row.score_text(view)}"
 
 
 def headline_table() -> str:
     lines = [
-        "| Board | Score | Ranked first | Last | Strategies | Runs each |",
-        "|---|---|---|---|--:|--:|",
+        "| Board | Score | First | May be first too | Last | Strategies | Runs each |",
+        "|---|---|---|---|---|--:|--:|",
     ]
     for board in headline_boards():
         view = board.views[0]
@@ -41,13 +43,18 @@ def headline_table() -> str:
         if len(board.views) > 1:
             score = f"{view.name} {score}"
         runs = sorted({len(place.row.entries) for place in ranked})
-        first = [place for place in ranked if place.rank == 1]
-        leaders = ", ".join(named(place, view) for place in first[:3])
-        if len(first) > 3:
-            leaders += f" and {len(first) - 3} more"
-        last = named(ranked[-1], view)
+        rivals = ", ".join(named(row, view) for row in may_be_first(ranked) if row is not ranked[0].row)
+        last = named(ranked[-1].row, view)
         name = f"`{board.name}`" if board.name else f"`{board.run.stream}` (trial run)"
-        cells = [name, score, leaders, last, str(len(ranked)), " or ".join(map(str, runs))]
+        cells = [
+            name,
+            score,
+            named(ranked[0].row, view),
+            rivals or "none",
+            last,
+            str(len(ranked)),
+            " or ".join(map(str, runs)),
+        ]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from clbench.reporting.board import Board
 from clbench.reporting.pages.board import Links
-from clbench.reporting.rows import BoardRow, Pair
+from clbench.reporting.rows import BoardRow
 from clbench.results.intervals import Estimate, over_seeds
+from clbench.results.outcome import Pair
 
 from .evidence import Finding, Part, decides, linked_runs, named, side_of
 
@@ -64,7 +65,7 @@ def extra_forgetting(row: BoardRow, rivals: Sequence[BoardRow]) -> Estimate | No
         if len(line) < 2 or not line[0][0] <= domain <= line[-1][0]:
             return None
         gaps.append(general - float(np.interp(domain, *np.transpose(line))))
-    return over_seeds(gaps)
+    return over_seeds(gaps, (pair.order for pair in row.pairs))
 
 
 def losses(row: BoardRow) -> dict[Pair, tuple[float, float]]:

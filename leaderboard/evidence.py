@@ -13,8 +13,9 @@ from clbench.reporting.pages.blocks import joined, link, tag
 from clbench.reporting.pages.board import Links
 from clbench.reporting.rows import BoardRow
 from clbench.reporting.table import estimate_text, number
-from clbench.results.intervals import Estimate, difference
-from clbench.results.outcome import RunSamples, score
+from clbench.results.differences import Contender, difference
+from clbench.results.intervals import Estimate
+from clbench.results.outcome import RunSamples, Samples, score
 from clbench.results.schema import at_task_ends
 from clbench.results.store import load_result
 
@@ -96,7 +97,7 @@ class Comparison(Part):
         if self.measure == "just trained":
             (ours, our_figure), (theirs, their_figure) = map(_just_trained, (row, rival))
             title, figures = "perplexity just after training", [number(our_figure), number(their_figure)]
-            gap = difference(ours, theirs, shares, [None, None], row.pairs == rival.pairs)
+            gap = difference(Contender(ours, row.pairs), Contender(theirs, rival.pairs), shares)
         else:
             shown, theirs = view.score if self.measure == "score" else view.forgetting, rival.samples(view)
             title, figures = (
@@ -134,14 +135,19 @@ class Level(Part):
 
     def findings(self, board: Board, links: Links) -> Iterator[Finding]:
         view, row = board.views[0], board.row(self.row)
-        if board.run.stream in self.streams and row and (final := row.estimate(view.score, view)):
+        if board.run.stream in self.streams and row and row.samples(view):
             fa, fm, avg_acc = (
                 estimate_text(row.estimate(m, view), m.decimals, m == view.score) for m in view.measures
             )
             text = named(row) + f": {avg_acc} / {fa} / {fm}." + linked_runs(board, [row], links)
-            yield Finding(
-                side_of(Estimate(final.mean - self.reaches, final.margin)), _is_ranked(board, row), text
+            runs = row.samples(view)
+            level = {
+                name: Samples(self.reaches * of.sizes, of.sizes, self.reaches) for name, of in runs[0].items()
+            }
+            lead = difference(
+                Contender(runs, row.pairs), Contender([level] * len(runs), row.pairs), board.shares(view)
             )
+            yield Finding(side_of(lead), _is_ranked(board, row), text)
 
 
 class Positions(Part):

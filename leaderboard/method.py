@@ -12,7 +12,7 @@ from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import Page, link, tag
 from clbench.reporting.pages.board import Links
 from clbench.reporting.pages.run import settings_table
-from clbench.reporting.table import number
+from clbench.reporting.table import number, rank_text
 
 from .index import Contents
 
@@ -88,7 +88,7 @@ def _line(title: str, board: Board, place: Standing, links: Links) -> list[str]:
     return [
         link(title, links.board(board)),
         link(row.name, links.run(board, view, row)),
-        f"{place.rank} of {len(board.ranked(view))}" if place.rank else "none",
+        rank_text(place.rank, len(board.ranked(view))) if place.rank else "none",
         f"{view.score.title} {row.score_text(view)}",
         str(len(row.entries)),
         row.tuned_settings(),

@@ -14,14 +14,16 @@ from clbench.reporting.pages.blocks import Page, joined, link, tag
 from clbench.reporting.pages.board import Links
 from clbench.reporting.ranked import shipped_boards
 from clbench.reporting.rows import MARKS, BoardRow
-from clbench.reporting.table import number
+from clbench.reporting.table import number, rank_text
+from clbench.reporting.tables import RANK_MEANING
+from clbench.results.ranking import Rank
 from clbench.results.schema import Result
 
 from .index import Contents
 
 _OLD_DATA = {"stores data", "general text", "steers by general text"}
 _HOW_TO_READ = (
-    "Each cell has a row's rank and its score. Rows that cannot be told apart share a rank, and a dash means "
+    f"Each cell has a row's rank and its score. {RANK_MEANING} A dash means "
     "that the strategy has no ranked row there. Compute is the tokens that went through the model for each "
     "token of new data, so plain training has 1; it is the median over the strategy's runs."
 )
@@ -29,7 +31,8 @@ _HOW_TO_READ = (
 
 class _Place(NamedTuple):
     board: Board
-    standing: Standing
+    row: BoardRow
+    rank: Rank
     among: int
 
 
@@ -80,10 +83,8 @@ def _finding(board: Board, links: Links) -> Markup:
     view, ranked = board.views[0], _ranked(board)
     words = [verdicts.of_board(board, view)]
     without = [place for place in ranked if _OLD_DATA.isdisjoint(_needs(board, place.row))]
-    if without and without[0] is not ranked[0]:
-        words.append(
-            f"With no old data, the best mean is that of {without[0].row.name}, at rank {without[0].rank}."
-        )
+    if without and without[0] is not ranked[0] and (rank := without[0].rank):
+        words.append(f"With no old data, the best is {without[0].row.name}, at rank {rank_text(rank)}.")
     aim = tag("small", f"{captions.purpose(board)} {captions.ranking(view)} {view.score.meaning}")
     return blocks.verdict(
         tag("strong", link(board.name or "", links.board(board))), ": ", " ".join(words), Markup("<br>"), aim
@@ -91,21 +92,26 @@ def _finding(board: Board, links: Links) -> Markup:
 
 
 def _table(boards: Sequence[Board], links: Links) -> Markup:
-    places = [_Place(board, each, len(_ranked(board))) for board in boards for each in _ranked(board)]
-    by_name = map_reduce(places, lambda place: place.standing.row.name)
+    places = [
+        _Place(board, each.row, each.rank, len(_ranked(board)))
+        for board in boards
+        for each in _ranked(board)
+        if each.rank
+    ]
+    by_name = map_reduce(places, lambda place: place.row.name)
 
     def cell(board: Board, own: Sequence[_Place]) -> str:
         place = next((place for place in own if place.board is board), None)
         if place is None:
             return "-"
-        view, standing = board.views[0], place.standing
-        rank = link(f"{standing.rank} of {place.among}", links.run(board, view, standing.row))
-        score = tag("small", standing.row.score_text(view, with_margin=False))
-        return (tag("strong", rank) if standing.rank == 1 else rank) + " " + score
+        view = board.views[0]
+        rank = link(rank_text(place.rank, place.among), links.run(board, view, place.row))
+        score = tag("small", place.row.score_text(view, with_margin=False))
+        return (tag("strong", rank) if place.rank.place == 1 else rank) + " " + score
 
     def line(name: str, own: Sequence[_Place]) -> list[str]:
-        runs = [entry.run for place in own for entry in place.standing.row.entries]
-        needs = dict.fromkeys(mark for place in own for mark in _needs(place.board, place.standing.row))
+        runs = [entry.run for place in own for entry in place.row.entries]
+        needs = dict.fromkeys(mark for place in own for mark in _needs(place.board, place.row))
         return [
             link(name, links.strategy(runs[0].strategy)),
             *(cell(board, own) for board in boards),
@@ -115,7 +121,7 @@ def _table(boards: Sequence[Board], links: Links) -> Markup:
         ]
 
     def share_ahead(name: str) -> float:
-        return fmean(((place.standing.rank or 1) - 1) / place.among for place in by_name[name])
+        return fmean((place.rank.place - 1) / place.among for place in by_name[name])
 
     header = ["Strategy", *(link(board.name or "", links.board(board)) for board in boards)]
     lines = [line(name, by_name[name]) for name in sorted(by_name, key=share_ahead)]

@@ -11,10 +11,11 @@ from clbench.config.views import View
 from clbench.reporting.entry import Entry
 from clbench.reporting.grouping import grouped
 from clbench.reporting.ranked import RankedBoard, find_board, shipped_boards
-from clbench.reporting.rows import BASE_MODEL, BoardRow, Pair, rows_of
-from clbench.results.intervals import Estimate, Variance, difference, pooled_variance
-from clbench.results.outcome import Shares, score
-from clbench.results.ranking import Contender, ranks
+from clbench.reporting.rows import BASE_MODEL, COMMONEST_CLASS, BoardRow, rows_of
+from clbench.results.differences import Contender, difference
+from clbench.results.intervals import Estimate, Variance, pooled_variance
+from clbench.results.outcome import Pair, Shares, score
+from clbench.results.ranking import SCORE_DECIMALS, Rank, ranks
 
 _TRIAL_STREAM = "domains"
 
@@ -22,7 +23,7 @@ _TRIAL_STREAM = "domains"
 @dataclass(frozen=True)
 class Standing:
     row: BoardRow
-    rank: int | None
+    rank: Rank | None
     excluded: str = ""
     """Why it may not be ranked against the others, if so."""
 
@@ -49,6 +50,8 @@ class Board:
         rows = rows_of(self.entries, self._mark_yours)
         if base := self.entries[0].base:
             rows.append(BoardRow(BASE_MODEL, [], [{self.views[0].name: base}]))
+        if guessing := self.entries[0].guessing:
+            rows.append(BoardRow(COMMONEST_CLASS, [], [guessing]))
         return rows
 
     @property
@@ -95,11 +98,8 @@ class Board:
         excluded = self._exclusions(competing) if competing else {}
         eligible = set(competing) - excluded.keys()
         ranked = [row for row in rows if row in eligible and row.samples(view)]
-        contenders = [
-            Contender(row.samples(view), row.pairs, self.borrowed_variance(row, view, shares))
-            for row in ranked
-        ]
-        rank_of = dict(zip(ranked, ranks(contenders, shares), strict=True))
+        contenders = [self._contender(row, view, shares) for row in ranked]
+        rank_of = dict(zip(ranked, ranks(contenders, shares, view.score.sign), strict=True))
         rows.sort(key=lambda row: (row.for_reference, row in excluded))
         return [Standing(row, rank_of.get(row), excluded.get(row, "")) for row in rows]
 
@@ -131,10 +131,10 @@ class Board:
     ) -> Estimate:
         """First minus second, in the view's score or in another weighting of the scored sets."""
         shares = shares or self.shares(view)
-        borrowed = [self.borrowed_variance(row, view, shares) for row in (first, second)]
-        return difference(
-            first.samples(view), second.samples(view), shares, borrowed, first.pairs == second.pairs
-        )
+        return difference(self._contender(first, view, shares), self._contender(second, view, shares), shares)
+
+    def _contender(self, row: BoardRow, view: View, shares: Shares) -> Contender:
+        return Contender(row.samples(view), row.pairs, self.borrowed_variance(row, view, shares))
 
     def borrowed_variance(self, row: BoardRow, view: View, shares: Shares) -> Variance | None:
         """The variance over seeds that is assumed for a row with one seed.
@@ -181,4 +181,5 @@ def _in_other_orders(rows: Sequence[BoardRow]) -> dict[BoardRow, str]:
 
 def _order(row: BoardRow, view: View) -> tuple[bool, bool, float, str]:
     estimate = row.estimate(view.score, view)
-    return row.for_reference, not estimate, -view.score.sign * estimate.mean if estimate else 0, row.name
+    merit = round(view.score.sign * estimate.mean, SCORE_DECIMALS) if estimate else 0
+    return row.for_reference, not estimate, -merit, row.name

@@ -11,7 +11,13 @@ from clbench.reporting.board import Board
 from clbench.reporting.entry import short_name
 from clbench.reporting.ranked import shipped_boards
 from clbench.reporting.rows import BoardRow, numbered
-from clbench.reporting.tables import ORDER_SD, ORDER_SD_MEANING
+from clbench.reporting.tables import (
+    ORDER_SD,
+    ORDER_SD_MEANING,
+    RANK_MEANING,
+    WORST_ORDER,
+    WORST_ORDER_MEANING,
+)
 from clbench.results.schema import Result
 from clbench.results.store import stored_request
 
@@ -179,10 +185,11 @@ def cautions(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> list[st
 
 def note(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> str:
     """The text below a printed or downloaded table: the board's, or that of a pair of its `rows`."""
-    legend = ["± is half the 95% interval of the mean over a row's runs. Ranks allow for the number of rows."]
+    legend = ["± is half the 95% interval of the mean over a row's runs.", RANK_MEANING]
     if rows:
         legend = ["± is half the 95% interval of the difference, taken as a single comparison."]
     elif len(board.orders) > 1:
+        legend.append(f"{WORST_ORDER}: {WORST_ORDER_MEANING.lower()}")
         legend.append(f"{ORDER_SD}: {ORDER_SD_MEANING.lower()}")
     return " ".join([*legend, *cautions(board, view, rows), description(board)])
 

@@ -31,6 +31,8 @@ class Entry:
     """Without its large fields; see `Result.summary`."""
     outcomes: dict[str, Outcome]
     base: Outcome | None
+    guessing: dict[str, Outcome]
+    """Of always guessing the commonest class, by view."""
 
 
 def read_entry(file: Path, shipped: bool = False) -> Entry:
@@ -40,7 +42,14 @@ def read_entry(file: Path, shipped: bool = False) -> Entry:
     """
     result = only_run(read_result(file, MAX_BOARD_MEGABYTES))
     try:
-        entry = Entry(file, shipped, result.summary(), result.outcomes(), result.base_outcome())
+        entry = Entry(
+            file,
+            shipped,
+            result.summary(),
+            result.outcomes(),
+            result.base_outcome(),
+            result.guessing_outcomes(),
+        )
         _check(entry)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise UserError(

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from more_itertools import map_reduce
 
@@ -13,12 +13,13 @@ from clbench.config.identity import PROTOCOL_SETTINGS, RUNTIME_SETTINGS
 from clbench.config.views import COSTS, Measure, View
 from clbench.reporting.entry import Entry
 from clbench.reporting.table import estimate_text
-from clbench.results.intervals import Estimate, over_seeds, spread_over_orders
-from clbench.results.outcome import Outcome, RunSamples
+from clbench.results.intervals import Estimate, means_by_order, mix_of_orders, over_seeds, spread_over_orders
+from clbench.results.outcome import Outcome, Pair, RunSamples
 from clbench.results.schema import Result
 from clbench.results.submission import Submission
 
 BASE_MODEL = "base model"
+COMMONEST_CLASS = "commonest class"
 MARKS = {
     "stores data": "keeps examples of earlier tasks",
     "general text": "trains on general text as well",
@@ -30,19 +31,12 @@ MARKS = {
 }
 
 
-class Pair(NamedTuple):
-    """A seed and an order of the tasks, which tell the runs of a row apart."""
-
-    seed: int
-    order: tuple[str, ...]
-
-
 @dataclass(frozen=True, eq=False)
 class BoardRow:
     name: str
     """Unique on its board."""
     entries: Sequence[Entry]
-    """One for each of its `pairs`. The base model has none."""
+    """One for each of its `pairs`. The base model and the commonest class have none."""
     outcomes: Sequence[dict[str, Outcome]]
     yours: bool = False
     superseded: int = 0
@@ -65,12 +59,18 @@ class BoardRow:
     @cached_property
     def orders(self) -> frozenset[tuple[tuple[str, ...], float]]:
         """Each order with its share of the runs, which is its weight in the row's mean."""
-        counts = Counter(pair.order for pair in self.pairs)
-        return frozenset((order, count / len(self.pairs)) for order, count in counts.items())
+        return mix_of_orders(self.pairs)
 
     def spread_over_orders(self, view: View) -> Estimate | None:
-        scores = self._values(view.score, view)
-        return spread_over_orders(zip((pair.order for pair in self.pairs), scores, strict=False))
+        return spread_over_orders(self._scores_with_orders(view))
+
+    def worst_order(self, view: View) -> Estimate | None:
+        """The mean score in the order that suits the row least."""
+        means = means_by_order(self._scores_with_orders(view))
+        return Estimate(min(means, key=lambda mean: view.score.sign * mean)) if means else None
+
+    def _scores_with_orders(self, view: View) -> Iterable[tuple[tuple[str, ...], float | None]]:
+        return zip((pair.order for pair in self.pairs), self._values(view.score, view), strict=False)
 
     def tuned_settings(self) -> str:
         if not self.submission:
@@ -84,8 +84,8 @@ class BoardRow:
 
     def estimate(self, measure: Measure, view: View) -> Estimate | None:
         if (key := (measure.key, view.name)) not in self._estimates:
-            values = self._values(measure, view)
-            self._estimates[key] = over_seeds(value / measure.unit for value in values if value is not None)
+            values = [None if v is None else v / measure.unit for v in self._values(measure, view)]
+            self._estimates[key] = over_seeds(values, (pair.order for pair in self.pairs))
         return self._estimates[key]
 
     def score_text(self, view: View, with_margin: bool = True) -> str:
@@ -181,7 +181,7 @@ def _names(firsts: list[Entry], mark_yours: bool) -> list[str]:
         for key, value in _method(entry.run).items():
             among.setdefault(key, set()).add(repr(value))
     differing = ([key for key, seen in among.items() if len(seen) > 1] for among in namesakes)
-    return numbered(map(name, firsts, differing), [BASE_MODEL])
+    return numbered(map(name, firsts, differing), [BASE_MODEL, COMMONEST_CLASS])
 
 
 def _assignment(run: Result, key: str, value: Any) -> str:

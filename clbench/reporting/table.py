@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from clbench.results.intervals import Estimate
+    from clbench.results.ranking import Rank
 
 MOST_LINES = 40
 """The terminal abridges a table with more rows or columns than this."""
@@ -29,7 +30,7 @@ class Table:
     """The unrounded columns of a table that can be sorted or saved as CSV. Margins have their own."""
 
     def is_numeric(self, column: int) -> bool:
-        return all(re.fullmatch(r"[-+\d.,% ±…]*|ref\.", row[column]) for row in self.rows)
+        return all(re.fullmatch(r"[-+\d.,% ±…()–]*|ref\.", row[column]) for row in self.rows)
 
     @property
     def is_large(self) -> bool:
@@ -68,6 +69,12 @@ def number(value: float | None, decimals: int = 1) -> str:
 
 def percent(share: float) -> str:
     return f"{share:+z,.{2 if abs(share) < 0.1 else 1}%}"
+
+
+def rank_text(rank: "Rank", among: int | None = None) -> str:
+    """As in "2 (1–3)", or "2 of 20 (1–3)" if `among` counts the ranked rows. A range of one is left out."""
+    place = f"{rank.place} of {among}" if among else str(rank.place)
+    return place if rank.best == rank.worst else f"{place} ({rank.best}–{rank.worst})"
 
 
 def estimate_text(estimate: "Estimate | None", decimals: int, with_margin: bool = True) -> str:

@@ -10,37 +10,57 @@ from clbench.config.errors import UserError
 from clbench.config.views import COSTS, Measure, View
 from clbench.reporting.board import Board, Standing
 from clbench.reporting.rows import BoardRow
-from clbench.reporting.table import Table, estimate_text
-from clbench.results.intervals import Estimate, mean_values, over_seeds
+from clbench.reporting.table import Table, estimate_text, rank_text
+from clbench.results.differences import mean_values
+from clbench.results.intervals import Estimate, over_seeds
 from clbench.results.outcome import score
+from clbench.results.ranking import Rank
 
+_RANK = "Rank"
 _REFERENCE = "ref."
 ORDER_SD = "Order SD"
 ORDER_SD_MEANING = "The standard deviation of a row's mean scores in each order."
+WORST_ORDER = "Worst order"
+WORST_ORDER_MEANING = "A row's mean score in the order that suits it least."
+RANK_MEANING = (
+    "A rank is a place by score, and the range beside it holds the places that the evidence allows. "
+    "The range is built from single comparisons of two rows, each at 95%."
+)
+_Cell = str | int | Estimate | Rank | None
 
 
 class _Column(NamedTuple):
     title: str
-    cells: Sequence[str | int | Estimate | None]
+    cells: Sequence[_Cell]
     meaning: str = ""
     decimals: int = 0
     has_margin: bool = False
 
     def texts(self) -> list[str]:
-        def text(cell: str | int | Estimate | None) -> str:
+        def text(cell: _Cell) -> str:
+            if isinstance(cell, Rank):
+                return rank_text(cell)
             if isinstance(cell, str | int):
                 return str(cell)
             return estimate_text(cell, self.decimals, self.has_margin)
 
         return list(map(text, self.cells))
 
+    def values(self) -> dict[str, list[Any]]:
+        """The unrounded cells by their column's title. Margins and the ends of ranges get their own."""
+        if self.title == _RANK:
+            return {
+                _RANK: [cell.place if isinstance(cell, Rank) else cell for cell in self.cells],
+                "Best rank": [getattr(cell, "best", None) for cell in self.cells],
+                "Worst rank": [getattr(cell, "worst", None) for cell in self.cells],
+            }
+        found = {self.title: [cell.mean if isinstance(cell, Estimate) else cell for cell in self.cells]}
+        if self.has_margin:
+            found[f"{self.title} ±95%"] = [getattr(cell, "margin", None) for cell in self.cells]
+        return found
+
 
 def _table(title: str, columns: Sequence[_Column], rule_before: int | None, label_columns: int) -> Table:
-    values: dict[str, list[Any]] = {}
-    for column in columns:
-        values[column.title] = [cell.mean if isinstance(cell, Estimate) else cell for cell in column.cells]
-        if column.has_margin:
-            values[f"{column.title} ±95%"] = [getattr(cell, "margin", None) for cell in column.cells]
     return Table(
         title,
         [column.title for column in columns],
@@ -48,7 +68,7 @@ def _table(title: str, columns: Sequence[_Column], rule_before: int | None, labe
         rule_before=rule_before,
         label_columns=label_columns,
         meanings={column.title: column.meaning for column in columns},
-        values=values,
+        values={name: cells for column in columns for name, cells in column.values().items()},
     )
 
 
@@ -65,15 +85,17 @@ def standings(title: str, places: Sequence[Standing], view: View) -> Table:
 
     ranks = [_REFERENCE if place.row.for_reference else place.rank for place in places]
     columns = [
-        _Column("Rank", ranks, "Shared with the best row of a group, unless the two can be told apart."),
+        _Column(_RANK, ranks, RANK_MEANING),
         _Column("Strategy", [row.name for row in rows], "With the settings that were changed by hand."),
         measured(view.score, has_margin=True),
         _Column("Runs", [len(row.entries) or None for row in rows], "One for each pair of order and seed."),
     ]
     if len({pair.order for row in rows for pair in row.pairs}) > 1:
         orders = [len(row.orders) or None for row in rows]
+        worst = [row.worst_order(view) for row in rows]
         spreads = [row.spread_over_orders(view) for row in rows]
         columns.append(_Column("Orders", orders, "How many orders of the tasks its runs cover."))
+        columns.append(_Column(WORST_ORDER, worst, WORST_ORDER_MEANING, view.score.decimals))
         columns.append(_Column(ORDER_SD, spreads, ORDER_SD_MEANING, view.score.decimals))
     if any(reasons := [place.excluded for place in places]):
         columns.append(_Column("Unranked", reasons, "Why the row has no rank."))

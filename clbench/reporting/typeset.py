@@ -21,6 +21,7 @@ _LATEX = str.maketrans(
         "|": r"\textbar{}",
         "±": r"$\pm$",
         "−": r"$-$",
+        "–": r"\textendash{}",
         "→": r"$\rightarrow$",
         "·": r"$\cdot$",
     }

@@ -60,12 +60,16 @@ def of_board(board: Board, view: View) -> str:
         return (
             f"{_with_score(ranked[0], view)} is the only ranked row, so there is nothing to set it against."
         )
-    leaders, best = [place.row.name for place in ranked if place.rank == 1], _with_score(ranked[0], view)
-    if len(leaders) == 1:
-        return f"{best} ranks first of {len(ranked):,}."
-    if len(leaders) == len(ranked):
-        return f"The ranks tell none of the {len(ranked):,} rows apart. The best mean is that of {best}."
-    return f"{listed(leaders)} share first place among {len(ranked):,} rows. The best mean is that of {best}."
+    first = f"{_with_score(ranked[0], view)} ranks first of {len(ranked):,}"
+    rivals = [row.name for row in may_be_first(ranked) if row is not ranked[0].row]
+    if len(rivals) == len(ranked) - 1:
+        return f"{first}, but no row is clearly better than another."
+    return f"{first}, though {listed(rivals)} may be first too." if rivals else f"{first}."
+
+
+def may_be_first(places: Sequence[Standing]) -> list[BoardRow]:
+    """The ranked rows that no other row is clearly better than."""
+    return [place.row for place in places if place.rank and place.rank.best == 1]
 
 
 def _with_score(place: Standing, view: View) -> str:

@@ -18,8 +18,9 @@ from clbench.results.change import (
     Scores,
     Verdict,
 )
+from clbench.results.differences import Contender, difference
 from clbench.results.generation import Flips
-from clbench.results.intervals import Estimate, difference
+from clbench.results.intervals import Estimate
 from clbench.results.measured import MeasuredResult
 from clbench.results.outcome import Samples
 from clbench.results.probes import ProbeScore
@@ -146,7 +147,7 @@ def _mean_of(rows: Sequence[float]) -> Samples:
 
 def _gap(old: Mapping[str, Samples], new: Mapping[str, Samples]) -> Estimate:
     """Each set counts the same. These are two given models, so only the choice of rows adds to the error."""
-    return difference([new], [old], dict.fromkeys(old, 1 / len(old)), borrowed=[None, None])
+    return difference(Contender([new]), Contender([old]), dict.fromkeys(old, 1 / len(old)))
 
 
 def _judged(gap: Estimate, higher_is_better: bool, scale: Callable[[float], float] = float) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from clbench.config.views import TASK_AGNOSTIC, TASK_AWARE, View
 from clbench.results import metrics
-from clbench.results.outcome import Outcome, Samples
+from clbench.results.outcome import Outcome, Samples, score
 from clbench.results.record import Record
 from clbench.results.schema import Draft, HeadlineView, Result, at_task_ends
 
@@ -33,6 +33,14 @@ class Truth(Record):
             raise ValueError("its scores do not cover its data")
         hits = np.frombuffer(bytes(self.hits(predictions)), np.uint8)
         return Samples(100 * hits, np.ones_like(hits), 100 * int(hits.sum()) / len(hits))
+
+    def accuracy_by_guess(self) -> dict[int, float]:
+        """For each class that is ever right, the share of rows on which it is."""
+        right = list(self.labels.values())
+        hits: Counter[int] = Counter()
+        for label, count in Counter(self.rows).items():
+            hits.update(dict.fromkeys(right[label], count))
+        return {number: count / len(self.rows) for number, count in hits.items()}
 
     def accuracy(self, predictions: list[int]) -> float:
         return 100 * fmean(self.hits(predictions))
@@ -114,9 +122,9 @@ class ClassificationResult(Result):
         """Completes `draft`. The other arguments are the fields of those names."""
         stages = [{task: Predictions.model_validate(p) for task, p in s.items()} for s in draft.scores]
 
-        def matrix(view: str, score: Callable[[Truth, list[int]], float]) -> list[list[float]]:
+        def matrix(view: str, measure: Callable[[Truth, list[int]], float]) -> list[list[float]]:
             return [
-                [score(truth[task], rows) for task, p in s.items() if (rows := getattr(p, view))]
+                [measure(truth[task], rows) for task, p in s.items() if (rows := getattr(p, view))]
                 for s in stages
             ]
 
@@ -162,6 +170,21 @@ class ClassificationResult(Result):
                 learned = metrics.just_trained_accuracy(of.fa, of.bwt, len(self.tasks))
                 figures = {"fa": of.fa, "fm": of.fm, "avg_acc": of.avg_acc, "learned": learned}
                 found[view.name] = Outcome(figures, samples, shares)
+        return found
+
+    def guessing_outcomes(self) -> dict[str, Outcome]:
+        """Told the task, it guesses that task's commonest class, and otherwise one class for all tasks."""
+        shares, found = dict.fromkeys(self.tasks, 1 / len(self.tasks)), {}
+        by_task = {task: Counter(truth.accuracy_by_guess()) for task, truth in self.truth.items()}
+        overall: Counter[int] = Counter()
+        for accuracies in by_task.values():
+            overall.update(accuracies)
+        for view in self.views():
+            samples = {}
+            for task, truth in self.truth.items():
+                ((guess, _),) = (by_task[task] if view.tells_task else overall).most_common(1)
+                samples[task] = truth.samples([guess] * len(truth.rows))
+            found[view.name] = Outcome({"fa": score(samples, shares)}, samples, shares)
         return found
 
     def feature_points(self) -> list[dict[str, Any]]:

@@ -1,17 +1,19 @@
-"""95% intervals: of a mean over runs, and of the difference between two strategies on the same rows."""
+"""The 95% interval of a mean over runs, and the variances over seeds and orders behind it."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
-import numpy as np
 from more_itertools import map_reduce
-from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from clbench.results.outcome import RunSamples, Shares, score
+from clbench.results.outcome import Pair
 
+QUANTILE = 0.975
+"""Of the upper end of a 95% interval."""
 _MOST_EXTRA_DECIMALS = 3
 
 
@@ -34,27 +36,61 @@ class Estimate:
         return least + _MOST_EXTRA_DECIMALS
 
 
-@dataclass(frozen=True)
-class Variance:
+class Variance(NamedTuple):
     value: float
     degrees_of_freedom: float
 
 
-def over_seeds(scores: Iterable[float | None]) -> Estimate | None:
-    """The mean of the scores that are known, with Student's interval if there are several."""
+def over_seeds(scores: Iterable[float | None], orders: Iterable[Hashable] = ()) -> Estimate | None:
+    """The mean of the scores that are known, with Student's interval if there are several.
+
+    `orders` has each run's order of the tasks; see `seed_noise`.
+    """
+    scores = list(scores)
     if not (values := [value for value in scores if value is not None]):
         return None
-    spread, count = pooled_variance([values]), len(values)
-    margin = _margin([Variance(spread.value / count, count - 1)]) if spread else None
-    return Estimate(math.fsum(values) / count, margin)
+    known = [order for order, value in zip(orders, scores, strict=False) if value is not None]
+    spread = variance_of_mean(values, known)
+    margin = float(stdtrit(spread.degrees_of_freedom, QUANTILE)) * math.sqrt(spread.value) if spread else None
+    return Estimate(math.fsum(values) / len(values), margin)
+
+
+def seed_noise(values: Sequence[float], orders: Sequence[Hashable]) -> tuple[list[float], int]:
+    """How far its seed moved each of the runs' `values`, and the degrees of freedom of that.
+
+    The `orders` are given, so where each has several seeds, a run is measured from the mean of its order.
+    Otherwise seed and order cannot be told apart, and the noise holds both, which overstates it.
+    """
+    if len(orders) != len(values) or min(Counter(orders).values()) < 2:
+        orders = [None] * len(values)
+    runs = list(zip(orders, values, strict=True))
+    means = map_reduce(runs, lambda run: run[0], lambda run: run[1], fmean)
+    return [value - means[order] for order, value in runs], len(values) - len(means)
+
+
+def variance_of_mean(values: Sequence[float], orders: Sequence[Hashable]) -> Variance | None:
+    """How the mean of the runs' `values` would vary with other seeds. One run has None."""
+    noise, degrees = seed_noise(values, orders)
+    return Variance(sum(each**2 for each in noise) / degrees / len(values), degrees) if degrees else None
+
+
+def means_by_order(scores: Iterable[tuple[Hashable, float | None]]) -> list[float]:
+    """From each run's order and score: the mean of the known scores in each order."""
+    known = [(order, value) for order, value in scores if value is not None]
+    return list(map_reduce(known, lambda run: run[0], lambda run: run[1], fmean).values())
 
 
 def spread_over_orders(scores: Iterable[tuple[Hashable, float | None]]) -> Estimate | None:
     """From each run's order and score: the standard deviation of the orders' means, if there are several."""
-    known = [(order, value) for order, value in scores if value is not None]
-    means = list(map_reduce(known, lambda run: run[0], lambda run: run[1], fmean).values())
+    means = means_by_order(scores)
     spread = pooled_variance([means]) if means else None
     return Estimate(math.sqrt(spread.value)) if spread else None
+
+
+def mix_of_orders(pairs: Sequence[Pair]) -> frozenset[tuple[tuple[str, ...], float]]:
+    """Each order with its share of the runs, which is its weight in their mean."""
+    counts = Counter(pair.order for pair in pairs)
+    return frozenset((order, count / len(pairs)) for order, count in counts.items())
 
 
 def pooled_variance(groups: Iterable[Sequence[float]]) -> Variance | None:
@@ -65,77 +101,3 @@ def pooled_variance(groups: Iterable[Sequence[float]]) -> Variance | None:
         squares += sum((value - mean) ** 2 for value in values)
         degrees += len(values) - 1
     return Variance(squares / degrees, degrees) if degrees else None
-
-
-def difference(
-    first: Sequence[RunSamples],
-    second: Sequence[RunSamples],
-    shares: Shares,
-    borrowed: Sequence[Variance | None],
-    paired: bool = False,
-) -> Estimate:
-    """The mean score of the runs in `first` minus that of those in `second`, as a single comparison.
-
-    `shares` weighs the scored sets. The interval covers the choice of test rows and that of runs; see
-    `run_variances` for `borrowed` and `paired`.
-    """
-    ours, theirs = ([score(run, shares) for run in runs] for runs in (first, second))
-    gap = fmean(ours) - fmean(theirs)
-    if (of_samples := sample_variances(first, second, shares)) is None:
-        return Estimate(gap)
-    return Estimate(gap, _margin(run_variances(ours, theirs, borrowed, paired) + of_samples))
-
-
-def run_variances(
-    first: Sequence[float], second: Sequence[float], borrowed: Sequence[Variance | None], paired: bool
-) -> list[Variance]:
-    """What the choice of seeds and orders adds to the variance of a difference between two mean scores.
-
-    `paired` says that both sides have the same orders and seeds, in the same sequence. A side with one run
-    has no variance of its own, so it takes its item of `borrowed` instead.
-    """
-    sides = list(zip((first, second), borrowed, strict=True))
-    if paired and len(first) > 1:
-        sides = [([a - b for a, b in zip(first, second, strict=True)], None)]
-    return [
-        Variance(spread.value / len(scores), spread.degrees_of_freedom)
-        for scores, stand_in in sides
-        if (spread := pooled_variance([scores]) or stand_in)
-    ]
-
-
-def sample_variances(
-    first: Sequence[RunSamples], second: Sequence[RunSamples], shares: Shares
-) -> list[Variance] | None:
-    """What the choice of each set's test rows adds to it; None if a set has only one."""
-    parts = []
-    for name, share in shares.items():
-        gaps, sizes = mean_values(first, name) - mean_values(second, name), first[0][name].sizes
-        total = float(sizes.sum())
-        residuals = gaps - sizes * (gaps.sum() / total)  # The delta method, for a ratio of two sums.
-        # All runs have the same windows, so the documents that any one of them records hold for all.
-        recorded = (run[name].documents for run in (*first, *second))
-        if (documents := next((found for found in recorded if found is not None), None)) is not None:
-            residuals = np.bincount(documents, residuals)
-        if (count := len(residuals)) < 2:
-            return None
-        variance = float(residuals @ residuals) / total**2 * count / (count - 1)
-        parts.append(Variance(share**2 * variance, count - 1))
-    return parts
-
-
-def mean_values(runs: Sequence[RunSamples], name: str) -> NDArray[np.float64]:
-    """Each example's score on the task or general text `name`, as a mean over `runs`."""
-    return np.add.reduce([run[name].values for run in runs], dtype=float) / len(runs)
-
-
-def combined(parts: Sequence[Variance]) -> Variance:
-    """The variance of a sum of independent errors, with the Welch–Satterthwaite degrees of freedom."""
-    if not (total := sum(part.value for part in parts)):
-        return Variance(0.0, math.inf)
-    return Variance(total, 1 / sum((part.value / total) ** 2 / part.degrees_of_freedom for part in parts))
-
-
-def _margin(parts: Sequence[Variance]) -> float:
-    total = combined(parts)
-    return float(stdtrit(total.degrees_of_freedom, 0.975)) * math.sqrt(total.value)

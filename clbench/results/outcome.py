@@ -19,6 +19,13 @@ class Samples(NamedTuple):
     """Each example's document, numbered from 0 without gaps. None counts the examples as independent."""
 
 
+class Pair(NamedTuple):
+    """A seed and an order of the tasks, which tell the runs of a row apart."""
+
+    seed: int
+    order: tuple[str, ...]
+
+
 RunSamples = Mapping[str, Samples]
 """By the name of the task or general text."""
 Shares = Mapping[str, float]

@@ -199,6 +199,10 @@ class Result(Draft):
         """Of the model before any training, if that can be scored."""
         return None
 
+    def guessing_outcomes(self) -> dict[str, Outcome]:
+        """Of always guessing the commonest class, by the name of each view. Only classification has them."""
+        return {}
+
     @abstractmethod
     def score_faults(self) -> Iterator[str]:
         """Where the per-example scores contradict each other or the rest of the result."""

@@ -75,5 +75,5 @@ def _show_best_two(heading: str, board: Board, view: View) -> None:
     if len(rows) > 1:
         table = head_to_head(heading, board, rows[0], rows[1], view, by_example=True)
         verdict = verdicts.of_pair(board, rows[0], rows[1], view)
-        caveat = "Each ± is half the 95% interval of a single comparison. Ranks take a stricter test."
+        caveat = "Each ± is half the 95% interval of a single comparison."
         show([table], [f"{verdict} {caveat}"], whole="--pair A B lists every task.")

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from functools import partial
+from operator import itemgetter
 
 import pytest
 from hypothesis import given
@@ -34,9 +35,11 @@ def records(text):
 
 
 def test_every_format_has_the_same_ranks_and_scores(compare):
-    assert [(r["Rank"], r["Strategy"], r["FA"]) for r in records(compare("--format", "CSV")[1])] == [
-        ("1", "good", "95.0"),
-        ("2", "poor", "57.5"),
+    columns = itemgetter("Rank", "Best rank", "Worst rank", "Strategy", "FA")
+    assert list(map(columns, records(compare("--format", "CSV")[1]))) == [
+        ("1", "1", "1", "good", "95.0"),
+        ("2", "2", "2", "poor", "57.5"),
+        ("ref.", "", "", "commonest class", "50.0"),
     ]
     for form, gap in {"terminal": " +", "markdown": r" \| ", "latex": " & "}.items():
         status, out, _ = compare("--format", form)
@@ -52,7 +55,11 @@ def test_a_table_is_utf8_in_any_locale(compare, tmp_path):
 
 def test_the_other_view(compare):
     rows = records(compare("--format", "csv", "--view", "task-aware")[1])
-    assert [(r["Strategy"], r["FA"]) for r in rows] == [("poor", "100.0"), ("good", "95.0")]
+    assert [(r["Strategy"], r["FA"]) for r in rows] == [
+        ("poor", "100.0"),
+        ("good", "95.0"),
+        ("commonest class", "100.0"),
+    ]
 
 
 def test_a_pair_goes_task_by_task(compare):
@@ -70,7 +77,7 @@ def test_a_pair_goes_task_by_task(compare):
 def test_an_empty_folder_is_named_and_the_rest_is_printed(compare, tmp_path):
     (tmp_path / "empty").mkdir()
     status, out, err = compare(tmp_path / "empty", "--format", "csv")
-    assert (status, len(records(out))) == (2, 2) and "empty holds no finished run" in err
+    assert (status, len(records(out))) == (2, 3) and "empty holds no finished run" in err
 
 
 def test_the_best_two_rows_of_a_board_are_compared_by_example(compare, tmp_path):
@@ -94,6 +101,7 @@ def test_both_kinds_get_a_board_and_a_broken_file_is_named(compare, tmp_path):
     assert [(r["Strategy"], bool(r["FA"]), bool(r["Bits/byte"])) for r in records(out)] == [
         ("good", True, False),
         ("poor", True, False),
+        ("commonest class", True, False),
         ("plain", False, True),
         ("base model", False, True),
     ]

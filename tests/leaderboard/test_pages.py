@@ -18,7 +18,8 @@ pytestmark = pytest.mark.xdist_group("browser")
 FORMULA = "=1+1"
 LONG = "a-strategy-with-a-very-long-name-that-must-be-shown-to-its-end"
 GENERAL_NAME = {"rows": 2, "metrics": {"acc": {"value": 0.5, "stderr": 0.5, "per_row": [0, 1]}}}
-ROWS = [HOSTILE, FORMULA, "all-data"]
+GUESS = "commonest class"
+ROWS = [HOSTILE, FORMULA, "all-data", GUESS]
 
 
 @pytest.fixture(scope="module")
@@ -99,8 +100,8 @@ def test_papers_on_a_phone_lead_to_their_runs(page, with_shipped):
 
 def test_the_first_page_leads_to_a_method_a_board_and_its_runs(page, own_only):
     page.goto(own_only.url)
-    expect(verdict(page)).to_contain_text("contest: The ranks tell none of the 2 rows apart")
-    expect(column(page, 2)).to_have_text(["1 of 2 62.5"] * 2)
+    expect(verdict(page)).to_contain_text("ranks first of 2, but no row is clearly better than another")
+    expect(column(page, 2)).to_have_text(["1 of 2 (1–2) 62.5"] * 2)
     expect(column(page, 3)).to_have_text(["steers by general text, own inference", "nothing"])
     page.get_by_role("link", name="ewc", exact=True).click()
     expect(page.get_by_text("Fisher").first).to_be_visible()
@@ -109,7 +110,7 @@ def test_the_first_page_leads_to_a_method_a_board_and_its_runs(page, own_only):
     page.get_by_role("link", name="contest").click()
     expect(page.get_by_text("FA ranks, and higher is better. Final accuracy:")).to_be_visible()
     expect(page.get_by_text("Each submitted row had 3 tuning trials")).to_be_visible()
-    expect(column(page, 2)).to_have_text(["ewc", "twin", "stray"])
+    expect(column(page, 2)).to_have_text(["ewc", "twin", "stray", GUESS])
     assert copied(page, "Copy") == "clbench submit --board FILE --strategy mine.py:Mine"
     assert records(download(page, "CSV")[1])[0]["Order SD"] == "17.67767"
 
@@ -133,19 +134,19 @@ def test_the_first_page_leads_to_a_method_a_board_and_its_runs(page, own_only):
 def test_a_board_keeps_names_as_text_and_a_download_follows_the_filter_at_once(page, own_only):
     page.goto(f"{own_only.url}/boards")
     expect(column(page, 2)).to_have_text(ROWS)
-    expect(column(page, 1)).to_have_text(["1", "2", "ref."])
-    expect(column(page, 3)).to_have_text(["96.0 ± 5.0", "60.0", "100.0"])
+    expect(column(page, 1)).to_have_text(["1", "2", "ref.", "ref."])
+    expect(column(page, 3)).to_have_text(["96.0 ± 5.0", "60.0", "100.0", "50.0"])
     expect(page.get_by_text(f"learns {HOSTILE} → b")).to_be_visible()
     expect(page.get_by_text("**cut**/result.json is not whole")).to_be_visible()
     pasted = [line.split("\t")[1] for line in copied(page, "Copy table").splitlines()]
-    assert pasted == ["Strategy", HOSTILE, f"'{FORMULA}", "all-data"]
+    assert pasted == ["Strategy", HOSTILE, f"'{FORMULA}", "all-data", GUESS]
 
     for typed, found in {"1+1": f"'{FORMULA}", "all-d": "all-data"}.items():
         page.get_by_role("textbox", name="Strategy").fill(typed)
         name, text = download(page, "CSV")
         assert [row["Strategy"] for row in records(text)] == [found]
         assert name.endswith(f"-task-agnostic-named-{typed}.csv")
-    expect(page.get_by_text("Showing 1 of 3 rows: named all-d.")).to_be_visible()
+    expect(page.get_by_text("Showing 1 of 4 rows: named all-d.")).to_be_visible()
 
     choose(page, "Board", "tiny-gpt2")
     expect(column(page, 2)).to_have_text([LONG, "base model"])
@@ -155,32 +156,32 @@ def test_a_board_keeps_names_as_text_and_a_download_follows_the_filter_at_once(p
 def test_a_link_and_a_download_keep_view_filter_and_order(page, own_only):
     page.goto(f"{own_only.url}/boards")
     page.get_by_text("task-aware", exact=True).click()
-    expect(column(page, 2)).to_have_text([FORMULA, HOSTILE, "all-data"])
+    expect(column(page, 2)).to_have_text([FORMULA, HOSTILE, "all-data", GUESS])
     page.get_by_role("button", name="stores data").click()
-    expect(column(page, 2)).to_have_text([FORMULA, "all-data"])
+    expect(column(page, 2)).to_have_text([FORMULA, "all-data", GUESS])
     page.get_by_role("link", name="Strategy", exact=True).click()
     page.get_by_text("Sorted by Strategy, ascending").wait_for()
     page.get_by_role("link", name="Strategy", exact=True).click()
-    expect(column(page, 2)).to_have_text(["all-data", FORMULA])
+    expect(column(page, 2)).to_have_text([GUESS, "all-data", FORMULA])
     name, text = download(page, "Markdown")
     assert name.endswith("-task-aware-without-stores-data-by-strategy-descending.md")
     assert text.index("| all-data") < text.index(f"| {FORMULA}") and "onerror=alert(1)\\> \\*" in text
     page.goto(copied(page, "Copy link"))
-    expect(column(page, 2)).to_have_text(["all-data", FORMULA])
-    expect(column(page, 3)).to_have_text(["100.0", "100.0"])
+    expect(column(page, 2)).to_have_text([GUESS, "all-data", FORMULA])
+    expect(column(page, 3)).to_have_text(["100.0"] * 3)
 
 
 def test_one_press_of_back_undoes_one_step(page, own_only):
     page.goto(f"{own_only.url}/boards")
     page.get_by_text("task-aware", exact=True).click()
     page.wait_for_url(lambda url: "view=task-aware" in url)
-    expect(column(page, 2)).to_have_text([FORMULA, HOSTILE, "all-data"])
+    expect(column(page, 2)).to_have_text([FORMULA, HOSTILE, "all-data", GUESS])
     page.get_by_role("link", name=FORMULA, exact=True).click()
     expect(page.locator("pre")).to_contain_text(f"--strategy {FORMULA}")
     expect(page.locator(".metrics dd").first).to_have_text("100.0")
     assert len(page.context.pages) == 1
     page.go_back()
-    expect(column(page, 2)).to_have_text([FORMULA, HOSTILE, "all-data"])
+    expect(column(page, 2)).to_have_text([FORMULA, HOSTILE, "all-data", GUESS])
     page.go_back()
     expect(column(page, 2)).to_have_text(ROWS)
 

@@ -31,7 +31,7 @@ def test_names_move_apart_no_further_than_they_must():
 
 def test_the_index_follows_its_folders_and_reads_a_file_once(tmp_path):
     def names():
-        return [row.name for board in index.contents().boards.values() for row in board.rows]
+        return [row.name for board in index.contents().boards.values() for row in board.rows if row.entries]
 
     first = classified(tmp_path / "inner", "first", {"a": "10"})
     index = ResultIndex([tmp_path, tmp_path / "inner", first], shipped=False)

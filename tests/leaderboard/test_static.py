@@ -93,7 +93,7 @@ def test_a_comparisons_report_and_its_table_in_tex(page, tmp_path):
     open_report(page, tmp_path, tmp_path / "runs")
     expect(verdict(page).first).to_have_text(f"{HOSTILE} (FA 100.0 ± 0.0) ranks first of 2.")
     expect(column(page, 1, table=1)).to_have_text(["z", "a", "all (FA)"])
-    assert [row["FA"] for row in records(download(page, "CSV", "link")[1])] == ["100.0", "75.0"]
+    assert [row["FA"] for row in records(download(page, "CSV", "link")[1])] == ["100.0", "75.0", "50.0"]
     latex = download(page, "LaTeX", "link")[1]
     if not shutil.which("pdflatex"):
         pytest.skip("TeX is not installed")

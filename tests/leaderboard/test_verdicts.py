@@ -5,6 +5,7 @@ from markupsafe import Markup
 
 from clbench.leaderboard.claims import read_papers, verdict
 from clbench.leaderboard.equal_learning import EqualLearning
+from clbench.leaderboard.evidence import Level
 from clbench.leaderboard.index import ResultIndex
 from clbench.leaderboard.overview import overview
 from clbench.reporting import verdicts
@@ -63,6 +64,13 @@ def test_beating_five_rivals_takes_all_five(tmp_path):
     assert judged(tmp_path, "it beats those five") == ("Holds", False)
 
 
+def test_reaching_a_level_allows_for_the_test_rows(tmp_path):
+    enter(tmp_path, "dlepm", HALF)  # Both runs score 75, and 40 test rows leave a margin of 8.1.
+    (board,) = contents(tmp_path).boards.values()
+    levels = (Level(row="dlepm", streams=[board.run.stream], reaches=fa) for fa in (66, 68, 84))
+    assert [next(level.findings(board, Links())).side for level in levels] == ["for", "undecided", "against"]
+
+
 def test_learning_and_forgetting_are_judged_apart(tmp_path):
     enter_language(tmp_path, "cpt", general=5.0, ranked=True)
     enter_language(tmp_path, "cacpt", general=6.0, ranked=True)
@@ -96,7 +104,7 @@ def test_the_first_page_says_only_what_its_rows_show(tmp_path):
     assert "plain (FA 75.0 ± 0.0) is the only ranked row" in first_page(tmp_path)
     enter(tmp_path, "keeper", RIGHT, traits={"stores_examples": True})
     page = first_page(tmp_path)
-    assert "ranks first of 2. With no old data, the best mean is that of plain, at rank 2." in page
+    assert "ranks first of 2. With no old data, the best is plain, at rank 2." in page
     assert "unfinished" not in page and "stray" not in page
 
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from clbench import UserError
+from clbench import UserError, load_result
 from clbench.config.views import TASK_AGNOSTIC, TASK_AWARE
 from clbench.reporting import captions
 from clbench.reporting.board import boards_of
@@ -25,8 +25,12 @@ def boards(folder):
     return boards_of(entries)
 
 
+def places(board, view=TASK_AGNOSTIC):
+    return [place for place in board.standings(view) if place.row.name != "commonest class"]
+
+
 def ranks(board, view=TASK_AGNOSTIC):
-    return [(place.rank, place.row.name) for place in board.standings(view)]
+    return [(place.rank and place.rank.place, place.row.name) for place in places(board, view)]
 
 
 def test_a_row_is_the_mean_over_seeds_with_its_interval_and_costs(tmp_path):
@@ -34,7 +38,7 @@ def test_a_row_is_the_mean_over_seeds_with_its_interval_and_costs(tmp_path):
         cost = {"tokens_processed": 1500, "train_seconds": 10 * seed, "stored_bytes": 250_000}
         classified(tmp_path, "mine", right(count), seed, {"mine.k": 2}, traits={"grows": True}, cost=cost)
     (board,) = boards(tmp_path)
-    table = standings("", board.standings(TASK_AGNOSTIC), TASK_AGNOSTIC)
+    table = standings("", places(board), TASK_AGNOSTIC)
     assert dict(zip(table.header, *table.rows, strict=True)) == {
         "Rank": "1",
         "Strategy": "mine k=2",
@@ -51,32 +55,48 @@ def test_a_row_is_the_mean_over_seeds_with_its_interval_and_costs(tmp_path):
     assert board.rows[0].marks(TASK_AWARE) == ["task identity", "grows"]
 
 
-def test_rows_that_cannot_be_told_apart_share_a_rank_in_whatever_order_they_come(tmp_path):
+def test_ranks_and_their_ranges_are_the_same_in_whatever_order_the_runs_come(tmp_path):
     for name, count in {"best": 90, "close": 89, "poor": 50, "twin": 50, "worst": 10}.items():
         classified(tmp_path, name, right(count))
     entries, _ = read_entries(results_in(tmp_path))
     for seed in range(3):
         random.Random(seed).shuffle(entries)
-        assert ranks(*boards_of(entries)) == [
-            (1, "best"),
-            (1, "close"),
-            (3, "poor"),
-            (3, "twin"),
-            (5, "worst"),
+        assert standings("", places(*boards_of(entries)), TASK_AGNOSTIC).rows[0][:2] == ["1 (1–2)", "best"]
+        assert [(place.row.name, *place.rank) for place in places(*boards_of(entries))] == [
+            ("best", 1, 1, 2),
+            ("close", 2, 1, 2),
+            ("poor", 3, 3, 4),
+            ("twin", 3, 3, 4),
+            ("worst", 5, 5, 5),
         ]
 
 
-def test_one_lucky_seed_does_not_outrank_a_row_that_varies_as_much(tmp_path):
+def test_the_commonest_class_is_one_for_all_tasks_unless_the_task_is_told(tmp_path):
+    result = load_result(classified(tmp_path, "one", {"a": "1" * 10, "b": "1" * 4}))
+    result.truth["a"].rows[:], result.truth["b"].rows[:] = [0] * 6 + [1] * 4, [1, 1, 1, 0]
+
+    def scores():
+        return {view: outcome.figures["fa"] for view, outcome in result.guessing_outcomes().items()}
+
+    # Tasks count equally, so b's three rows of four beat a's six of ten.
+    assert scores() == {"task-agnostic": 75 / 2, "task-aware": (60 + 75) / 2}
+    result.truth["a"].labels["a no"].append(3)  # The two tasks now share a label.
+    assert scores()["task-agnostic"] == (40 + 75) / 2
+    last = boards(tmp_path)[0].standings(TASK_AGNOSTIC)[-1]
+    assert (last.row.name, last.rank, last.row.score_text(TASK_AGNOSTIC)) == ("commonest class", None, "50.0")
+
+
+def test_one_lucky_seed_is_not_clearly_better_than_a_row_that_varies_as_much(tmp_path):
     classified(tmp_path, "lucky", right(90))
     classified(tmp_path, "varied", right(70))
-    assert ranks(*boards(tmp_path)) == [(1, "lucky"), (2, "varied")]
+    assert [place.rank for place in places(*boards(tmp_path))] == [(1, 1, 1), (2, 2, 2)]
     assert (
         "2 rows have one seed, so differences allow only"
         in captions.cautions(*boards(tmp_path), TASK_AGNOSTIC)[0]
     )
     classified(tmp_path, "varied", right(50), seed=2)
     classified(tmp_path, "varied", right(90), seed=3)
-    assert ranks(*boards(tmp_path)) == [(1, "lucky"), (1, "varied")]
+    assert [place.rank for place in places(*boards(tmp_path))] == [(1, 1, 2), (2, 1, 2)]
     (board,) = boards(tmp_path)
     assert "1 row has one seed, taken to vary" in captions.cautions(board, TASK_AGNOSTIC)[0]
     assert captions.cautions(board, TASK_AGNOSTIC, [board.row("varied")]) == []
@@ -146,7 +166,10 @@ def test_a_seed_counts_once_and_own_runs_stay_apart_from_shipped_ones(tmp_path):
     late = read_entry(classified(tmp_path, "one", right(80), finished_at="2030-01-02T00:00:00+00:00"))
     early = read_entry(classified(tmp_path, "one", right(20), finished_at="2030-01-01T00:00:00+00:00"))
     (board,) = boards_of([shipped, late, early], mark_yours=True)
-    assert [(row.name, row.entries) for row in board.rows] == [("one", [shipped]), ("one (yours)", [late])]
+    assert [(row.name, row.entries) for row in board.rows[:-1]] == [
+        ("one", [shipped]),
+        ("one (yours)", [late]),
+    ]
     assert captions.cautions(board, TASK_AGNOSTIC)[-1].endswith("same order, settings and seed: 1.")
 
 
@@ -155,7 +178,7 @@ def test_runs_whose_presets_gave_other_settings_are_other_rows(tmp_path):
     classified(tmp_path, "one", right(50), 2, settings={"lr": 0.1, "probe_size": 5}, overrides={})
     classified(tmp_path, "one", right(50), settings={"lr": 0.2}, overrides={})
     (board,) = boards(tmp_path)
-    assert [(row.name, len(row.entries)) for row in board.rows] == [("one lr=0.1", 2), ("one lr=0.2", 1)]
+    assert [(row.name, len(row.entries)) for row in board.rows[:-1]] == [("one lr=0.1", 2), ("one lr=0.2", 1)]
 
 
 def _edited(change):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 
 import pytest
 
@@ -26,7 +27,8 @@ def boards(own, shipped=()):
 
 
 def places(board):
-    return [(place.row.name, place.rank or place.excluded) for place in board.standings(board.views[0])]
+    """Each trained row's best rank, or why it has none."""
+    return [(p.row.name, p.rank.best if p.rank else p.excluded) for p in board.scored(board.views[0])]
 
 
 def test_real_runs_in_two_orders_are_one_row_and_record_their_documents(run_language):
@@ -40,11 +42,35 @@ def test_real_runs_in_two_orders_are_one_row_and_record_their_documents(run_lang
 def test_every_format_has_one_table_with_the_spread_over_orders(tmp_path, capsys):
     for order, seed, right in (("ab", 1, 50), ("ab", 2, 70), ("ba", 1, 80), ("ba", 2, 80)):
         classified(tmp_path, "one", hits(order, right), seed, rows="same")
-    (row,) = csv.DictReader(io.StringIO(call(capsys, "compare", tmp_path, "--format", "csv")[1]))
+    row, _ = csv.DictReader(io.StringIO(call(capsys, "compare", tmp_path, "--format", "csv")[1]))
     assert (row["FA"], row["Runs"], row["Orders"], row["Order SD"]) == ("70.0", "4", "2", "14.142136")
+    # The orders' means are 60 and 80, and the variance within them is 100 on two degrees of freedom.
+    assert (row["Worst order"], row["FA ±95%"]) == ("60.0", "21.513264")
     for form in ("terminal", "markdown", "latex"):
         out = call(capsys, "compare", tmp_path, "--format", form)[1]
         assert out.count("14.1") == out.count("is half the 95") == out.count("in 2 orders") == 1
+
+
+def test_the_worst_order_of_a_loss_is_the_highest(tmp_path):
+    for order, loss in (("ab", 1.0), ("ba", 3.0)):
+        modelled(tmp_path, "one", {name: [loss] * 2 for name in (*order, "general")}, rows="same")
+    (board,) = boards(tmp_path.glob("*/result.json"))
+    assert board.row("one").worst_order(board.views[0]).mean == pytest.approx(3 / math.log(2) / 2)
+
+
+def test_own_runs_move_no_shipped_row_past_another_and_change_no_verdict_between_two(tmp_path):
+    def enter(name, *rights):
+        return submitted(tmp_path, name, [(seed, hits("ab", right)) for seed, right in enumerate(rights)])
+
+    shipped = enter("good", 90, 91) + enter("close", 91, 88) + enter("poor", 40, 41)
+    (before,), (after,) = (
+        boards([], shipped),
+        boards(enter("wild", 100, 10) + enter("top", 100, 100), shipped),
+    )
+    found = [{p.row.name: p.rank for p in board.ranked(board.views[0])} for board in (before, after)]
+    assert list(found[0].items()) == [("good", (1, 1, 2)), ("close", (2, 1, 2)), ("poor", (3, 3, 3))]
+    assert list(found[1]) == ["top", "good", "close", "wild", "poor"]
+    assert (found[1]["good"], found[1]["poor"]) == ((2, 2, 4), (5, 4, 5))
 
 
 def test_a_shipped_row_that_had_no_trials_has_no_rank_but_your_own_has(tmp_path):
@@ -103,7 +129,7 @@ def test_a_ranked_board_ranks_whole_submissions_alone(tmp_path):
         ("poor lr=0.25", "not submitted to this board"),
     ]
     tuned = standings("", board.standings(board.views[0]), board.views[0]).values["Tuned"]
-    assert tuned == ["lr=0.5", "lr=0.25", "lr=0.5", "lr=0.5", ""]
+    assert tuned == ["lr=0.5", "lr=0.25", "lr=0.5", "lr=0.5", "", ""]
     assert captions.titles(found)[board.key].startswith("contest · ")
     for words in ("had 3 tuning trials", "pinned by address", "clbench submit --board", "clbench reproduce"):
         assert words in captions.note(board, board.views[0])

@@ -1,56 +1,62 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
+from clbench.results.differences import Contender, difference
 from clbench.results.intervals import Variance
-from clbench.results.outcome import Samples
-from clbench.results.ranking import Contender, exceeds_range, ranks, residual_variance
+from clbench.results.outcome import Pair, Samples
+from clbench.results.ranking import ranks
 from helpers import ROOT
 
-
-def ranked(table, paired):
-    """Every test row has its run's score, so only runs vary."""
-    contenders = [
-        Contender([{"set": Samples(np.full(2, float(s)), np.ones(2), s)} for s in scores], paired or str(row))
-        for row, scores in enumerate(table)
-    ]
-    return ranks(contenders, {"set": 1})
+SHARES = {"set": 1}
+SEEDS = st.integers(0, 2**32)
 
 
-@pytest.mark.parametrize(("rows", "degrees", "q"), [(2, 10, 3.151), (3, 2, 8.331), (10, 20, 5.008)])
-def test_the_threshold_is_the_tabulated_studentized_range(rows, degrees, q):
-    verdicts = [exceeds_range(q * factor, Variance(0.5, degrees), rows) for factor in (0.1, 0.499, 0.501, 9)]
-    assert verdicts == [False, False, True, True]
+def steady(scores):
+    """Every test row has its run's score, so only runs vary. Each run has an order of its own."""
+    runs = [{"set": Samples(np.full(2, float(score)), np.ones(2), score)} for score in scores]
+    return Contender(runs, [Pair(1, (str(order),)) for order in range(len(scores))])
 
 
-def test_the_error_variance_leaves_out_rows_and_pairs():
-    # Rows are 10 apart and pairs 100; what is left is ±1 in four cells.
-    assert residual_variance([[1, 99, 200], [9, 111, 210]]) == Variance(pytest.approx(2), 2)
-    assert residual_variance([[1, 2, 3]]) is None
+def test_an_erratic_row_gets_a_wide_range_and_no_better_place():
+    rows = list(map(steady, [[99, 100, 98], [60, 61, 62], [95, 10, 15], [20, 21, 19]]))
+    assert ranks(rows, SHARES, sign=1) == [(1, 1, 2), (2, 2, 3), (3, 1, 4), (4, 3, 4)]
+    assert ranks(rows, SHARES, sign=-1) == [(4, 3, 4), (3, 2, 3), (2, 1, 4), (1, 1, 2)]
 
 
-@pytest.mark.parametrize(
-    ("second", "third", "tukey", "games_howell"),
-    [
-        ([5, 6, 7], [-1, 0, 1], True, True),
-        ([5, 6, 7], [-9, 0, 9], False, True),
-        ([5.5, 6.5, 7.5, 5.5, 7.5, 6.5], [-1, 0, 1], True, True),
-        ([4, 6, 8], [-0.1, 0, 0.1], True, False),
-    ],
-)
-def test_a_new_rank_takes_both_of_scipys_tests(second, third, tukey, games_howell):
-    table = [[9, 10, 11], second, third]
-    peers = [stats.tukey_hsd(*table, equal_var=equal).pvalue[0, 1] < 0.05 for equal in (True, False)]
-    assert peers == [tukey, games_howell]
-    assert ranked(table, paired=False)[1] == (2 if tukey and games_howell else 1)
+@settings(max_examples=15, derandomize=True)
+@given(SEEDS)
+def test_a_range_counts_the_rows_that_scipys_paired_t_test_tells_apart(seed):
+    rng = np.random.default_rng(seed)
+    table = rng.normal(0, 4, (5, 1)) + rng.normal(0, 9, (1, 3)) + rng.normal(0, 1, (5, 3))
+    ahead = np.zeros((5, 5), bool)
+    first, second = np.nonzero(~np.eye(5, dtype=bool))
+    tested = stats.ttest_rel(table[first], table[second], axis=1)
+    ahead[first, second] = (tested.pvalue < 0.05) & (tested.statistic > 0)
+    expected = zip(
+        stats.rankdata(-table.mean(axis=1)), 1 + ahead.sum(axis=0), 5 - ahead.sum(axis=1), strict=True
+    )
+    assert ranks(list(map(steady, table)), SHARES, sign=1) == list(expected)
 
 
-def test_pairing_takes_out_what_an_order_does_to_every_row():
-    table = [[55, 75.1, 94.9], [50, 70, 90], [50, 69.9, 90]]
-    assert (ranked(table, paired=True), ranked(table, paired=False)) == ([1, 2, 2], [1, 1, 1])
+@settings(max_examples=15, derandomize=True)
+@given(SEEDS)
+def test_the_board_agrees_with_each_comparison_of_two_rows_whatever_their_runs(seed):
+    rng, rows = np.random.default_rng(seed), []
+    for orders in rng.choice(["x", "xx", "xy", "xxyy"], 5):
+        documents = np.arange(12) // 4 if rng.random() < 0.5 else None
+        values = rng.normal(0, 2) + rng.normal(0, 0.3, (len(orders), 1)) + rng.normal(0, 2, 12)
+        runs = [{"set": Samples(run, np.ones(12), run.mean(), documents)} for run in values]
+        rows.append(Contender(runs, [Pair(n, (order,)) for n, order in enumerate(orders)], Variance(0.1, 4)))
+    for row, rank in zip(rows, ranks(rows, SHARES, sign=1), strict=True):
+        clear = [gap.mean for other in rows if (gap := difference(other, row, SHARES)).excludes_zero]
+        assert rank.best == 1 + sum(gap > 0 for gap in clear) <= rank.place
+        assert rank.worst == 5 - sum(gap < 0 for gap in clear) >= rank.place
 
 
-@pytest.mark.parametrize(("rows", "boards"), [(2, 600), (10, 200)])
-def test_equal_strategies_seldom_get_two_ranks(monkeypatch, rows, boards):
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_a_range_mostly_holds_the_true_rank(monkeypatch, seeds):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    assert __import__("false_ranks").error_rate(rows, 3, unequal=rows > 2, paired=True, boards=boards) <= 0.06
+    assert __import__("rank_ranges").coverage(7, 0.5, seeds, order_effect=3, boards=30) >= 0.95

@@ -11,15 +11,16 @@ from clbench.reporting.board import Board, Standing
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import Downloads, Page, link, tag
 from clbench.reporting.rows import MARKS, BoardRow
-from clbench.reporting.tables import in_order, standings
+from clbench.reporting.tables import RANK_MEANING, WORST_ORDER, in_order, standings
 
 _RANKS = (
-    "± is half the 95% interval of the mean over a row's runs; one run has none. A row shares the rank of "
-    "the best row of its group unless both Games and Howell's test and Tukey's tell them apart at 5%. They "
-    "allow for orders and seeds, the choice of test rows, and the number of rows. Neighbours in two groups "
-    "may still be too close to call. Filters and sorting do not change ranks."
+    f"± is half the 95% interval of the mean over a row's runs; one run has none. {RANK_MEANING} "
+    "Filters and sorting do not change ranks."
 )
-_REFERENCES = "Rows marked ref. are for reference: no training at all, or training on all data so far."
+_REFERENCES = (
+    "Rows marked ref. are for reference: no training at all, always guessing the commonest class of the test "
+    "rows, or training on all data so far."
+)
 
 
 class Links:
@@ -85,7 +86,8 @@ def ranking(
 
 def _head(column: str, meaning: str, view: View, links: Links, order: str) -> Markup:
     """A column's name as a link. A click sorts best first, and a second one the other way."""
-    higher = any(measure.title == column and measure.higher_is_better for measure in view.measures)
+    title = view.score.title if column == WORST_ORDER else column
+    higher = any(measure.title == title and measure.higher_is_better for measure in view.measures)
     first, second = (f"-{column}", column) if higher else (column, f"-{column}")
     arrow = {column: " ▲", f"-{column}": " ▼"}.get(order, "")
     return tag(

@@ -18,11 +18,8 @@ def pair(title: str, board: Board, first: BoardRow, second: BoardRow, view: View
     yield blocks.small(
         f"{view.per_task} Runs: {len(first.entries) or 'none'} of A, {len(second.entries) or 'none'} of B. "
         f"The 95% intervals are paired over {paired_over}. "
-        "Each stands alone: unlike ranks, it does not allow for the number of rows or tasks."
+        "Each is a single comparison, and the last is the one behind the ranges of the ranks."
     )
-    ranks = {place.rank for place in board.standings(view) if place.row in (first, second)}
-    if len(ranks) == 1 and None not in ranks and board.difference(first, second, view).excludes_zero:
-        yield blocks.small("The two share a rank all the same, because ranks take a stricter test.")
     yield Downloads(
         table, captions.note(board, view, [first, second]), f"{title} {first.name} against {second.name}"
     )

@@ -78,13 +78,14 @@ def summary(
             for variant in variants:
                 if variant is best:
                     table.highlighted.update((len(table.rows), cell) for cell in range(len(table.header)))
-                scores = [finished[job.name] for job in variant if job.name in finished]
-                cells = [estimate_text(over_seeds(run[c] for run in scores), c.decimals) for c in columns]
+                done = [job for job in variant if job.name in finished]
+                scores, orders = [finished[job.name] for job in done], [tuple(job.tasks) for job in done]
+                cells = [
+                    estimate_text(over_seeds([run[c] for run in scores], orders), c.decimals) for c in columns
+                ]
                 if has_orders:
-                    done = [
-                        (tuple(j.tasks), finished[j.name][columns[0]]) for j in variant if j.name in finished
-                    ]
-                    cells.insert(1, estimate_text(spread_over_orders(done), columns[0].decimals))
+                    spread = spread_over_orders(zip(orders, (run[columns[0]] for run in scores), strict=True))
+                    cells.insert(1, estimate_text(spread, columns[0].decimals))
                 settings = " ".join(_own_settings(variant[0], board))
                 table.rows.append([strategy, settings, f"{len(scores)}/{len(variant)}", *cells])
         tables.append(table)

@@ -12,7 +12,7 @@ from clbench.config.identity import flat_settings
 from clbench.config.request import Request, RunOptions, make_request, split_names
 from clbench.reporting.entry import read_entries
 from clbench.reporting.ranked import find_board
-from clbench.results.intervals import difference
+from clbench.results.differences import Contender, difference
 from clbench.results.schema import Result
 from clbench.results.store import find_results, load_result, only_run, shipped_results, stored_request
 from clbench.runs.plan.configuration import find_parts
@@ -126,9 +126,8 @@ def _compare(stored: list[Result], again: list[Result]) -> Reproduction:
     tolerance = _ROUNDING * 10.0**-view.score.decimals
     for pair in pairs if comparable else ():
         one, other = (result.outcomes()[view.name] for result in pair)
-        tolerance = max(
-            tolerance, difference([one.samples], [other.samples], one.shares, [None, None]).margin or 0
-        )
+        gap = difference(Contender([one.samples]), Contender([other.samples]), one.shares)
+        tolerance = max(tolerance, gap.margin or 0)
     differences = list(dict.fromkeys(line for pair in pairs for line in _differences(*pair)))
     agrees = comparable and abs(new - shipped) <= tolerance
     return Reproduction(agrees, view.score.title, shipped, new, tolerance, differences, runs)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from clbench.reporting import captions
 from clbench.reporting.board import boards_of
 from clbench.reporting.entry import read_entries, read_entry
-from clbench.reporting.tables import standings
+from clbench.reporting.table import rank_text
+from clbench.reporting.tables import RANK_MEANING, standings
 from clbench.reporting.terminal import show
 from clbench.results.schema import Result
 from clbench.results.store import shipped_results
@@ -24,7 +25,8 @@ def show_standing(results: Sequence[Result]) -> None:
         [standings(title, rows, view)],
         [
             f"{mine.row.name} "
-            + (f"has rank {mine.rank} of {ranked}." if mine.rank else "has no rank here."),
+            + (f"has rank {rank_text(mine.rank, ranked)}." if mine.rank else "has no rank here."),
+            RANK_MEANING,
             f"Its results are in {own[0].path.parents[1]}. For a pull request, copy the run folders into "
             "leaderboard/results/ and a new strategy into strategies/.",
         ],
