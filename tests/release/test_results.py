@@ -72,7 +72,7 @@ def test_every_result_is_compared(capsys, monkeypatch, form):
 def test_a_board_shows_the_stored_score(capsys, view, matrix):
     folder = FOLDERS[OF_EACH_KIND[1]]
     final = read(f"{folder}/result.json")["matrices"][matrix][-1]
-    (row,) = rows(capsys, folder, "--view", view)
+    row, _commonest_class = rows(capsys, folder, "--view", view)
     assert float(row["FA"]) == pytest.approx(sum(final) / len(final), abs=0.05)
 
 
