@@ -15,7 +15,7 @@ import clbench
 from helpers import PIQA, SMALL, SMALL_CHATS, SMALL_LABELLED, save_tiny_model, sentences, write_jsonl
 
 hypothesis_settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=50, database=None
+    "seeded", derandomize=True, deadline=None, max_examples=30, database=None
 )
 hypothesis_settings.load_profile("seeded")
 

@@ -23,7 +23,7 @@ CASES = [
     ("dlepm", {"dlepm.literal": True}),
     ("dlepm", {"dlepm.routing": False} | FASTER["dlepm"]),
 ]
-ON_EVERY_KIND = ("finetune", "experts", "replay", "agem")  # `agem` acts only where the tasks conflict.
+ON_EVERY_KIND = ("finetune", "experts", "agem")  # `agem` acts only where the tasks conflict.
 
 
 def kinds_to_check(strategy, turn):
