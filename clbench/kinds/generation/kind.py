@@ -15,7 +15,7 @@ from clbench.config.kinds import GENERATION
 from clbench.data.examples import GENERAL, NO_EXAMPLES, Example, Examples, TaskInfo, spooled
 from clbench.data.rows import Row
 from clbench.data.selection import Rows, Selection
-from clbench.data.turns import REASONING, TOOL_CALLS, answers_of, tools_and_messages, turns_of
+from clbench.data.turns import REASONING, TOOL_CALLS, Turn, answers_of, tools_and_messages, turns_of
 from clbench.kinds.base import Predictor, Task
 from clbench.kinds.generation.decoding import greedy_answers
 from clbench.kinds.generation.prompts import ExampleMaker, new_tokens
@@ -141,9 +141,10 @@ class Generation(LanguageModelling):
         by_row, texts = zip(*(found[position] for position in sorted(found)), strict=True)
         calls, scores = {}, []
         for number, (text, row) in enumerate(zip(texts, self._rows_of(task), strict=True)):
-            references, right_calls = answers_of(row), turns_of(row)[-1].fields.get(TOOL_CALLS, [])
+            *before, answer = turns_of(row)
+            references, right_calls = answers_of(row), answer.fields.get(TOOL_CALLS, [])
             if right_calls:
-                calls[str(number)] = self._written_calls(row)
+                calls[str(number)] = self._written_calls(before, answer)
                 references = [calls[str(number)]]
             scores.append(score_answer(settings.scorer, text, references, right_calls))
         return ScoredAnswers(
@@ -161,14 +162,13 @@ class Generation(LanguageModelling):
         return new_tokens(self.model, self.settings, len(example.tokens))
 
     def _batches_by_room(self, examples: Examples) -> Iterator[tuple[list[int], Batch]]:
-        """The rows of a batch may all write equally many tokens, so that no answer depends on its batch."""
+        """Batches whose rows have the same limit on new tokens, so that no answer depends on its batch."""
         for group in map_reduce(range(len(examples)), lambda row: self.new_tokens(examples[row])).values():
             for positions, batch in self.batches(examples.select(group)):
                 yield [group[position] for position in positions], batch
 
-    def _written_calls(self, row: Row) -> str:
-        """The tool calls of the row's right answer, as the chat template writes them."""
-        *before, answer = turns_of(row)
+    def _written_calls(self, before: list[Turn], answer: Turn) -> str:
+        """The tool calls of `answer`, as the chat template writes them after the turns `before` it."""
         prompt, calls = self.model.template.prompt(before), answer.without(REASONING)._replace(content="")
         return self.model.text(prompt, self.model.template.answer(before, prompt, calls))
 

@@ -29,8 +29,8 @@ def score(answer: str, reference: str, calls: Sequence[Any]) -> tuple[bool, floa
 
     A tool call, a marked result, JSON or a number is right or wrong as a whole, so its ROUGE-L is 1 or 0.
     """
-    if _final(reference):
-        answer, reference = _final(answer), _final(reference)
+    if final := _final(reference):
+        answer, reference = _final(answer), final
     if calls:
         matches = same_calls(answer, reference, calls)
     elif written := _WRITTEN_CALL.search(reference):
