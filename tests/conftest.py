@@ -92,6 +92,7 @@ def run_chats(chats, tiny, tmp_path):
 def _runner(default_stream, default_model, small, tmp_path):
     def run(strategy, settings=None, **arguments):
         arguments = {"stream": default_stream, "model": default_model, "out": tmp_path / "runs"} | arguments
+        arguments.setdefault("keep_checkpoint", False)  # Saving weights would slow every test down.
         return clbench.run(strategy, settings=small | (settings or {}), quiet=True, **arguments)
 
     return run

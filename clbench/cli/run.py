@@ -18,13 +18,20 @@ DataDirs = Annotated[
 
 
 def run(
-    strategy: Annotated[str, Option(metavar="NAME[+NAME]", help="From `clbench list`, or file.py:Class.")],
+    strategy: Annotated[
+        str | None, Option(metavar="NAME[+NAME]", help="From `clbench list`, or file.py:Class.")
+    ] = None,
     stream: Annotated[
-        str, Option(metavar="NAME|FILE|DIR", help="A built-in stream, a YAML file or a folder.")
-    ],
+        list[str] | None,
+        Option(metavar="NAME|FILE|DIR", help="A built-in stream, a YAML file or a folder; may be repeated."),
+    ] = None,
     model: Annotated[str | None, Option(metavar="HUB_ID|DIR", help="By default, the preset's.")] = None,
-    preset: Annotated[str, Option(metavar="quick|paper", help="`quick` takes minutes on a CPU.")] = "quick",
-    seed: Annotated[int, Option(help="Changes initialisation, order and dropout, never the rows.")] = 42,
+    preset: Annotated[
+        str | None, Option(metavar="quick|paper", help="`quick`, the default, takes minutes on a CPU.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(help="Changes initialisation, order and dropout, never the rows. Default: 42.")
+    ] = None,
     tasks: Annotated[str | None, Option(metavar="A,B,C", help="Pick and order the stream's tasks.")] = None,
     probes: Annotated[
         str | None, Option(metavar="A,B|paper", help="lm-eval tasks to score before and after training.")
@@ -34,12 +41,15 @@ def run(
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")
     ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="Gets one folder per run.")] = Path("runs"),
-    keep_checkpoint: Annotated[bool, Option("--keep-checkpoint", help="Keep the trained weights.")] = False,
+    keep_checkpoint: Annotated[
+        bool | None,
+        Option(help="Keep the trained weights. By default they are kept, except on a built-in stream."),
+    ] = None,
     checkpoint_minutes: Annotated[
         float, Option(min=0, metavar="N", help="How often a long task is checkpointed.")
     ] = 30,
     continue_from: Annotated[
-        Path | None, Option(metavar="RUN", help="A run with kept weights, whose tasks open this one's.")
+        Path | None, Option(metavar="RUN", help="Add the tasks of --stream to this run, with its settings.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Train again if this run has finished.")] = False,
     log_to: Annotated[
@@ -57,8 +67,8 @@ def run(
         from clbench.runs.run import api
 
         result = api.run(
-            strategy,
-            stream,
+            strategy or (),
+            stream or (),
             model=model,
             preset=preset,
             seed=seed,
@@ -75,9 +85,11 @@ def run(
         )
 
     from clbench.reporting.run import cost_cells, run_tables
+    from clbench.reporting.run_notes import data_use, next_steps, rate_choice, setbacks
     from clbench.reporting.table import Table
     from clbench.reporting.terminal import show
     from clbench.results.store import to_json
+    from clbench.runs.run.folder import RunFolder
 
     if os.environ.get("RANK", "0") != "0":
         return  # Of the processes of one run, the first prints.
@@ -86,7 +98,11 @@ def run(
     else:
         cost = Table("Cost", ["", ""], [list(line) for line in cost_cells(result.cost).items()])
         whole = "The result has the full `matrices`; clbench.load_result(RUN).matrix() gives a data frame."
-        show([*run_tables(result), cost], [f"Result: {result.path}"], whole)
+        assert result.path is not None
+        lines = [*setbacks(result), *data_use(result.data, result.settings), *rate_choice(result)]
+        if RunFolder(result.path.parent).has_kept(len(result.tasks)):
+            lines.append(next_steps(result.path.parent))
+        show([*run_tables(result), cost], [*lines, f"Result: {result.path}"], whole)
 
 
 def assignment(text: str) -> tuple[str, str]:

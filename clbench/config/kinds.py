@@ -4,7 +4,7 @@ A kind's `name` is also its subpackage of `clbench.kinds` and its module of `clb
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from clbench.config.views import ANSWERS, LANGUAGE, TASK_AGNOSTIC, TASK_AWARE, View
@@ -27,6 +27,10 @@ class KindDescription:
     """The ways to score a run, each with its headline score and that score's direction."""
     result_class: str
     presets: Mapping[str, Mapping[str, Any]]
+    fits_rate: bool = False
+    """Whether a trial chooses `lr` for a user's own stream, under the quick preset."""
+    own_stream_defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Strategies' settings whose default differs on a user's own stream. Built-in streams keep theirs."""
 
     @property
     def title(self) -> str:
@@ -70,6 +74,10 @@ LANGUAGE_MODELLING = KindDescription(
             "gradient_checkpointing": True,
         },
     },
+    fits_rate=True,
+    # A window's loss is a mean over its tokens. Its Fisher information times their number is therefore the
+    # curvature of that loss, in any model, and a far stronger penalty makes AdamW overshoot at every step.
+    own_stream_defaults={"ewc.strength": 1e3},
 )
 
 CLASSIFICATION = KindDescription(

@@ -32,6 +32,14 @@ class Request:
     budget: float | None = None
     """For `measure` and `advise`: the share by which general perplexity may rise."""
     continue_from: str | Path | None = None
+    earlier_streams: Sequence[str] = ()
+    """For a run: the streams whose tasks come before those of `stream`."""
+    inherited: Mapping[str, Any] = field(default_factory=dict)
+    """The settings of the run that is continued. They hold wherever `settings` says nothing."""
+
+    @property
+    def streams(self) -> tuple[str, ...]:
+        return (*self.earlier_streams, self.stream)
 
     @property
     def strategy(self) -> str:
@@ -47,7 +55,7 @@ class Request:
         is_run = name == "run"
         flags = [
             ("--strategy", self.strategy),
-            ("--stream", self.stream),
+            *(("--stream", stream) for stream in self.streams),
             ("--preset", self.preset if is_run else None),
             ("--seed", self.seed if is_run else None),
             ("--model", self.model),
@@ -67,7 +75,8 @@ class RunOptions:
     """Where and how a run is carried out. None of it changes a number."""
 
     out: Path
-    keep_checkpoint: bool = False
+    keep_checkpoint: bool | None = False
+    """None keeps the weights of a run on the user's own data, but repeats no finished run to get them."""
     checkpoint_minutes: float = CHECKPOINT_MINUTES
     overwrite: bool = False
     quiet: bool = False
@@ -83,7 +92,7 @@ def split_names(combination: str) -> list[str]:
 
 def make_request(
     strategy: Any,
-    stream: str | Path,
+    stream: str | Path | Sequence[str | Path],
     model: str | Path | None = None,
     tasks: str | Sequence[str] | None = None,
     probes: str | Sequence[str] = (),
@@ -94,9 +103,11 @@ def make_request(
 ) -> Request:
     """From the arguments that `clbench.run` describes. A list may be one value, or separated by commas."""
     strategies = split_names(strategy) if isinstance(strategy, str) else strategy
+    *earlier_streams, last_stream = map(str, [stream] if isinstance(stream, str | Path) else stream or [""])
     return Request(
         strategies=strategies if isinstance(strategies, Sequence) else [strategies],
-        stream=str(stream),
+        stream=last_stream,
+        earlier_streams=tuple(earlier_streams),
         model=str(model) if model else None,
         preset=preset,
         seed=int(seed),

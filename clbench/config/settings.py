@@ -51,6 +51,9 @@ class RunSettings(BaseModel):
     )
     scorer: ScorerName = Field("superni", description="Generation: how answers are compared with references.")
     eval_every: int = Field(0, ge=0, description="Also score every this many steps of a task; 0 for never.")
+    withhold: bool = Field(
+        True, description="False also trains on the rows withheld for validation and tests."
+    )
 
 
 def validated(schema: type[SettingsT], values: Mapping[str, Any], prefix: str = "") -> SettingsT:

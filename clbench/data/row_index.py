@@ -1,4 +1,4 @@
-"""What is remembered of a split's rows while choosing among them: 24 bytes for each."""
+"""What is remembered of a split's rows while choosing among them: 32 bytes for each."""
 
 from array import array
 from collections import Counter
@@ -22,12 +22,13 @@ class RowIndex:
     position: NDArray[np.int64]
     key: NDArray[np.uint64]
     label: NDArray[np.uint64]
+    text_bytes: NDArray[np.int64]
 
     def __len__(self) -> int:
         return len(self.key)
 
     def __getitem__(self, which: NDArray) -> "RowIndex":
-        return RowIndex(self.position[which], self.key[which], self.label[which])
+        return RowIndex(self.position[which], self.key[which], self.label[which], self.text_bytes[which])
 
     def classes(self) -> int:
         return len(np.unique(self.label))
@@ -66,7 +67,7 @@ def scan(
 
     For training, a conversation that a longer one contains is a repeat, since the longer trains its answers.
     """
-    positions, keys, labels = array("q"), array("Q"), array("Q")
+    positions, keys, labels, sizes = array("q"), array("Q"), array("Q"), array("q")
     last_answers, earlier_answers = array("Q"), array("Q")
     dropped: Counter[str] = Counter()
     spelt: Counter[str] = Counter()
@@ -80,11 +81,12 @@ def scan(
             positions.append(position)
             keys.append(row.key())
             labels.append(label_key(row, labelled))
+            sizes.append(len(row.text.encode()))
             if for_training and row.answer:
                 *earlier, last = answer_keys(row)
                 last_answers.append(last)
                 earlier_answers.extend(earlier)
-    index = RowIndex(np.asarray(positions), np.asarray(keys), np.asarray(labels))
+    index = RowIndex(np.asarray(positions), np.asarray(keys), np.asarray(labels), np.asarray(sizes))
     if earlier_answers:
         index = index[~np.isin(last_answers, earlier_answers)]
         dropped["that are the beginning of a longer conversation"] = len(keys) - len(index)

@@ -44,6 +44,14 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class Supply:
+    """All that a task could train on without a cap."""
+
+    rows: int
+    text_bytes: int
+
+
+@dataclass(frozen=True)
 class Selection:
     name: str
     origin: str
@@ -53,6 +61,8 @@ class Selection:
     """By the name of another task or general text: how many rows left `train` because it scores them."""
     validation: Callable[[int], Rows]
     """Reads up to that many of the withheld validation rows, less those that another task trains on."""
+    supply: Supply | None = None
+    """None if only a part of the source was read."""
 
 
 def select(source: Source, settings: RunSettings, kind: KindDescription, notes: list[str]) -> Selection:
@@ -69,7 +79,8 @@ def select_together(
 ) -> tuple[list[Selection], list[Selection]]:
     """The rows of a run's tasks and general texts. No text that one is scored on is trained in another."""
     splits = [_Splits(source, settings, kind, notes) for source in tasks]
-    splits += [_Splits(source, settings, LANGUAGE_MODELLING, notes) for source in general]
+    of_general = settings.model_copy(update={"withhold": True})
+    splits += [_Splits(source, of_general, LANGUAGE_MODELLING, notes) for source in general]
     scored = _ScoredTexts(splits)
     training = [split.training_rows(scored) for split in splits]
     trained = np.concatenate([rows.key for rows in training])
@@ -103,6 +114,8 @@ class _Splits:
         )
         self._train_rows = test_rows = partial(source.train, train_limit)
         train, labels = scan(self._train_rows(), self._labelled, f"{where}, train split", notes)
+        self._is_sample = train_limit is not None and source.origin in ("hub", "data-dir")
+        whole = train
         if source.test is None:
             train, test = train.withhold()
         else:
@@ -110,7 +123,8 @@ class _Splits:
             test, test_labels = scan(
                 test_rows(), self._labelled, f"{where}, test split", notes, for_training=False
             )
-            train, labels = self._without(test, train), labels | test_labels
+            whole = train = self._without(test, train)
+            labels |= test_labels
         self._class_names = self._name_classes(labels)
         self._train, validation = train.withhold()
         self._validation = validation
@@ -119,6 +133,13 @@ class _Splits:
         if not len(held_out):
             raise UserError(f"{where} has too few distinct rows to hold some out for scoring.")
         self.scored = held_out.first(settings.eval_size)
+        self.trains_on_scored_rows = not settings.withhold and source.test is None
+        if not settings.withhold:
+            self._train = whole
+        if self.trains_on_scored_rows:
+            notes.append(
+                f"{where} trains on the rows that score it, so its scores are too good to be trusted."
+            )
         self._note_missed_classes(self._train, "train_size", "trained")
         self._note_missed_classes(held_out, "eval_size", "scored")
 
@@ -133,7 +154,12 @@ class _Splits:
             Rows(self._read_again(self._scored_rows, self.scored), self.scored.position),
             scored.count_by_task(self._train.first(self._settings.train_size).key),
             partial(self._read_validation, trained),
+            None if self._is_sample else self._supply(scored),
         )
+
+    def _supply(self, scored: "_ScoredTexts") -> Supply:
+        usable = self._train[~scored.contain(self._train.key)]
+        return Supply(len(usable), int(usable.text_bytes.sum()))
 
     def _masked(self, rows: Iterable[Row], scored: "_ScoredTexts") -> Iterator[Row]:
         """A conversation may go on from a prompt that is scored. Its answer to that is not trained."""
@@ -200,11 +226,13 @@ class _ScoredTexts:
 
     def __init__(self, splits: Sequence[_Splits]) -> None:
         self._names = [split.source.name for split in splits]
-        keys = [split.scored.key for split in splits]
+        keys = [split.scored.key[: 0 if split.trains_on_scored_rows else None] for split in splits]
         self._keys, first = np.unique(np.concatenate(keys), return_index=True)
         self._task = np.repeat(np.arange(len(splits)), list(map(len, keys)))[first]
 
     def contain(self, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        if not len(self._keys):
+            return np.zeros(len(keys), bool)
         return self._keys.take(np.searchsorted(self._keys, keys), mode="clip") == keys
 
     def has(self, key: int) -> bool:

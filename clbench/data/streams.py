@@ -1,8 +1,9 @@
 """Finds the stream that the user named: a built-in one, a YAML file, or a folder of data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import resources
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,11 @@ class Stream:
     folder: Path
     """What the tasks' paths are relative to."""
     built_in: bool = False
+    other_folders: Mapping[str, Path] = field(default_factory=dict)
+    """In place of `folder`, for each task that was joined on from another stream."""
+
+    def folder_of(self, task: str) -> Path:
+        return self.other_folders.get(task, self.folder)
 
     def open(self, names: Sequence[str] | None, data_dirs: Sequence[Path], notes: list[str]) -> list[Source]:
         """The named tasks in the given order, or all of them. Others are not touched."""
@@ -32,7 +38,9 @@ class Stream:
         sources: dict[str, Source] = {}
         for task in self.spec.tasks:
             if set(task.task_names()) & set(chosen):
-                source = open_source(task, self.folder, data_dirs, notes, self.spec.kind)
+                source = open_source(
+                    task, self.folder_of(task.task_names()[0]), data_dirs, notes, self.spec.kind
+                )
                 parts = split_by_class(source, task.task_names()) if task.split_by_class else [source]
                 sources |= {part.name: part for part in parts}
         return [sources[name] for name in chosen]
@@ -78,6 +86,31 @@ def find_stream(name: str, notes: list[str]) -> Stream:
         raise UserError(f"{path}: {explain(error)}") from error
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error}") from error
+
+
+def find_streams(names: Sequence[str], notes: list[str]) -> Stream:
+    """The streams' tasks, one after another. The settings and general text are the first stream's."""
+    joined = find_stream(names[0], notes)
+    for name in names[1:]:
+        joined = _followed_by(joined, find_stream(name, notes), notes)
+    return joined
+
+
+def _followed_by(first: Stream, later: Stream, notes: list[str]) -> Stream:
+    tasks, folders = list(first.spec.tasks), dict(first.other_folders)
+    for task in later.spec.tasks:
+        if task.is_general_text or task.role == "replay":
+            notes.append(
+                f"'{task.name}' of '{later.spec.name}' is not used: general text comes from the first stream."
+            )
+            continue
+        taken = {name.casefold() for earlier in tasks for name in (earlier.name, *earlier.task_names())}
+        # Each month's folder may hold a file of the same name.
+        choices = chain([task.name, f"{later.spec.name}-{task.name}"], (f"{task.name}-{n}" for n in count(2)))
+        tasks.append(task.model_copy(update={"name": next(n for n in choices if n.casefold() not in taken)}))
+        folders |= dict.fromkeys(tasks[-1].task_names(), later.folder)
+    spec = first.spec.model_copy(update={"name": later.spec.name, "tasks": tasks})
+    return Stream(spec, first.folder, first.built_in, folders)
 
 
 def _describe_file(path: Path) -> dict[str, Any]:

@@ -58,6 +58,16 @@ class TaskSize(Record):
     eval_tokens: int
     fingerprint: str | None = None
     """A hash of its chosen rows; None in a result of schema 1."""
+    train_share: float | None = None
+    """How much of what `train_size=all` would train on is used; None for general text, or if unknown."""
+
+
+class RateTrial(Record):
+    """A rate that was tried, with the change in log perplexity on validation rows; None if it diverged."""
+
+    lr: float
+    domains: float | None
+    general: float | None
 
 
 class Draft(Record):
@@ -100,6 +110,8 @@ class Draft(Record):
     probe_fingerprints: dict[str, str] = Field(default_factory=dict)
     submission: Submission | None = None
     """Set by `clbench submit`."""
+    rate_trials: list[RateTrial] = Field(default_factory=list)
+    """The trials that chose `lr`, if any did."""
     matrices: dict[str, Any] = Field(default_factory=dict)
     training_loss: dict[str, list[float]]
     """Each step's loss, with any penalty."""

@@ -135,7 +135,7 @@ def stored_request(result: Result) -> Request:
     flags = dict(pairs)
     return make_request(
         strategy=flags.get("--strategy", ()),
-        stream=flags.get("--stream", ""),
+        stream=[value for flag, value in pairs if flag == "--stream"],
         model=flags.get("--model"),
         tasks=flags.get("--tasks"),
         probes=flags.get("--probes", ()),

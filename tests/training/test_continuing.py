@@ -33,7 +33,7 @@ def test_a_continued_classifier_ends_as_an_unbroken_one(run_labelled, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"tasks": "sea"}, "--tasks farm,NEW"),
+        ({"tasks": "sea,farm"}, "--tasks farm,NEW"),
         ({"seed": 1}, "differs in seed"),
         ({"settings": {"lr": 0.5}}, "differs in lr"),
     ],

@@ -81,6 +81,7 @@ class Trial:
 
     def _run(self, stream: Path, settings: Mapping[str, Any], out: Path) -> None:
         options: dict[str, Any] = {"checkpoint_minutes": 0} if self._stop == "inside last task" else {}
+        options["keep_checkpoint"] = False
         watched: Any = [replace(part, cls=self._watched(part)) for part in self._found]
         model = self._toy.model()
         try:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from clbench.config.errors import UserError
 from clbench.config.identity import PROTOCOL_SETTINGS, Code
+from clbench.config.kinds import GENERATION, LANGUAGE_MODELLING
 from clbench.config.notes import NoteCode, without
 from clbench.config.request import Request
 from clbench.config.settings import RunSettings, refuse_huge
@@ -17,7 +18,7 @@ from clbench.data.examples import Examples
 from clbench.data.hub import data_folders
 from clbench.data.questions import read_questions
 from clbench.data.selection import Selection, fingerprint, select_together
-from clbench.data.streams import Stream, find_stream
+from clbench.data.streams import Stream, find_streams
 from clbench.data.tasks import OpenTasks, open_tasks
 from clbench.evaluation.probes.loading import load_probes, question_probe
 from clbench.evaluation.probes.probe import Probe
@@ -59,9 +60,24 @@ class Data:
                 eval_examples=len(task.eval),
                 eval_tokens=_tokens(task.eval),
                 fingerprint=fingerprint([rows]),
+                train_share=self._train_share(task.train, rows),
             )
             for task, rows in scored
         }
+
+    def _train_share(self, examples: Examples, rows: Selection) -> float | None:
+        cap, description = self.kind.settings.train_size, self.kind.description
+        if examples and cap is None:
+            return 1.0
+        if not (examples and rows.supply):
+            return None
+        if description is LANGUAGE_MODELLING:  # A capped run reads only the beginnings of documents.
+            share = sum(example.text_bytes for example in examples) / rows.supply.text_bytes
+        elif description is GENERATION and len(examples) == cap:  # A conversation may give several examples.
+            share = len({example.document for example in examples}) / rows.supply.rows
+        else:
+            share = len(rows.train) / rows.supply.rows
+        return float(f"{share:.4g}")
 
 
 def _tokens(examples: Examples) -> int:
@@ -79,6 +95,8 @@ class Plan:
     kind: Kind
     overrides: dict[str, Any]
     notes: list[str]
+    fits_rate: bool = False
+    """Whether a trial is still to choose `lr`."""
 
     @property
     def strategy_name(self) -> str:
@@ -87,6 +105,13 @@ class Plan:
     def load_weights(self) -> None:
         self.kind.load_weights()
         self.check_strategy()
+
+    def at_rate(self, rate: float, note: str) -> "Plan":
+        """The plan as if `lr` had been set to `rate`. Its weights have yet to be loaded."""
+        kind = copy.copy(self.data.kind)
+        kind.settings = self.kind.settings.model_copy(update={"lr": rate})
+        overrides, notes = self.overrides | {"lr": rate}, [*self.notes, note]
+        return replace(self, kind=kind, overrides=overrides, notes=notes, fits_rate=False)
 
     def check_strategy(self) -> None:
         """Refuses a strategy that cannot serve the model, or that leaves a task nothing to train on."""
@@ -117,10 +142,10 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
 
     refuse_huge("--seed", request.seed)
     found = find_parts(request.strategies)
-    stream = once(request.stream, lambda: find_stream(request.stream, notes))
+    stream = once(request.streams, lambda: find_streams(request.streams, notes))
     configuration = Configuration(request, found, stream, notes)
     data_dirs = data_folders(request.data_dirs)
-    source = (request.stream, request.tasks, data_dirs)
+    source = (request.streams, request.tasks, data_dirs)
     opened = once(source, lambda: open_tasks(stream, request.tasks, data_dirs, notes))
     resolved = configuration.resolve(opened.kind, processes)
     strategy, settings = configuration.strategy, resolved.settings
@@ -150,7 +175,18 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     notes += [text for part, text in stream.spec.cautions.items() if part.lower() in resolved.model.lower()]
     code = {part.name: part.code for part in found}
     unique_notes = list(dict.fromkeys(notes))  # Files are read more than once.
-    plan = Plan(request, stream, found, code, strategy, data, kind, resolved.overrides, unique_notes)
+    plan = Plan(
+        request,
+        stream,
+        found,
+        code,
+        strategy,
+        data,
+        kind,
+        resolved.overrides,
+        unique_notes,
+        resolved.fits_rate,
+    )
     # An `accept` that reads the weights raises one of these here. It is called again once they are loaded.
     with suppress(RuntimeError, TypeError):
         plan.check_strategy()
@@ -177,7 +213,8 @@ def probes_of(
             f"Probes and questions score a language model, but '{stream.spec.name}' is {opened.kind.title}."
         )
     questions = {
-        name: read_questions(stream.folder / file.replace("\\", "/"), notes) for name, file in asked.items()
+        name: read_questions(stream.folder_of(name) / file.replace("\\", "/"), notes)
+        for name, file in asked.items()
     }
     return load_probes(names, settings.probe_size, data_dirs) + [
         question_probe(name, rows, settings.probe_size) for name, rows in questions.items()

@@ -66,6 +66,8 @@ def describe(plan: Plan, precision: str) -> PlannedFields:
         name: parts[name].settings for name in parts if plan.code[name].version
     }
     stored = replace(request, strategies=[part.source for part in plan.found], settings=plan.overrides)
+    # The folder of a run must be known before its trial, so it is named without the rate that will be chosen.
+    resolved = {"precision": precision} | ({"lr": "auto"} if plan.fits_rate else {})
     return {
         "kind": kind.description.name,
         "strategy": plan.strategy_name,
@@ -74,7 +76,7 @@ def describe(plan: Plan, precision: str) -> PlannedFields:
         "preset": request.preset,
         "seed": request.seed,
         "overrides": plan.overrides,
-        "settings": kind.settings.model_dump(mode="json") | {"precision": precision},
+        "settings": kind.settings.model_dump(mode="json") | resolved,
         "strategy_settings": {name: part.settings.model_dump(mode="json") for name, part in parts.items()},
         "neutral_settings": [key for owner in versioned.items() for key in neutral_settings(*owner)],
         "code": plan.code,

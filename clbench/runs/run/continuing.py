@@ -1,12 +1,9 @@
 """Starts a run from the kept weights of a finished one that had fewer tasks."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from clbench.config.errors import UserError
 from clbench.config.identity import flat_settings
-from clbench.config.request import Request
-from clbench.results.generation import GenerationResult, scorer_of
 from clbench.results.schema import Result
 from clbench.results.store import load_result, only_run
 from clbench.runs.plan.planner import Plan
@@ -40,15 +37,6 @@ def _find_kept(path: str | Path) -> tuple[Result, Checkpoint]:
     return result, checkpoint
 
 
-def scored_as_earlier(request: Request, path: str | Path) -> Request:
-    """The request with the scorer and answer length of the run that it continues, unless it sets them."""
-    earlier = only_run(load_result(Path(path).expanduser()))
-    if not isinstance(earlier, GenerationResult):
-        return request
-    scoring = {"scorer": scorer_of(earlier), "max_new_tokens": earlier.settings["max_new_tokens"]}
-    return replace(request, settings={**scoring, **request.settings})
-
-
 def earlier_checkpoint(path: str | Path, plan: Plan, described: PlannedFields) -> Checkpoint:
     """The checkpoint of the run at `path`, if it did just what `plan` would do with its first tasks.
 
@@ -60,7 +48,8 @@ def earlier_checkpoint(path: str | Path, plan: Plan, described: PlannedFields) -
     done = len(earlier.tasks)
     if described["tasks"][:done] != earlier.tasks or len(described["tasks"]) == done:
         raise UserError(
-            f"To continue {path}, list its tasks and then the new ones: --tasks {','.join(earlier.tasks)},NEW"
+            f"To continue {path}, give new tasks after its own: --stream NEW-FOLDER, "
+            f"or --tasks {','.join(earlier.tasks)},NEW"
         )
     settings = earlier.flat_settings(with_neutral=False)
     asked = flat_settings(

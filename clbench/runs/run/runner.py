@@ -14,14 +14,16 @@ from clbench.config.errors import UserError
 from clbench.config.identity import flat_settings, folder_name
 from clbench.config.request import Request, RunOptions
 from clbench.reporting.progress import Reporter
+from clbench.reporting.run_notes import data_use, setbacks, share_text
 from clbench.reporting.table import MOST_LINES, Table, number
-from clbench.results.schema import Draft, ModelRecord, Result
+from clbench.results.schema import Draft, ModelRecord, RateTrial, Result
 from clbench.results.stages import Stage
 from clbench.results.store import load_result, locked
 from clbench.runs.plan.planner import Plan, make_plan
 from clbench.runs.plan.provenance import PlannedFields, describe
-from clbench.runs.run.continuing import earlier_checkpoint, scored_as_earlier
+from clbench.runs.run.continuing import earlier_checkpoint
 from clbench.runs.run.folder import RunFolder
+from clbench.runs.run.rate import with_fitted_rate
 from clbench.training.checkpoint import Checkpoint, RunState
 from clbench.training.learner import Learner
 from clbench.training.meter import hardware
@@ -41,6 +43,7 @@ class PreparedFields(PlannedFields, Environment):
     """The fields of a result that are known before training."""
 
     model: ModelRecord
+    rate_trials: list[RateTrial]
 
 
 @reporting_full_disk()
@@ -49,8 +52,6 @@ def execute(request: Request, options: RunOptions) -> Result:
     processes = Processes()
     reporter = Reporter(options.quiet or processes.rank > 0)
     check_trackers(options.log_to)
-    if request.continue_from is not None:
-        request = scored_as_earlier(request, request.continue_from)
     plan, described = prepare(request, processes)
     earlier = None
     if request.continue_from is not None:
@@ -62,9 +63,15 @@ def execute(request: Request, options: RunOptions) -> Result:
 
     with ExitStack() as held:
         if processes.on_main(lambda: _claim(folder, tasks, options, reporter, held)):
+            if plan.fits_rate:
+                plan, rate_trials = with_fitted_rate(plan, described, folder.path, processes, reporter)
+                plan, described = _loaded(plan, processes)
+                described["rate_trials"] = rate_trials
             checkpoint = processes.on_main(lambda: _starting_point(folder, tasks, earlier))
             # Weights that were kept are replaced by training again, never just lost.
-            keep_checkpoint = options.keep_checkpoint or processes.on_main(
+            is_own = not plan.stream.built_in or bool(request.earlier_streams)
+            is_wanted = is_own if options.keep_checkpoint is None else options.keep_checkpoint
+            keep_checkpoint = is_wanted or processes.on_main(
                 lambda: folder.finished and folder.has_kept(tasks)
             )
             _announce(plan, described, reporter, keep_checkpoint)
@@ -78,6 +85,7 @@ def execute(request: Request, options: RunOptions) -> Result:
             )
             trainer.finish(state, checkpoint, keep_checkpoint)
             result = result_of(plan, described, learner, state, trainer.stages(state), resumed_from_task)
+            result.notes = [*result.notes, *setbacks(result)]
             files = plan.kind.files(trainer.stages(state), state.model_dump(include={"scores"})["scores"])
             processes.on_main(lambda: folder.store(result, files, keep_checkpoint))
         return processes.on_main(lambda: load_result(folder.path))
@@ -85,11 +93,14 @@ def execute(request: Request, options: RunOptions) -> Result:
 
 def prepare(request: Request, processes: Processes) -> tuple[Plan, PreparedFields]:
     """The plan for `request` on these `processes`, with its weights loaded, and the known fields."""
-    plan = make_plan(request, processes.size)
+    return _loaded(make_plan(request, processes.size), processes)
+
+
+def _loaded(plan: Plan, processes: Processes) -> tuple[Plan, PreparedFields]:
     precision = resolve_precision(plan.kind.settings.precision, processes.device)
     plan.load_weights()
     machine = environment(processes, bool(plan.data.probes))
-    return plan, {**describe(plan, precision), **machine, "model": plan.kind.record}
+    return plan, {**describe(plan, precision), **machine, "model": plan.kind.record, "rate_trials": []}
 
 
 def result_of(
@@ -191,11 +202,18 @@ def _announce(plan: Plan, described: PreparedFields, reporter: Reporter, keep_ch
         f"{probes}Weights: {weights}"
     )
     sizes = [
-        [name, *(number(n, 0) for n in size.model_dump(exclude={"fingerprint"}).values())]
+        [
+            name,
+            *(number(n, 0) for n in (size.train_examples, size.train_tokens)),
+            share_text(size.train_share),
+            *(number(n, 0) for n in (size.eval_examples, size.eval_tokens)),
+        ]
         for name, size in described["data"].items()
     ]
-    header = ["", f"train {unit}", "train tokens", f"scored {unit}", "scored tokens"]
+    header = ["", f"train {unit}", "train tokens", "share of the data", f"scored {unit}", "scored tokens"]
     reporter.table(Table("Plan", header, sizes), "result.json will list every task under `data`.")
+    for line in data_use(described["data"], settings):
+        reporter.say(f"\n{line}")
     notes = [f"Note: {note}" for note in plan.notes[:MOST_LINES]]
     if more := len(plan.notes) - len(notes):
         notes.append(f"And {more} more, which result.json will list under `notes`.")

@@ -103,7 +103,7 @@ class _Search:
         )
         self._earlier_seconds = 0.0
         # A search scores no answers, and the folders of stored searches are named without the scorer.
-        self.folder = out / self._folder_name(plan.kind.settings.model_dump(exclude={"scorer"}))
+        self.folder = out / self._folder_name(plan.kind.settings.model_dump(exclude={"scorer", "withhold"}))
 
     def _folder_name(self, shared: object) -> str:
         """The same for the same request, however many minutes it is given."""

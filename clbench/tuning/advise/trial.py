@@ -15,9 +15,9 @@ from clbench.results.advice import Point, Trial
 from clbench.runs.plan.planner import Plan
 from clbench.training.learner import Learner
 from clbench.training.seeds import forked_rng
+from clbench.training.trial import TrialRunner
 from clbench.training.weights import standing_in
 from clbench.tuning.advise.scoring import Validation, load_learner
-from clbench.tuning.trial import TrialRunner
 
 # A trial is stopped once general loss has risen by this many times the budget, and by at least that much.
 # Scaling would then keep about a fifth of the change, or less.

@@ -98,7 +98,7 @@ def _request(result: Result, strategy: str | None, data_dir: Any) -> Request:
     model, stored = result.model, stored_request(result)
     return make_request(
         parts,
-        stored.stream or result.stream,
+        stored.streams if stored.stream else result.stream,
         f"{model.name.partition('@')[0]}@{model.revision}" if model.revision else model.name,
         result.tasks,
         (),
