@@ -52,8 +52,10 @@ class Fusion(nn.Module):
 
 
 class AdapterFusion(Strategy):
-    """Trains an adapter per task, freezes it, then trains attention over all adapters in each layer."""
+    """Trains a small adapter for each task, and then learns how to mix the adapters in each layer."""
 
+    full_name = "AdapterFusion"
+    family = "adapters"
     version = 1
     Settings = AdapterFusionSettings
     settings: AdapterFusionSettings

@@ -11,8 +11,10 @@ from .parts.rehearsal import Rehearsal, RehearsalSettings, loss_shares
 
 
 class Agem(Rehearsal):
-    """Removes from each gradient whatever would raise the loss on stored examples."""
+    """Removes from each update whatever would raise the loss on stored examples."""
 
+    full_name = "Averaged gradient episodic memory"
+    family = "replay"
     version = 1
     Settings = RehearsalSettings
 

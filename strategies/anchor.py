@@ -66,8 +66,10 @@ class Samples(nn.Module):
 
 
 class Anchor(Strategy):
-    """Keeps the predictions of the base model, and of the model after each task, on their own samples."""
+    """Has the model write text before it trains, and holds it to what it predicted on that text."""
 
+    full_name = "Anchoring to own samples"
+    family = "regularisation"
     version = 1
     Settings = AnchorSettings
     settings: AnchorSettings

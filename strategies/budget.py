@@ -17,8 +17,10 @@ class BudgetSettings(StrategySettings):
 
 
 class Budget(Strategy):
-    """After each task, scales the change from the base model back until general perplexity is in budget."""
+    """After each task, moves the weights back towards the base model until forgetting is within a limit."""
 
+    full_name = "Forgetting budget"
+    family = "merging"
     version = 1
     Settings = BudgetSettings
     settings: BudgetSettings

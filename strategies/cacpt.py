@@ -46,8 +46,10 @@ class CaCptSettings(StrategySettings):
 
 
 class CaCpt(Strategy):
-    """Masks the beginning of each window, and shows its title and abstract as context."""
+    """Shows a text's title and opening as context, and learns mostly from the rest of it."""
 
+    full_name = "Context-aware continual pre-training"
+    family = "loss weighting"
     version = 1
     Settings = CaCptSettings
     settings: CaCptSettings

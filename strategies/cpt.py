@@ -4,7 +4,9 @@ from clbench import Strategy, Traits
 
 
 class Cpt(Strategy):
-    """Next-token loss on every token, training all weights on one domain after another."""
+    """Trains all weights on one domain's text after another, with nothing against forgetting."""
 
+    full_name = "Continual pre-training"
+    family = "plain training"
     version = 1
     traits = Traits(kinds=("language_modelling",), shardable=True)

@@ -20,8 +20,10 @@ class DerppSettings(RehearsalSettings):
 
 
 class Derpp(Rehearsal):
-    """Replays stored examples, and holds the model to the logits that it gave them when they were stored."""
+    """Replays stored examples, and holds the model to the outputs that it once gave on them."""
 
+    full_name = "Dark experience replay"
+    family = "replay"
     version = 1
     Settings = DerppSettings
     settings: DerppSettings

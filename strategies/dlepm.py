@@ -47,8 +47,10 @@ class Router(nn.Module):
 
 
 class Dlepm(LoraStack):
-    """A LoRA expert per task, mixed for each example by a router, with class prototypes in the prediction."""
+    """Trains a LoRA expert for each task, mixes them with a router, and also matches class prototypes."""
 
+    full_name = "Dynamic LoRA experts with prototypes"
+    family = "experts and prototypes"
     version = 1
     Settings = DlepmSettings
     settings: DlepmSettings

@@ -17,8 +17,10 @@ class EllaSettings(LoraSettings):
 
 
 class Ella(LoraStack):
-    """A new LoRA adapter per task, kept away from the weights that earlier ones changed most."""
+    """Adds a LoRA adapter for each task, and keeps it off the weights that earlier ones changed most."""
 
+    full_name = "Efficient lifelong learning for adapters"
+    family = "adapters"
     version = 1
     Settings = EllaSettings
     settings: EllaSettings

@@ -37,8 +37,10 @@ class Anchor(nn.Module):
 
 
 class Ewc(Strategy):
-    """Pulls each trainable weight back to where earlier tasks left it, as hard as it mattered to them."""
+    """Pulls each weight back to where earlier tasks left it, as hard as it mattered to them."""
 
+    full_name = "Elastic weight consolidation"
+    family = "regularisation"
     version = 1
     Settings = EwcSettings
     settings: EwcSettings

@@ -26,8 +26,10 @@ class ExpertsSettings(LoraSettings):
 
 
 class Experts(LoraStack):
-    """Each task's expert trains alone and is then frozen. A text gets those that fit it."""
+    """Trains an adapter for each task and freezes it, then sends each text to the adapter that fits it."""
 
+    full_name = "Frozen experts"
+    family = "experts and prototypes"
     version = 1
     Settings = ExpertsSettings
     settings: ExpertsSettings

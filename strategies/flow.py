@@ -11,8 +11,10 @@ from clbench import Context, Example, Examples, Strategy, Traits
 
 
 class Flow(Strategy):
-    """Weighs each example by how well the model did on it before the task."""
+    """Gives most weight to the examples on which the model already did well before the task."""
 
+    full_name = "Upweighting easy examples"
+    family = "loss weighting"
     version = 1
     traits = Traits(kinds=("language_modelling", "generation"))
     incompatible: ClassVar = {"classification": "before a task, its new head finds every example as hard"}

@@ -21,8 +21,10 @@ class InfloraSettings(LoraSettings):
 
 
 class Inflora(LoraStack):
-    """A new LoRA adapter per task, which reads only directions that earlier tasks' inputs did not use."""
+    """Adds a LoRA adapter for each task, which reads only directions that earlier tasks did not use."""
 
+    full_name = "Interference-free LoRA"
+    family = "adapters"
     version = 2
     Settings = InfloraSettings
     settings: InfloraSettings

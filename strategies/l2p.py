@@ -35,8 +35,10 @@ class L2pSettings(StrategySettings):
 
 
 class L2p(Strategy):
-    """Each example picks learned prompts from a pool, by how near their keys are to its frozen embedding."""
+    """Freezes the model, and learns a pool of prompts from which each example picks the nearest."""
 
+    full_name = "Learning to prompt"
+    family = "adapters"
     version = 1
     Settings = L2pSettings
     settings: L2pSettings

@@ -28,8 +28,10 @@ class LdaSettings(StrategySettings):
 
 
 class Lda(Strategy):
-    """Takes no gradient step: class means and one covariance of the frozen model's features."""
+    """Trains nothing, and tells classes apart by the statistics of the frozen model's features."""
 
+    full_name = "Linear discriminant analysis"
+    family = "experts and prototypes"
     version = 1
     Settings = LdaSettings
     settings: LdaSettings

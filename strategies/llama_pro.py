@@ -35,8 +35,10 @@ class LlamaProSettings(StrategySettings):
 
 
 class LlamaPro(Strategy):
-    """Inserts copies of some blocks that start as the identity, and trains only those."""
+    """Inserts new blocks that at first change nothing, and trains only those."""
 
+    full_name = "LLaMA Pro block expansion"
+    family = "adapters"
     version = 1
     Settings = LlamaProSettings
     settings: LlamaProSettings

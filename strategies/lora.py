@@ -15,8 +15,10 @@ class SequentialLoraSettings(LoraSettings):
 
 
 class Lora(LoraStack):
-    """Trains one LoRA adapter on one task after another, over a frozen backbone."""
+    """Freezes the model, and trains one small LoRA adapter on one task after another."""
 
+    full_name = "Low-rank adaptation"
+    family = "adapters"
     version = 1
     Settings = SequentialLoraSettings
     settings: SequentialLoraSettings

@@ -16,8 +16,10 @@ class LwfSettings(StrategySettings):
 
 
 class Lwf(Strategy):
-    """Keeps the previous model's predictions on the new task's inputs."""
+    """Holds the model to its own earlier predictions on the new task's inputs."""
 
+    full_name = "Learning without forgetting"
+    family = "regularisation"
     version = 1
     Settings = LwfSettings
     settings: LwfSettings

@@ -17,8 +17,10 @@ class MagmaxSettings(StrategySettings):
 
 
 class Magmax(Strategy):
-    """Trains on unmerged, and gives each weight the largest change from the base that any task left it."""
+    """Trains plainly, and then gives each weight the largest change that any task made to it."""
 
+    full_name = "Maximum magnitude merging"
+    family = "merging"
     version = 1
     Settings = MagmaxSettings
     settings: MagmaxSettings

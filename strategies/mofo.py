@@ -18,8 +18,10 @@ class MofoSettings(StrategySettings):
 
 
 class Mofo(Strategy):
-    """Each step changes only the entries of each tensor with the largest momentum."""
+    """At each step, changes only the few weights that have the largest momentum."""
 
+    full_name = "Momentum-filtered optimiser"
+    family = "regularisation"
     version = 1
     Settings = MofoSettings
     settings: MofoSettings

@@ -17,8 +17,10 @@ class OLoraSettings(LoraSettings):
 
 
 class OLora(LoraStack):
-    """A new LoRA adapter per task, kept orthogonal to the earlier ones."""
+    """Adds a LoRA adapter for each task, and keeps it orthogonal to the earlier ones."""
 
+    full_name = "Orthogonal LoRA"
+    family = "adapters"
     version = 1
     Settings = OLoraSettings
     settings: OLoraSettings

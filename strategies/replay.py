@@ -24,6 +24,8 @@ class ReplaySettings(StrategySettings):
 class Replay(Strategy):
     """Mixes stored examples of earlier tasks, and general text, into every batch."""
 
+    full_name = "Experience replay"
+    family = "replay"
     version = 1
     Settings = ReplaySettings
     settings: ReplaySettings

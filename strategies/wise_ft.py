@@ -16,8 +16,10 @@ class WiseFtSettings(StrategySettings):
 
 
 class WiseFt(Strategy):
-    """Trains plainly, then goes part of the way back to where the task began."""
+    """Trains plainly, and then goes part of the way back to the weights from before the task."""
 
+    full_name = "Weight-space ensembling"
+    family = "merging"
     version = 1
     Settings = WiseFtSettings
     settings: WiseFtSettings

@@ -20,20 +20,20 @@ def list_all() -> None:
     strategies, settings = [], []
     for name in available():
         try:
-            cls = find(name).cls
+            found = find(name)
         except UserError as error:
-            strategies.append([name, "", str(error)])
+            strategies.append([name, "", "", str(error)])
             continue
-        kinds = ", ".join(cls.traits.kinds).replace("_", " ")
-        strategies.append([name, kinds, (cls.__doc__ or "").strip().partition("\n")[0]])
-        settings += _settings(cls.Settings, f"{name}.")
+        about, kinds = found.about, ", ".join(found.cls.traits.kinds).replace("_", " ")
+        strategies.append([name, about.family, kinds, f"{about.full_name}. {about.idea}"])
+        settings += _settings(found.cls.Settings, f"{name}.")
     specs = [find_stream(name, []).spec for name in built_in_streams()]
     streams = [[spec.name, ", ".join(spec.task_names()), spec.description] for spec in specs]
     credits = dict.fromkeys((task.credit, task.terms) for spec in specs for task in spec.tasks if task.credit)
     ranked = map(find_board, shipped_boards())
     boards = [[board.name, board.model.partition("@")[0], board.description] for board in ranked]
     tables = [
-        Table("Strategies (combine them with +)", ["name", "for", "what it does"], strategies),
+        Table("Strategies (combine them with +)", ["name", "family", "for", "what it is"], strategies),
         Table("Strategy settings (--set KEY=VALUE)", ["key", "default", "meaning"], settings),
         Table("Shared settings (--set KEY=VALUE)", ["key", "default", "meaning"], _settings(RunSettings)),
         Table("Streams", ["name", "tasks", "description"], streams),

@@ -11,6 +11,7 @@ from clbench.config.errors import unknown
 from clbench.config.identity import Code, flat_settings
 from clbench.config.kinds import KINDS, KindDescription
 from clbench.config.views import View
+from clbench.results.about import About
 from clbench.results.outcome import Outcome
 from clbench.results.probes import ProbeScore
 from clbench.results.record import Record
@@ -82,6 +83,8 @@ class Draft(Record):
     strategy_settings: dict[str, dict[str, Any]]
     neutral_settings: list[str]
     code: dict[str, Code]
+    about: dict[str, About] = Field(default_factory=dict)
+    """How each of its strategies introduces itself, other than those that are built in."""
     traits: dict[str, Any]
     command: str
     model: ModelRecord

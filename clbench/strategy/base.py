@@ -66,6 +66,10 @@ class Strategy(nn.Module):
     "classification", and `preset` is "quick" or "paper".
     """
 
+    full_name: ClassVar[str]
+    """Its name in words, such as "Elastic weight consolidation". Its docstring's opening gives its idea."""
+    family: ClassVar[str]
+    """The kind of method that it is, such as "replay". The leaderboard has a colour for each family."""
     version: ClassVar[int]
     """Of a built-in strategy: raised whenever its numbers change. Any other is known by its source."""
     Settings: ClassVar[type[BaseModel]] = StrategySettings

@@ -18,7 +18,10 @@ PREFIX = "avalanche:"
 
 
 class Naive(AvalancheMethod):
-    """Plain fine-tuning in Avalanche's loop: the baseline of its other methods."""
+    """Trains plainly in Avalanche's loop, as the baseline of its other methods."""
+
+    full_name = "Fine-tuning (Avalanche)"
+    family = "plain training"
 
 
 class LwfSettings(StrategySettings):
@@ -27,8 +30,10 @@ class LwfSettings(StrategySettings):
 
 
 class Lwf(AvalancheMethod):
-    """Learning without forgetting: distils the last task's model on the new task's rows."""
+    """Distils the last task's model on the new task's rows."""
 
+    full_name = "Learning without forgetting (Avalanche)"
+    family = "regularisation"
     Settings = LwfSettings
 
     def make_plugin(self, plugins: Any, kind: Kind) -> Any:
@@ -44,8 +49,10 @@ class MasSettings(StrategySettings):
 
 
 class Mas(AvalancheMethod):
-    """Memory aware synapses: holds the weights to which the output is most sensitive."""
+    """Holds the weights to which the output is most sensitive."""
 
+    full_name = "Memory aware synapses (Avalanche)"
+    family = "regularisation"
     Settings = MasSettings
 
     def make_plugin(self, plugins: Any, kind: Kind) -> Any:
@@ -62,8 +69,10 @@ class RwalkSettings(StrategySettings):
 
 
 class Rwalk(AvalancheMethod):
-    """Riemannian walk: a running Fisher, plus how much each weight's path lowered the loss."""
+    """Holds each weight by a running Fisher, and by how much its path lowered the loss."""
 
+    full_name = "Riemannian walk (Avalanche)"
+    family = "regularisation"
     Settings = RwalkSettings
 
     def make_plugin(self, plugins: Any, kind: Kind) -> Any:
@@ -85,8 +94,10 @@ class BufferSettings(StrategySettings):
 
 
 class Agem(StoringMethod):
-    """Averaged GEM: projects a gradient that would raise the loss on stored examples."""
+    """Projects a gradient that would raise the loss on stored examples."""
 
+    full_name = "Averaged gradient episodic memory (Avalanche)"
+    family = "replay"
     Settings = BufferSettings
 
     def make_plugin(self, plugins: Any, kind: Kind) -> Any:
@@ -104,8 +115,10 @@ class DerppSettings(BufferSettings):
 
 
 class Derpp(StoringMethod):
-    """Dark experience replay (DER++): replays stored examples with their labels and their old logits."""
+    """Replays stored examples with their labels and their old logits."""
 
+    full_name = "Dark experience replay (Avalanche)"
+    family = "replay"
     Settings = DerppSettings
     needs_all_logits = True  # Stored logits must keep their width.
 

@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 from typing import Any, TypedDict
 
 from clbench.config.identity import SHARED, Code, neutral_settings
+from clbench.results.about import About
 from clbench.results.schema import TaskSize
 from clbench.runs.plan.planner import Data, Plan
 
@@ -35,6 +36,7 @@ class PlannedFields(DataFields):
     strategy_settings: dict[str, dict[str, Any]]
     neutral_settings: list[str]
     code: dict[str, Code]
+    about: dict[str, About]
     traits: dict[str, Any]
     command: str
     notes: list[str]
@@ -78,6 +80,7 @@ def describe(plan: Plan, precision: str) -> PlannedFields:
         "strategy_settings": {name: part.settings.model_dump(mode="json") for name, part in parts.items()},
         "neutral_settings": [key for owner in versioned.items() for key in neutral_settings(*owner)],
         "code": plan.code,
+        "about": {part.name: part.about for part in plan.found if not part.is_built_in},
         "traits": traits,
         "command": stored.command(),
         **data_fields(plan.data),

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from clbench.config.errors import UserError, first_line, unknown
 from clbench.config.identity import SCHEMA_1_SETTINGS, Code
+from clbench.results.about import About, declared_by
 from clbench.runs.avalanche import methods as avalanche
 from clbench.runs.plan.source_hash import USER_MODULE, source_hash
 from clbench.strategy.base import Strategy
@@ -31,9 +32,17 @@ class StrategyClass:
     source: str
     """As `--strategy` spells it."""
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.cls.__module__.startswith(f"{_BUILT_IN}.")
+
+    @property
+    def about(self) -> About:
+        return declared_by(self.cls, self.name)
+
     @cached_property
     def code(self) -> Code:
-        if self.cls.__module__.startswith((f"{_BUILT_IN}.", avalanche.__name__)):
+        if self.is_built_in or self.cls.__module__ == avalanche.__name__:
             return Code(version=self.cls.version)
         return Code(source_hash=source_hash(self.cls))
 
