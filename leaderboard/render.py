@@ -17,12 +17,15 @@ _WANTED, _DOWNLOADS = "render.wanted", "render.downloads"
 
 
 def render(blocks: Iterable[Block]) -> None:
-    for _, alike in groupby(blocks, lambda block: Figure if isinstance(block, Choice) else type(block)):
+    for _, alike in groupby(blocks, type):
         run = list(alike)
         if markup := [block for block in run if isinstance(block, Markup)]:
             st.html(tag("div", *markup, class_="clbench"))
-        _figures([block for block in run if isinstance(block, Figure | Choice)])
+        _figures([block for block in run if isinstance(block, Figure)])
         for block in run:
+            if isinstance(block, Choice):
+                options = {name: name for name in block.options}
+                render(block.options[widgets.select(block.label, block.key, options, block.default)]())
             if isinstance(block, Downloads):
                 _downloads(block)
 
@@ -32,16 +35,12 @@ def link_button() -> None:
     render([copy_button("Copy link", f"{st.context.url or ''}{address.query()}")])
 
 
-def _figures(figures: Sequence[Figure | Choice]) -> None:
-    for line in chunked(figures, 2):
-        for column, figure in zip(st.columns(2, gap="large"), line, strict=False):
+def _figures(figures: Sequence[Figure]) -> None:
+    in_a_line = 1 if any(figure.large for figure in figures) else 2
+    for line in chunked(figures, in_a_line):
+        for column, figure in zip(st.columns(in_a_line, gap="large"), line, strict=False):
             with column:
-                place = st.container()
-                if isinstance(figure, Choice):
-                    options = {name: name for name in figure.options}
-                    figure = figure.options[widgets.select(figure.label, figure.key, options)]()
-                with place:
-                    _figure(figure)
+                _figure(figure)
 
 
 def _figure(figure: Figure) -> None:

@@ -30,14 +30,24 @@ def _signed(change: Change, amount: float) -> str:
 
 
 def measurement_tables(result: MeasuredResult) -> list[Table]:
-    """An overview if there are several checkpoints, then the last one in full."""
-    last = _last_checkpoint(result)
-    return [_overview(result), last] if len(result.checkpoints) > 1 else [last]
+    """An overview if there are several checkpoints, and then the main one in full."""
+    main = checkpoint_table(result, result.main_checkpoint)
+    return [overview_table(result), main] if len(result.checkpoints) > 1 else [main]
 
 
-def _overview(result: MeasuredResult) -> Table:
+def standing_in_budget(result: MeasuredResult) -> dict[str, str]:
+    """By checkpoint: "keep", "within" or "over". It is empty if there is no budget."""
+    if result.budget is None:
+        return {}
+    words = {stage.name: "within" for stage in result.stages[1:]} | dict.fromkeys(result.over_budget, "over")
+    return words | {result.to_keep: "keep"} if result.to_keep else words
+
+
+def overview_table(result: MeasuredResult) -> Table:
     stages = [stage.name for stage in result.stages[1:]]
     columns: dict[tuple[str, str], dict[str, str]] = {}
+    if standing := standing_in_budget(result):
+        columns["", "budget"] = standing
     for change in result.changes:
         verdict = "?" if change.verdict == "cannot tell" else change.verdict
         cell = f"{_signed(change, change.change)} {verdict}"
@@ -46,23 +56,23 @@ def _overview(result: MeasuredResult) -> Table:
         "Change from the base model (?: cannot tell)",
         ["", *(name for _, name in columns)],
         [[stage, *(cells.get(stage, "-") for cells in columns.values())] for stage in stages],
+        {(row, 1) for row, stage in enumerate(stages) if standing.get(stage) in ("keep", "over")},
     )
 
 
-def _last_checkpoint(result: MeasuredResult) -> Table:
-    found, header = result.last_changes, ["", "", *CHANGE_COLUMNS]
+def checkpoint_table(result: MeasuredResult, checkpoint: str) -> Table:
+    found, header = result.changes_at(checkpoint), ["", "", *CHANGE_COLUMNS]
     rows = [[change.name, change.quantity, *change_cells(change)] for change in found]
     if any(change.lost is not None for change in found):
         header += ["lost", "gained"]
         for row, change in zip(rows, found, strict=True):
             row += [number(change.lost, 0), number(change.gained, 0)]
     worse = {(row, header.index("verdict")) for row, of in enumerate(found) if of.verdict == "worse"}
-    return Table(f"{result.stages[-1].name} against the base model", header, rows, worse)
+    return Table(f"{checkpoint} against the base model", header, rows, worse)
 
 
-def measurement_sentences(result: MeasuredResult) -> list[str]:
-    """The outcome in words: the last checkpoint's verdicts, any changed tokenizer, and the budget."""
-    last, found = result.stages[-1].name, result.last_changes
+def checkpoint_sentence(result: MeasuredResult, checkpoint: str) -> str:
+    found = result.changes_at(checkpoint)
     # The general texts together are named only where they show what none of them shows alone.
     alone = {change.verdict for change in found if change.role == "general"}
     found = [change for change in found if change.role != "overall" or change.verdict not in alone]
@@ -71,7 +81,16 @@ def measurement_sentences(result: MeasuredResult) -> list[str]:
         for verdict, words in (("better", "better on"), ("worse", "worse on"))
         if (names := [change.name for change in found if change.verdict == verdict])
     ]
-    lines = [f"{last} is {'; and '.join(parts) or 'neither clearly better nor clearly worse on anything'}."]
+    return (
+        f"{checkpoint} is {'; and '.join(parts) or 'neither clearly better nor clearly worse on anything'}."
+    )
+
+
+def measurement_sentences(result: MeasuredResult) -> list[str]:
+    """The outcome in words: what to keep and its verdicts, any changed tokenizer, and the budget."""
+    lines = [checkpoint_sentence(result, result.main_checkpoint)]
+    if result.budget is not None and len(result.checkpoints) > 1:
+        lines[0] = f"{_what_to_keep(result)} {lines[0]}"
     if result.other_tokenizer:
         lines.append(
             f"The tokenizer of {', '.join(result.other_tokenizer)} is not the base model's, so texts are "
@@ -88,20 +107,27 @@ def measurement_sentences(result: MeasuredResult) -> list[str]:
     return lines
 
 
+def _what_to_keep(result: MeasuredResult) -> str:
+    if not result.to_keep:
+        return "Keep none of these checkpoints, because each is over the budget."
+    reason = "does best on your tasks" if result.tasks else "is the latest"
+    return f"Keep {result.to_keep}, which {reason} among the checkpoints within the budget."
+
+
 def own_worst_table(result: MeasuredResult) -> Table | None:
-    """Quotes the user's texts that got worst under the last checkpoint, if any did. `result` is stored."""
+    """Quotes the user's texts that got worst under the main checkpoint, if any did. `result` is stored."""
     assert result.path is not None
-    last = result.stages[-1].name
+    checkpoint = result.main_checkpoint
     own = (
         text
         for text in read_worst(result.path.parent)
-        if text.stage == last and result.data_origins[text.name] != "embedded"
+        if text.stage == checkpoint and result.data_origins[text.name] != "embedded"
     )
     by_name = map_reduce(own, lambda text: text.name)
     shown = [text for texts in by_name.values() for text in texts[:SHOWN_TEXTS]]
     if not shown:
         return None
-    title = f"Your texts that got worst under {last} (more in {WORST_FILE})"
+    title = f"Your texts that got worst under {checkpoint} (more in {WORST_FILE})"
     return Table(title, ["", "", "before", "after", "text"], list(map(_worst_cells, shown)))
 
 

@@ -122,9 +122,31 @@ class MeasuredResult(Result):
         pairs = zip(self.stages[1:], later, strict=True)
         return {stage.name: general_rise(base, of) for stage, of in pairs} if base else {}
 
+    def changes_at(self, checkpoint: str) -> list[Change]:
+        return [change for change in self.changes if change.stage == checkpoint]
+
     @property
-    def last_changes(self) -> list[Change]:
-        return [change for change in self.changes if change.stage == self.stages[-1].name]
+    def to_keep(self) -> str | None:
+        """Of the checkpoints within the budget, the best on the tasks, and the latest of equals.
+
+        None if there is no budget, or if every checkpoint is over it.
+        """
+        if self.budget is None:
+            return None
+        over = self.over_budget
+        within = [row for row, stage in enumerate(self.stages) if row and stage.name not in over]
+        return self.stages[max(reversed(within), key=self._learning)].name if within else None
+
+    def _learning(self, row: int) -> float:
+        """How good a stage is on the tasks, where higher is better."""
+        if self.headlines:
+            return fmean(self.matrices["score"][row])
+        return -mean_perplexity(self.scores[row], self.tasks) if self.tasks else 0
+
+    @property
+    def main_checkpoint(self) -> str:
+        """The one that is shown in full, unless the reader opens another."""
+        return self.to_keep or self.stages[-1].name
 
     @property
     def over_budget(self) -> list[str]:

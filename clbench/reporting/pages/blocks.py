@@ -22,15 +22,18 @@ class Figure:
     title: str
     chart: "Chart"
     caption: str = ""
+    large: bool = False
+    """Whether it takes the page's whole width, where others stand in pairs."""
 
 
 @dataclass(frozen=True)
 class Choice:
-    """One of several figures. A static page shows the first."""
+    """Parts of a page, of which the reader sees one. A static page shows the default, or else the first."""
 
     label: str
     key: str
-    options: Mapping[str, Callable[[], Figure]]
+    options: Mapping[str, Callable[[], Iterable["Block"]]]
+    default: str | None = None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -76,7 +76,7 @@ def document(title: str, blocks: Iterable[Block]) -> str:
         '<meta http-equiv="Content-Security-Policy" content="{}"><link rel="icon" href="data:,">'
     ).format(policy)
     parts = []
-    for drawn, run in groupby(blocks, lambda block: isinstance(block, Figure | Choice)):
+    for drawn, run in groupby(_with_defaults(blocks), lambda block: isinstance(block, Figure)):
         rendered = list(map(_html, run))
         parts += [tag("div", *rendered, class_="figures")] if drawn else rendered
     head += tag("title", title) + tag("style", Markup(_BODY + STYLE))
@@ -84,9 +84,15 @@ def document(title: str, blocks: Iterable[Block]) -> str:
     return f"<!doctype html>\n{tag('html', tag('head', head), body, lang='en')}\n"
 
 
-def _html(block: Block) -> Markup:
-    if isinstance(block, Choice):
-        block = next(iter(block.options.values()))()
+def _with_defaults(blocks: Iterable[Block]) -> Iterator[Markup | Figure | Downloads]:
+    for block in blocks:
+        if isinstance(block, Choice):
+            yield from _with_defaults(block.options[block.default or next(iter(block.options))]())
+        else:
+            yield block
+
+
+def _html(block: Markup | Figure | Downloads) -> Markup:
     if isinstance(block, Figure):
         caption = small(block.caption) if block.caption else ""
         return tag("figure", tag("h3", block.title), _svg(block.chart), caption)

@@ -1,6 +1,7 @@
 """What `clbench measure` found: what checkpoints from any trainer forgot and learned."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import pandas as pd
 from more_itertools import map_reduce
@@ -9,13 +10,16 @@ from clbench.reporting import charts
 from clbench.reporting.measurement import (
     SHOWN_TEXTS,
     before_and_after,
+    checkpoint_sentence,
+    checkpoint_table,
     measurement_sentences,
-    measurement_tables,
+    overview_table,
+    standing_in_budget,
     titled_text,
 )
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.answers import shortened
-from clbench.reporting.pages.blocks import Figure, Page
+from clbench.reporting.pages.blocks import Choice, Figure, Page
 from clbench.reporting.pages.run import provenance
 from clbench.results.change import Change
 from clbench.results.measured import MeasuredResult
@@ -24,20 +28,29 @@ from clbench.results.worst import WORST_FILE, WorstText, read_worst
 
 def measurement(result: MeasuredResult, show_text: bool = False) -> Page:
     """`result` must have passed verification."""
-    last = result.stages[-1].name
     finding, *more = measurement_sentences(result)
     yield blocks.verdict(finding)
     yield from map(blocks.caution if result.over_budget else blocks.text, more)
-    yield from against_the_base(result.last_changes, last)
-    if len(result.checkpoints) > 1:
+    if len(result.checkpoints) == 1:
+        yield from _checkpoint(result, result.main_checkpoint, show_text)
+    else:
+        yield blocks.table(overview_table(result))
         yield from _over_checkpoints(result)
-    yield from map(blocks.table, measurement_tables(result))
-    yield blocks.small(
-        "The 95% intervals are paired, and allow for the choice of scored rows. Each stands alone, so among "
-        "twenty that did not change, expect one verdict by chance."
-    )
-    yield from _worst(result, last, show_text)
+        names, standing = [stage.name for stage in result.stages[1:]], standing_in_budget(result)
+        labels = {name: f"{name} ({standing[name]})" if standing else name for name in names}
+        pages = {labels[name]: partial(_checkpoint, result, name, show_text) for name in names}
+        yield blocks.heading("One checkpoint in full")
+        yield Choice("Checkpoint", "checkpoint", pages, default=labels[result.main_checkpoint])
     yield from provenance(result)
+
+
+def _checkpoint(result: MeasuredResult, name: str, show_text: bool) -> Page:
+    if len(result.checkpoints) > 1:
+        yield blocks.text(checkpoint_sentence(result, name))
+    yield from against_the_base(result.changes_at(name), name)
+    yield blocks.table(checkpoint_table(result, name))
+    yield blocks.small("Each 95% interval stands alone, so about one verdict in twenty is due to chance.")
+    yield from _worst(result, name, show_text)
 
 
 def _unit(change: Change) -> str:

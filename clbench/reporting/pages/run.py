@@ -111,20 +111,20 @@ def _training(result: Result) -> Page:
 
 
 def _diagnostics(result: Result, show_text: bool) -> Page:
-    def by_position(name: str) -> Figure:
+    def by_position(name: str) -> Page:
         series = {
             stage: list(enumerate(losses, 1)) for stage, losses in result.loss_by_position(name).items()
         }
-        return Figure(
+        yield Figure(
             f"Loss by token position in {name}",
             charts.curves(series, "position in the window", "loss (nats)"),
         )
 
-    def features(colour: str) -> Figure:
+    def features(colour: str) -> Page:
         points = pd.DataFrame(result.feature_points())
         if not show_text:
             points["label"] = [f"class {code + 1}" for code in points["label"].factorize()[0]]
-        return Figure("Features (t-SNE)", charts.feature_map(points, colour))
+        yield Figure("Features (t-SNE)", charts.feature_map(points, colour))
 
     if result.loss_by_position(result.tasks[0]):
         yield Choice("Text", "text", {name: partial(by_position, name) for name in result.data})

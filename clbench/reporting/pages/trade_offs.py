@@ -46,6 +46,7 @@ def trade_offs(board: Board, view: View) -> Page:
         yield figure("Score against storage", STORED, view.score)
         costs = {"tokens": TOKENS, "time": SECONDS}
         options = {
-            name: partial(figure, "Score against compute", cost, view.score) for name, cost in costs.items()
+            name: partial(iter, [figure("Score against compute", cost, view.score)])
+            for name, cost in costs.items()
         }
         yield Choice("Compute as", "compute", options)
