@@ -1,6 +1,8 @@
 """Elastic weight consolidation (Kirkpatrick et al. 2017; online form by Schwarz et al. 2018)."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
 from typing import Any
 
 import torch
@@ -14,6 +16,11 @@ class EwcSettings(StrategySettings):
     strength: float = Field(1e6, ge=0, description="λ in (λ/2)·Σ F·(θ − θ*)².")
     online: bool = Field(True, description="One running F and anchor; false keeps a pair per task.")
     fisher_examples: int = Field(200, gt=0, description="Examples of each task from which F is estimated.")
+    limit: float = Field(
+        0,
+        ge=0,
+        description="The most that the penalty pulls, as a multiple of a step's usual gradient; 0 for any.",
+    )
 
 
 class Anchor(nn.Module):
@@ -26,14 +33,16 @@ class Anchor(nn.Module):
             self.register_buffer(value, weight.detach().clone())
             self.register_buffer(importance, fisher[name] + getattr(self, importance, 0))
 
+    def held(self, weights: Mapping[str, Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
+        """The F and θ − θ* of each weight. Weights added since are free."""
+        for name, weight in weights.items():
+            value, importance = _buffer_names(name)
+            if hasattr(self, value):
+                yield getattr(self, importance), weight - getattr(self, value)
+
     def distance(self, weights: Mapping[str, Tensor]) -> Tensor | float:
-        """Σ F·(θ − θ*)². Weights added since are free."""
-        return sum(
-            (getattr(self, importance) * (weight - getattr(self, value)).square()).sum()
-            for name, weight in weights.items()
-            for value, importance in [_buffer_names(name)]
-            if hasattr(self, value)
-        )
+        """Σ F·(θ − θ*)²."""
+        return sum((fisher * change.square()).sum() for fisher, change in self.held(weights))
 
 
 class Ewc(Strategy):
@@ -58,7 +67,26 @@ class Ewc(Strategy):
 
     def penalty(self, model: Model, output: Output, ctx: Context) -> Tensor | float:
         weights = ctx.trainable()
-        return self.settings.strength / 2 * sum(anchor.distance(weights) for anchor in self.anchors)
+        strength = self.settings.strength
+        if self.settings.limit:
+            strength = min(strength, self._strength_at_limit(weights, ctx.settings.batch_size))
+        return strength / 2 * sum(anchor.distance(weights) for anchor in self.anchors)
+
+    @torch.no_grad()
+    def _strength_at_limit(self, weights: Mapping[str, Tensor], batch_size: int) -> float:
+        """The λ at which the penalty's gradient is `limit` times as long as that of a batch.
+
+        A far longer one takes all that clipping lets through. AdamW then hardly sees the task, and
+        follows its momentum from the first batch, which had no penalty.
+        """
+        pull, trace = 0.0, 0.0
+        for name, weight in weights.items():
+            held = [found for anchor in self.anchors for found in anchor.held({name: weight})]
+            if held:
+                pull += reduce(torch.add, (fisher * change for fisher, change in held)).square().sum().item()
+                trace += sum(fisher.sum().item() for fisher, _ in held)
+        # The trace of F is the mean squared length of one example's gradient.
+        return self.settings.limit * math.sqrt(trace / batch_size / pull) if pull else math.inf
 
     def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
         chosen = ctx.rng("ewc.fisher").permutation(len(data))[: self.settings.fisher_examples]

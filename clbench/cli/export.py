@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 
 def export(
-    run: Annotated[Path, Argument(metavar="RUN", help="The folder of a run made with --keep-checkpoint.")],
+    run: Annotated[Path, Argument(metavar="RUN", help="The folder of a run that kept its weights.")],
     folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
     strategy: Annotated[
         str | None, Option(metavar="FILE.py:CLASS", help="The run's strategy, if it is from a file.")

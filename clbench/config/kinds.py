@@ -75,9 +75,7 @@ LANGUAGE_MODELLING = KindDescription(
         },
     },
     fits_rate=True,
-    # A window's loss is a mean over its tokens. Its Fisher information times their number is therefore the
-    # curvature of that loss, in any model, and a far stronger penalty makes AdamW overshoot at every step.
-    own_stream_defaults={"ewc.strength": 1e3},
+    own_stream_defaults={"ewc.limit": 1},
 )
 
 CLASSIFICATION = KindDescription(
@@ -126,6 +124,7 @@ GENERATION = KindDescription(
     own_settings=("max_new_tokens", "scorer"),
     views=(ANSWERS,),
     result_class="GenerationResult",
+    own_stream_defaults={"ewc.limit": 1},
     presets={
         "quick": {
             "model": "HuggingFaceTB/SmolLM2-135M-Instruct",

@@ -35,7 +35,7 @@ class Request:
     earlier_streams: Sequence[str] = ()
     """For a run: the streams whose tasks come before those of `stream`."""
     inherited: Mapping[str, Any] = field(default_factory=dict)
-    """The settings of the run that is continued. They hold wherever `settings` says nothing."""
+    """The settings of the run that is continued or repeated. They hold wherever `settings` says nothing."""
 
     @property
     def streams(self) -> tuple[str, ...]:

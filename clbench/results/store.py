@@ -23,6 +23,7 @@ from clbench.config.disk import writing
 from clbench.config.errors import NotARun, UserError, explain
 from clbench.config.kinds import KINDS
 from clbench.config.request import Request, make_request
+from clbench.config.settings import RunSettings
 from clbench.results.measured import MeasuredResult
 from clbench.results.migrations import MIGRATIONS
 from clbench.results.schema import RESULT_SCHEMA, Result
@@ -144,6 +145,12 @@ def stored_request(result: Result) -> Request:
         preset=flags.get("--preset", Request.preset),
         seed=int(flags.get("--seed", Request.seed)),
     )
+
+
+def stored_settings(result: Result) -> dict[str, Any]:
+    """All the run's settings. A shared one that is newer than the run was at its neutral default there."""
+    fields = RunSettings.model_fields.items()
+    return {name: field.default for name, field in fields if not field.is_required()} | result.flat_settings()
 
 
 def only_run(result: Result) -> Result:

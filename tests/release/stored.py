@@ -54,3 +54,12 @@ def assert_same_answers(folder, stored):
         classifier, texts = clbench.load_classifier(folder), stored["texts"]
         assert (classifier.classes, classifier.predict(texts)) == (stored["classes"], stored["all"])
         assert {task: classifier.predict(texts, task=task) for task in classifier.tasks} == stored["tasks"]
+
+
+def upgraded(flags):
+    """The flags of a stored run, after the changelog's upgrade steps for one's own texts."""
+    if "ewc" in flags and "--stream language.yaml" in flags:
+        return f"{flags} --set ewc.limit=0"
+    if "--stream texts" in flags and "lr=" not in flags:
+        return f"{flags} --set lr=2e-4"
+    return flags

@@ -12,7 +12,7 @@ import pytest
 
 import clbench
 from helpers import call
-from release.stored import CASES, assert_holds, files, read
+from release.stored import CASES, assert_holds, files, read, upgraded
 
 pytestmark = pytest.mark.usefixtures("copy")
 
@@ -87,8 +87,8 @@ def test_a_new_seed_joins_the_stored_runs_row(capsys, flags):
 def test_the_same_command_finds_its_folder_and_does_not_train(capsys, flags):
     if "avalanche:" in flags and not find_spec("avalanche"):
         pytest.skip("the avalanche extra is not installed")
-    before = files("finished")
-    status, out, err = call(capsys, "run", *shlex.split(flags), "--out", "finished", "--json")
+    before, words = files("finished"), shlex.split(upgraded(flags))
+    status, out, err = call(capsys, "run", *words, "--out", "finished", "--json")
     assert status == 0, err
     assert files("finished") == before
     assert_holds(json.loads(out), without_schema(f"{FOLDERS[flags]}/result.json"))

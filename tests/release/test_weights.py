@@ -6,7 +6,7 @@ import pytest
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from helpers import call
-from release.stored import TOLERANCE, assert_holds, assert_same_answers, files, read, run
+from release.stored import TOLERANCE, assert_holds, assert_same_answers, files, read, run, upgraded
 
 pytestmark = pytest.mark.usefixtures("copy")
 
@@ -38,7 +38,7 @@ def test_a_kept_checkpoint_is_continued_as_the_release_continued_it(capsys, name
 def test_a_kept_checkpoint_is_not_trained_again(capsys, name):
     case, before = KEPT[name], files("kept")
     tasks = ",".join(read(f"{case['folder']}/result.json")["tasks"])
-    run(capsys, case["flags"], "--tasks", tasks, "--keep-checkpoint", "--out", "kept")
+    run(capsys, upgraded(case["flags"]), "--tasks", tasks, "--keep-checkpoint", "--out", "kept")
     assert files("kept") == before
 
 

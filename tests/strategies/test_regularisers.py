@@ -18,6 +18,18 @@ def test_ewc_penalty_gradient_and_an_anchor_that_survives_a_step():
     assert (penalty.item(), weight.grad.tolist()) == (11, [6, 4])
 
 
+@pytest.mark.parametrize(("strength", "expected"), [(0.1, [0.3, 0.4]), (1e3, [3, 4]), (1e9, [3, 4])])
+def test_the_limit_bounds_the_pull_by_a_batchs_gradient(strength, expected):
+    weight, ewc = nn.Parameter(torch.zeros(2)), Ewc(EwcSettings(strength=strength, limit=1))
+    ewc.anchors.append(Anchor())
+    # An example's gradient has the length 10, so the mean of four has the length 5.
+    ewc.anchors[0].move_to({"w": weight}, {"w": torch.tensor([20.0, 80.0])})
+    weight.data += torch.tensor([0.15, 0.05])
+    ctx = SimpleNamespace(trainable=lambda: {"w": weight}, settings=SimpleNamespace(batch_size=4))
+    ewc.penalty(None, None, ctx).backward()
+    assert weight.grad.tolist() == pytest.approx(expected)
+
+
 def test_opposite_gradients_do_not_cancel_in_the_fisher():
     weight = nn.Parameter(torch.zeros(()))
     assert mean_squared_gradient([weight * 1, weight * -1], {"w": weight})["w"] == 1

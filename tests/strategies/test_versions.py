@@ -24,7 +24,7 @@ VARIANTS = {
     "cacpt": [{"materialize": True, "rules": "metadata,80/20"}, {"rules": "first_k"}],
     "dlepm": [{"literal": True}, {"routing": False, "prototypes": False}],
     "ella": [{"strength": 1e6}],
-    "ewc": [{"online": False, "strength": 1e4}],
+    "ewc": [{"online": False, "strength": 1e4}, {"limit": 0.5}],
     "llama_pro": [{"growth": "add"}],
     "lora": [{"per_task": True}],
     "replay": [{"budget": "replace", "general": False, "capacity": 4}],
@@ -56,7 +56,10 @@ def numbers(name, kind, variant, dropout, stream, model):
     has_adapters = any(find(part).cls.phases is not Strategy.phases for part in name.split("+"))
     lr = 2e-2 if has_adapters else 1e-3
     settings = small | {"lr": lr, "epochs": 1, "train_size": 16, "dropout": dropout}
-    bench = Bench(name, stream, model, **settings, **{f"{name}.{key}": v for key, v in variant.items()})
+    if name == "ewc":
+        settings["ewc.limit"] = 0  # As on a built-in stream.
+    settings |= {f"{name}.{key}": value for key, value in variant.items()}
+    bench = Bench(name, stream, model, **settings)
     losses = [loss for task in range(3) for loss in bench.train(task)[-1:]]
     inputs = bench.kind.collate(list(bench.tasks[0].eval)).inputs
     with torch.no_grad():

@@ -90,6 +90,12 @@ def test_only_an_open_rate_for_ones_own_texts_is_tried(corpora, chats, tiny):
     assert not plan("finetune", chats, tiny("llama"), **short, max_new_tokens=4).fits_rate
 
 
+def test_ewc_is_limited_unless_the_run_that_is_continued_was_not(run_language):
+    earlier = run_language("ewc", {"ewc.limit": 0, "train_size": 4}, tasks="farm", keep_checkpoint=True)
+    later = clbench.run(tasks="sea", continue_from=earlier.path, out=earlier.path.parents[1], quiet=True)
+    assert (later.tasks, later.overrides["ewc.limit"]) == (["farm", "sea"], 0)
+
+
 def test_the_share_of_the_data(tiny, tmp_path):
     folder_of(tmp_path, general="general")
     # 100 documents of one window and 21 bytes each, of which 10 and then 9 are withheld.

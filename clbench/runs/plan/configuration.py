@@ -68,13 +68,18 @@ class Configuration:
         return Combination(parts)
 
     def _inherited_by(self, part: StrategyClass) -> dict[str, Any]:
-        """Defaults are left out, because a strategy may refuse a setting that has no effect."""
+        """A setting that is newer than the earlier run was at its field's default there.
+
+        Defaults are otherwise left out, because a strategy may refuse a setting that has no effect.
+        """
+        if part.name not in self._inherited:
+            return {}
         fields = part.cls.Settings.model_construct().model_dump(mode="json")
         defaults = {key.lower(): value for key, value in fields.items()}
         return {
             key: value
-            for key, value in self._inherited.get(part.name, {}).items()
-            if key in self._of_stream.get(part.name, {}) or defaults.get(key, value) != value
+            for key, value in (defaults | self._inherited[part.name]).items()
+            if key in self._of_stream.get(part.name, {}) or (key, value) not in defaults.items()
         }
 
     def resolve(self, kind: KindDescription, processes: int = 1) -> Resolved:

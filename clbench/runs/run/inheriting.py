@@ -7,10 +7,9 @@ from typing import Any
 
 from clbench.config.errors import UserError
 from clbench.config.request import Request
-from clbench.config.settings import RunSettings
 from clbench.data.streams import find_streams
 from clbench.results.schema import Result
-from clbench.results.store import load_result, only_run, stored_request
+from clbench.results.store import load_result, only_run, stored_request, stored_settings
 from clbench.runs.plan.registry import available
 
 
@@ -44,11 +43,8 @@ def continuation(request: Request, path: str | Path) -> Request:
 
 
 def _settings(earlier: Result) -> dict[str, Any]:
-    """A setting that is newer than the run was at its neutral default there."""
-    neutral = {name: of.default for name, of in RunSettings.model_fields.items() if not of.is_required()}
-    settings = neutral | earlier.flat_settings()
-    # The result records what `auto` came to on its machine.
-    del settings["precision"]
+    settings = stored_settings(earlier)
+    del settings["precision"]  # The result records what `auto` came to on its machine.
     return settings | {key: value for key, value in earlier.overrides.items() if key == "precision"}
 
 

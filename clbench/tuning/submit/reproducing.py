@@ -2,19 +2,25 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from clbench.config.errors import UserError, unknown
-from clbench.config.identity import flat_settings
 from clbench.config.request import Request, RunOptions, make_request, split_names
 from clbench.reporting.entry import read_entries
 from clbench.reporting.ranked import find_board
 from clbench.results.differences import Contender, difference
 from clbench.results.schema import Result
-from clbench.results.store import find_results, load_result, only_run, shipped_results, stored_request
+from clbench.results.store import (
+    find_results,
+    load_result,
+    only_run,
+    shipped_results,
+    stored_request,
+    stored_settings,
+)
 from clbench.runs.plan.configuration import find_parts
 from clbench.runs.plan.registry import available
 from clbench.runs.run.runner import execute
@@ -91,22 +97,19 @@ def _request(result: Result, strategy: str | None, data_dir: Any) -> Request:
     parts = find_parts(split_names(strategy) if strategy else list(result.code))
     if [part.name for part in parts] != list(result.code):
         raise UserError(f"This is a run of '{result.strategy}', not of '{strategy}'.")
-    # Settings at their default are left out, because a strategy may refuse one that has no effect.
-    defaults = {part.name: part.cls.Settings.model_construct().model_dump(mode="json") for part in parts}
-    at_default = flat_settings({}, defaults).items()
-    settings = {key: value for key, value in result.flat_settings().items() if (key, value) not in at_default}
     model, stored = result.model, stored_request(result)
-    return make_request(
+    request = make_request(
         parts,
         stored.streams if stored.stream else result.stream,
         f"{model.name.partition('@')[0]}@{model.revision}" if model.revision else model.name,
         result.tasks,
         (),
         data_dir or [folder for folder in stored.data_dirs if Path(folder).is_dir()],
-        settings | {"shard": False},
+        {"shard": False},
         result.preset,
         result.seed,
     )
+    return replace(request, inherited=stored_settings(result))
 
 
 def _compare(stored: list[Result], again: list[Result]) -> Reproduction:
