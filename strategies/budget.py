@@ -13,13 +13,13 @@ from .parts.weights import Weights
 
 
 class BudgetSettings(StrategySettings):
-    rise: Share = Field(0.03, gt=0, description="The rise in general perplexity that is allowed: 0.03 or 3%.")
+    rise: Share = Field(0.03, gt=0, description="How far any general text's perplexity may rise: 0.03 or 3%.")
 
 
 class Budget(Strategy):
-    """After each task, scales the change from the base model back until general perplexity is in budget."""
+    """After each task, scales the change from the base model back until the model is within the budget."""
 
-    version = 1
+    version = 2
     Settings = BudgetSettings
     settings: BudgetSettings
     traits = Traits(kinds=("language_modelling", "generation"), steers_by_probes=True)

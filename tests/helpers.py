@@ -121,7 +121,7 @@ class Bench:
         )
         self.loop = Loop(self.learner, seed, Reporter(quiet=True))
         if self.plan.strategy.traits.steers_by_probes:
-            self.learner.base_perplexities = self.learner.general_perplexities()
+            self.learner.begin_steering()
         self.cost = Cost()
         self._seed = seed
 

@@ -146,4 +146,3 @@ CORPORA: dict[str, tuple[Callable[[Path], Documents], str, str]] = {
     "wikipedia-topics": (_wikipedia_topics, "gensim", "a38bdf8aed97106b"),
     "wikipedia": (_wikipedia, "gensim", "e7ded2d9ae2d7136"),
 }
-DEFAULT_GENERAL_TEXT = "wikipedia"

@@ -69,7 +69,10 @@ def select_together(
 ) -> tuple[list[Selection], list[Selection]]:
     """The rows of a run's tasks and general texts. No text that one is scored on is trained in another."""
     splits = [_Splits(source, settings, kind, notes) for source in tasks]
-    splits += [_Splits(source, settings, LANGUAGE_MODELLING, notes) for source in general]
+    for source in general:  # A user can do nothing about repeated rows in an embedded text.
+        splits.append(
+            _Splits(source, settings, LANGUAGE_MODELLING, [] if source.origin == "embedded" else notes)
+        )
     scored = _ScoredTexts(splits)
     training = [split.training_rows(scored) for split in splits]
     trained = np.concatenate([rows.key for rows in training])

@@ -228,6 +228,8 @@ class StreamSpec(Section):
     headline: Literal["task_agnostic", "task_aware"] = "task_agnostic"
     scorer: ScorerName | None = None
     """Generation: how answers are compared with their references."""
+    embedded_general: bool = True
+    """Whether a budget holds on the embedded general texts as well as on the stream's own."""
     tasks: list[TaskSpec] = Field(min_length=1)
     presets: dict[str, dict[str, str]] = {}
     cautions: dict[str, str] = {}
@@ -239,6 +241,8 @@ class StreamSpec(Section):
             raise ValueError(str(unknown("preset", min(others), PRESETS)))
         if sum(task.role == "replay" for task in self.tasks) > 1:
             raise ValueError("only one task may have `role: replay`; list all of its files under `train`")
+        if not (self.embedded_general or any(task.is_general_text for task in self.tasks)):
+            raise ValueError("with `embedded_general: false`, it needs general text of its own")
         names: set[str] = set()
         for name in self.task_names():
             if name.casefold() in names:

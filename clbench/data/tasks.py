@@ -1,15 +1,15 @@
 """Opens a stream's tasks, and finds their kind and the general text that is scored beside them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clbench.config.errors import UserError
 from clbench.config.kinds import KINDS, KindDescription
 from clbench.config.notes import Note, NoteCode
-from clbench.data.embedded import DEFAULT_GENERAL_TEXT
+from clbench.data.general import embedded_general
 from clbench.data.sources import Source, open_source
-from clbench.data.spec import GENERAL_NAME, TaskSpec
+from clbench.data.spec import GENERAL_NAME
 from clbench.data.streams import Stream
 
 
@@ -21,6 +21,12 @@ class OpenTasks:
     """The general texts, which are scored and never trained."""
     replay: Source | None = None
     """General text that strategies may train on, if the stream keeps that apart from what it scores."""
+    guarded: Sequence[Source] = ()
+    """Further general texts, which are scored only to hold a budget."""
+
+    def with_budget(self) -> "OpenTasks":
+        """With all the general texts on which a budget holds among those that are scored."""
+        return replace(self, general=[*self.general, *self.guarded], guarded=())
 
 
 def open_tasks(
@@ -45,17 +51,19 @@ def open_tasks(
         for task in tasks
         if task.name.casefold().startswith(f"{GENERAL_NAME}-")
     ]
-    if not general_specs:
-        text = (
-            f"The stream has no task named '{GENERAL_NAME}', so the embedded Wikipedia is its general text."
-        )
+    own, embedded = list(general_specs.values()), embedded_general(stream.spec)
+    if not own:
+        # The boards of the built-in streams score Wikipedia alone.
+        own = (embedded[:1] if stream.built_in else embedded) or embedded_general()[:1]
+        corpora = ", ".join(str(spec.embedded) for spec in own)
+        text = f"The stream has no task named '{GENERAL_NAME}', so its general text is embedded: {corpora}."
         notes.append(Note(text, NoteCode.DEFAULT_GENERAL_TEXT))
-        general_specs = {GENERAL_NAME: TaskSpec(name=GENERAL_NAME, embedded=DEFAULT_GENERAL_TEXT)}
-    general = [open_source(spec, stream.folder, data_dirs, notes) for spec in general_specs.values()]
-    pools = (task for task in stream.spec.tasks if task.role == "replay")
-    return OpenTasks(
-        kind, tasks, general, *(open_source(pool, stream.folder, data_dirs, notes) for pool in pools)
+    pools = [task for task in stream.spec.tasks if task.role == "replay"]
+    general, replay, guarded = (
+        [open_source(spec, stream.folder, data_dirs, notes) for spec in specs]
+        for specs in (own, pools, [spec for spec in embedded if spec not in own])
     )
+    return OpenTasks(kind, tasks, general, replay[0] if replay else None, guarded)
 
 
 def kind_of(stream: Stream, sources: list[Source]) -> KindDescription:

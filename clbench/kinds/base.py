@@ -82,6 +82,8 @@ class Kind(ABC):
     record: ModelRecord
     """Set by `load_weights`."""
     tasks: list[Task]
+    guarded: Sequence[Selection] = ()
+    """General texts by which a strategy steers, beside those that the run scores."""
 
     def __init__(self, pretrained: Pretrained, settings: RunSettings, device: str = "meta") -> None:
         self.pretrained = pretrained

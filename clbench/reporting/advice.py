@@ -1,8 +1,10 @@
 """What `clbench advise` found, in tables and sentences."""
 
-from clbench.reporting.measurement import CHANGE_COLUMNS, change_cells
+from clbench.reporting.measurement import CHANGE_COLUMNS, change_cells, standing_words
 from clbench.reporting.table import Table, number, percent
 from clbench.results.advice import Advice, Choice
+
+_SHOWN_TRIALS = 8
 
 
 def named_choices(advice: Advice) -> dict[str, Choice]:
@@ -11,12 +13,13 @@ def named_choices(advice: Advice) -> dict[str, Choice]:
 
 
 def advice_tables(advice: Advice) -> list[Table]:
-    return [table for table in (_frontier_table(advice), _test_table(advice)) if table.rows]
+    return [table for table in (_trials_table(advice), _test_table(advice)) if table.rows]
 
 
-def _frontier_table(advice: Advice) -> Table:
-    frontier = advice.frontier()
-    chosen = advice.recommended and advice.trials[advice.recommended.trial].held
+def _trials_table(advice: Advice) -> Table:
+    held = [(trial, trial.held) for trial in advice.trials if trial.held and trial.state == "finished"]
+    best = sorted(held, key=lambda pair: pair[1].domain_ppl)[:_SHOWN_TRIALS]
+    chosen = advice.recommended and advice.trials[advice.recommended.trial]
     rows = [
         [
             trial.label,
@@ -25,14 +28,13 @@ def _frontier_table(advice: Advice) -> Table:
             percent(advice.domain_change(point)),
             percent(point.general_rise),
         ]
-        for trial, point in frontier
+        for trial, point in best
     ]
     return Table(
-        "Frontier, on validation rows",
-        ["", "scale", "domain perplexity", "change", "general perplexity"],
+        "The best trials, on validation rows",
+        ["", "scale", "domain perplexity", "change", "worst general text, with margin"],
         rows,
-        {(row, 0) for row, (_, point) in enumerate(frontier) if point is chosen},
-        next((row for row, (_, point) in enumerate(frontier) if point.general_rise > advice.budget), None),
+        {(row, 0) for row, (trial, _) in enumerate(best) if trial is chosen},
     )
 
 
@@ -55,8 +57,8 @@ def advice_sentences(advice: Advice) -> list[str]:
         return _sentences_so_far(advice, budget)
     lines = [f"Nothing that was tried learns within {budget}. Raise it, or give more --minutes."]
     if best := advice.recommended:
-        standing = "within" if best.general_rise <= advice.budget else "which on these rows is OVER"
-        lines = [f"Train with {best.strategy}: on test rows, {_outcome(best)}, {standing} {budget}."]
+        standing = "within" if best.standing.is_within(advice.budget) else "OVER"
+        lines = [f"Train with {best.strategy}: on test rows, {_outcome(best)}. That is {standing} {budget}."]
     if plain := advice.plain:
         lines.append(f"The best plain training, {advice.trials[plain.trial].label}: {_outcome(plain)}.")
         if best:
@@ -65,16 +67,16 @@ def advice_sentences(advice: Advice) -> list[str]:
     else:
         tried = sum(trial.strategy == advice.plain_strategy for trial in advice.trials)
         lines.append(f"No plain {advice.plain_strategy} learned within the budget (rates tried: {tried}).")
-    ended = sum(trial.state != "finished" for trial in advice.trials)
-    early = f", {ended} ended early, far over the budget" if ended else ""
-    lines.append(f"{count} trial{'s' if count > 1 else ''} in {advice.seconds / 60:.1f} minutes{early}.")
+    over = sum(trial.state == "over" for trial in advice.trials)
+    tested = f", of which {over} exceeded the budget on test rows" if over else ""
+    lines.append(f"{count} trial{'s' if count > 1 else ''} in {advice.seconds / 60:.1f} minutes{tested}.")
     if advice.trial_size:
         lines[-1] += (
             f" They trained on a part of the corpus, {advice.trial_size:,} examples of each task, and so "
             "the figures are for that part."
         )
         if best:
-            lines[-1] += " The command trains at full length, where `+budget` holds the budget anew."
+            lines[-1] += " The command trains at full length, and holds the budget anew."
     return lines
 
 
@@ -95,6 +97,5 @@ def _sentences_so_far(advice: Advice, budget: str) -> list[str]:
 
 def _outcome(choice: Choice) -> str:
     return (
-        f"domain perplexity changes by {percent(choice.domain_change)} "
-        f"and general perplexity by {percent(choice.general_rise)}"
+        f"domain perplexity changes by {percent(choice.domain_change)}, and {standing_words(choice.standing)}"
     )

@@ -3,6 +3,7 @@
 from more_itertools import map_reduce
 
 from clbench.reporting.table import Table, number, percent
+from clbench.results.budget import Standing
 from clbench.results.change import BITS_PER_BYTE, Change
 from clbench.results.measured import MeasuredResult
 from clbench.results.worst import WORST_FILE, WorstText, read_worst
@@ -77,15 +78,23 @@ def measurement_sentences(result: MeasuredResult) -> list[str]:
             f"The tokenizer of {', '.join(result.other_tokenizer)} is not the base model's, so texts are "
             f"compared in {BITS_PER_BYTE}. Any perplexity is per token of the base model."
         )
-    if result.budget is not None and (rises := result.general_rises()):
-        most, over = max(rises, key=rises.__getitem__), result.over_budget
-        highest = ", its highest" if len(rises) > 1 else ""
-        count = f" {len(over)} of {len(rises)} checkpoints are over." if len(over) > 1 else ""
-        lines.append(
-            f"{'OVER' if over else 'Within'} the budget of {100 * result.budget:g}%: general perplexity "
-            f"changes by {percent(rises[most])} at {most}{highest}.{count}"
-        )
+    if result.budget is not None and result.general:
+        standings, over = result.standings(), result.over_budget
+        most = max(over or standings, key=lambda stage: standings[stage].rise)
+        count = f" {len(over)} of {len(standings)} checkpoints are over." if len(over) > 1 else ""
+        verdict = f"{'OVER' if over else 'Within'} the budget of {100 * result.budget:g}%"
+        lines.append(f"{verdict}: at {most}, {standing_words(standings[most])}.{count}")
     return lines
+
+
+def standing_words(standing: Standing) -> str:
+    """What a budget limits, as part of a sentence."""
+    words = f"the perplexity of {standing.worst_text} changes by {percent(standing.rise)}"
+    if len(standing.rises) > 1:
+        words += f", the worst of {len(standing.rises)} general texts"
+    if standing.lost_answers:
+        words += f", and answers are clearly lost in {', '.join(standing.lost_answers)}"
+    return words
 
 
 def own_worst_table(result: MeasuredResult) -> Table | None:

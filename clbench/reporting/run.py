@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from clbench.reporting.table import Table, number
-from clbench.results.change import ALL_GENERAL, ANSWER_QUANTITIES, Scores, general_rise, perplexities
+from clbench.results.change import ALL_GENERAL, ANSWER_QUANTITIES, Scores
 from clbench.results.classification import ClassificationResult
 from clbench.results.generation import Flips, GenerationResult, flips_since_trained, scorer_of
+from clbench.results.language_modelling import mean_perplexity
 from clbench.results.probes import ProbeScore
 from clbench.results.schema import Cost, Result, at_task_ends
 
@@ -75,7 +76,7 @@ def _perplexity_changes(result: Result) -> Table:
 
 
 def _rise(names: Sequence[str], before: Scores, after: Scores) -> str:
-    return f"{general_rise(perplexities(before, names), perplexities(after, names)):+.1%}"
+    return f"{mean_perplexity(after, names) / mean_perplexity(before, names) - 1:+.1%}"
 
 
 def _flips(result: GenerationResult) -> Table:

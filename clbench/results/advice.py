@@ -15,7 +15,8 @@ from pydantic import (
 )
 
 from clbench.config.errors import UserError, explain
-from clbench.results.change import Change, general_rise
+from clbench.results.budget import Standing, standing
+from clbench.results.change import Change
 from clbench.results.record import Record
 from clbench.results.schema import ModelRecord
 from clbench.results.store import read_json, replacing
@@ -33,21 +34,22 @@ class Point(Record):
     domain_ppl: PositiveFloat
     """The geometric mean over the tasks. In generation, of the right answers."""
     general_rise: float
+    """Of the general text that rose most, with the margin for the noise of its rows."""
 
 
 class Trial(Record):
     strategy: str
     settings: dict[str, float | int]
     """Those that were searched."""
-    state: Literal["finished", "stopped", "diverged"]
-    """`stopped` is for being far over the budget."""
+    state: Literal["finished", "over", "diverged", "stopped"]
+    """`over` is for exceeding the budget on test rows. Only earlier releases `stopped` a trial."""
     seconds: NonNegativeFloat
     points: list[Point] = Field(default_factory=list)
     """Of a finished trial, by rising scale."""
     limit: float | None = None
-    """Of a finished trial: the budget, less a margin for the noise of its validation rows."""
+    """The budget that its run was given. It is below the search's once a trial was `over`."""
     scale: NonNegativeFloat = 0
-    """The scale at which `+budget` holds that limit. 0 if there is none, or if it could not be the best."""
+    """The scale of its change from the base model that keeps that limit; 0 if none does."""
     stopped_rise: float | None = None
 
     @property
@@ -57,6 +59,9 @@ class Trial(Record):
     @property
     def held(self) -> Point | None:
         return next((point for point in self.points if point.scale == self.scale), None)
+
+    def learned_less_than(self, other: "Trial") -> bool:
+        return other.held is not None and (self.held is None or self.held.domain_ppl > other.held.domain_ppl)
 
 
 class Choice(Record):
@@ -80,9 +85,12 @@ class Choice(Record):
         return self.domain_ppl / self.base_domain_ppl - 1
 
     @property
+    def standing(self) -> Standing:
+        return standing(self.changes)
+
+    @property
     def general_rise(self) -> float:
-        texts = [change for change in self.changes if change.role == "general"]
-        return general_rise({of.name: of.before for of in texts}, {of.name: of.after for of in texts})
+        return self.standing.rise
 
 
 class Advice(Record):
@@ -93,7 +101,7 @@ class Advice(Record):
     tasks: list[str]
     general: list[str]
     budget: NonNegativeFloat
-    """The share by which general perplexity may rise."""
+    """The share by which the perplexity of any general text may rise."""
     command: str
     strategies: list[str]
     """Those that may be recommended."""
@@ -109,7 +117,7 @@ class Advice(Record):
     """False from the first trial of a call until that call has scored its best trials on test rows."""
     recommended: Choice | None = None
     plain: Choice | None = None
-    """The best plain training, unscaled, within the budget."""
+    """The best plain training within the budget."""
     trials: list[Trial] = Field(default_factory=list)
     notes: list[str]
     versions: dict[str, str]
@@ -135,32 +143,19 @@ class Advice(Record):
 
     def best_trial(self, plain: bool = False) -> int | None:
         """The one that learns most within its limit, on validation rows."""
+        allowed = [self.plain_strategy] if plain else self.strategies
         fitting = {
-            place: held.domain_ppl
+            place: trial.held.domain_ppl
             for place, trial in enumerate(self.trials)
-            if (held := trial.held)
-            and held.general_rise <= self.budget
-            and self.domain_change(held) <= -_LEAST_GAIN
-            and (
-                (trial.strategy, trial.scale) == (self.plain_strategy, 1)
-                if plain
-                else trial.strategy in self.strategies
-            )
+            if trial.held and trial.state == "finished" and trial.strategy in allowed and self.learns(trial)
         }
         return min(fitting, key=fitting.__getitem__, default=None)
 
+    def learns(self, trial: Trial) -> bool:
+        return trial.held is not None and self.domain_change(trial.held) <= -_LEAST_GAIN
+
     def domain_change(self, point: Point) -> float:
         return point.domain_ppl / self.base_domain_ppl - 1
-
-    def frontier(self) -> list[tuple[Trial, Point]]:
-        """The points that no other beats in both learning and forgetting, from the least forgetting up."""
-        points = [(trial, point) for trial in self.trials for point in trial.points]
-        found, lowest = [], self.base_domain_ppl
-        for trial, point in sorted(points, key=lambda pair: (pair[1].general_rise, pair[1].domain_ppl)):
-            if point.domain_ppl < lowest:
-                found.append((trial, point))
-                lowest = point.domain_ppl
-        return found
 
     def to_json(self) -> str:
         return json.dumps(self.model_dump(mode="json"), indent=1, allow_nan=False) + "\n"

@@ -1,8 +1,6 @@
 """How one text or probe fared under one checkpoint, against the base model."""
 
-import math
-from collections.abc import Iterable, Mapping
-from statistics import fmean
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import NonNegativeInt
@@ -41,17 +39,3 @@ class Change(Record):
     @property
     def relative(self) -> bool:
         return self.quantity in (PERPLEXITY, BITS_PER_BYTE)
-
-
-def perplexities(scores: Scores, names: Iterable[str]) -> dict[str, float]:
-    """The perplexity in `scores` of each of the texts `names`."""
-    return {name: scores[name].perplexity() for name in names}
-
-
-def general_rise(base: Mapping[str, float], later: Mapping[str, float]) -> float:
-    """What every budget limits: the share by which the geometric mean of general perplexities has risen.
-
-    `base` and `later` have each general text's perplexity under the base model and under the later one.
-    """
-    before, after = (fmean(math.log(of[name]) for name in base) for of in (base, later))
-    return math.expm1(after - before)

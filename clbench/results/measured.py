@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from clbench.results.change import Change, general_rise, perplexities
+from clbench.results.budget import Standing, standing
+from clbench.results.change import Change
 from clbench.results.generation import STAGES, Flips, answer_faults, answer_matrices
 from clbench.results.language_modelling import WindowScores, mean_perplexity, window_faults, window_matrices
 from clbench.results.outcome import Outcome
@@ -47,7 +48,7 @@ class MeasuredResult(Result):
     other_tokenizer: list[str]
     """The stages whose tokenizer is not the base model's."""
     budget: NonNegativeFloat | None
-    """The share by which general perplexity may rise."""
+    """The share by which the perplexity of any general text may rise."""
     changes: list[Change]
 
     is_run: ClassVar = False
@@ -116,11 +117,20 @@ class MeasuredResult(Result):
             return super().columns(matrix)
         return self.general if matrix in ("perplexity", "bits_per_byte") else self.tasks
 
+    def standings(self) -> dict[str, Standing]:
+        """By checkpoint: all that a budget limits."""
+        found = {}
+        for stage, scores in zip(self.stages[1:], self.scores[1:], strict=True):
+            # The changes of a model with another tokenizer are in bits per byte, but a budget is not.
+            base = self.scores[0]
+            rises = {name: scores[name].perplexity() / base[name].perplexity() - 1 for name in self.general}
+            own = (change for change in self.changes if change.stage == stage.name)
+            found[stage.name] = standing(own)._replace(rises=rises)
+        return found
+
     def general_rises(self) -> dict[str, float]:
-        """By checkpoint: the share by which general perplexity rose, which is what a budget limits."""
-        base, *later = (perplexities(scores, self.general) for scores in self.scores)
-        pairs = zip(self.stages[1:], later, strict=True)
-        return {stage.name: general_rise(base, of) for stage, of in pairs} if base else {}
+        """By checkpoint: the highest share by which the perplexity of any general text rose."""
+        return {name: of.rise for name, of in self.standings().items()} if self.general else {}
 
     @property
     def last_changes(self) -> list[Change]:
@@ -129,8 +139,9 @@ class MeasuredResult(Result):
     @property
     def over_budget(self) -> list[str]:
         """The checkpoints that exceed the budget; none if there is no budget."""
-        rises = self.general_rises()
-        return [name for name in rises if self.budget is not None and rises[name] > self.budget]
+        if self.budget is None:
+            return []
+        return [name for name, of in self.standings().items() if not of.is_within(self.budget)]
 
     def outcomes(self) -> dict[str, Outcome]:
         """None, because nothing is known of how its checkpoints were trained."""

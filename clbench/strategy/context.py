@@ -54,8 +54,9 @@ class Context(ABC):
 
     @abstractmethod
     def general_rise(self, weights: Mapping[str, Tensor] | None = None) -> float:
-        """How far general perplexity lies above the base model's on validation rows: 0.03 for 3%.
+        """The smallest budget that the model is likely to keep on test rows: 0.03 for 3%.
 
+        It is the highest rise of any general text on validation rows, with a margin for their noise.
         `weights`, by name, stand in for the model's own meanwhile.
         """
 

@@ -14,7 +14,6 @@ from clbench.config.errors import UserError
 from clbench.data.examples import Example, Examples, TaskInfo
 from clbench.models.instruct import BATCH_SIZE, InstructModel
 from clbench.models.model import Batch, Inputs, Model, Output
-from clbench.results.change import general_rise
 from clbench.results.schema import Curves
 from clbench.strategy.context import Context
 from clbench.training.learner import Learner
@@ -99,7 +98,7 @@ class TaskContext(Context):
     def general_rise(self, weights: Mapping[str, Tensor] | None = None) -> float:
         self._require("steers_by_probes")
         with standing_in(self._learner, weights or {}):
-            return general_rise(self._learner.base_perplexities, self._learner.general_perplexities())
+            return self._learner.steering.rise(self._learner)
 
     def weight(self, rows: Iterable[Example]) -> float:
         return sum(self._learner.kind.total_weight(self._learner.strategy.weigh(row)) for row in rows)

@@ -1,6 +1,5 @@
 """Model and strategy in one module, which computes the whole loss."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
@@ -10,13 +9,11 @@ from torch import Tensor, nn
 
 from clbench.config.errors import reporting_memory
 from clbench.data.examples import TaskInfo
-from clbench.evaluation.scoring import evaluate
+from clbench.evaluation.steering import Steering
 from clbench.kinds import Kind
-from clbench.kinds.base import Task
 from clbench.models.dropout import disable_dropout
 from clbench.models.model import Batch, Inputs, Output
 from clbench.models.shortcuts import enable_shortcuts
-from clbench.results.change import perplexities
 from clbench.strategy.combination import Combination
 from clbench.strategy.context import Context
 from clbench.training.meter import CostMeter
@@ -43,8 +40,7 @@ class Learner(nn.Module):
         self.set_aside = SetAside()
         # The built-in strategies declare their need, and a sharded model cannot be copied.
         self.teacher = Teacher(strategy.traits.uses_teacher, not (strategy.built_in or kind.settings.shard))
-        self.base_perplexities: dict[str, float] = {}
-        self._steering_texts: list[Task] = []
+        self.steering: Steering  # `begin_steering` sets it.
         self._tasks_grown = 0
         if kind.settings.gradient_checkpointing:
             self.model.backbone.activation_checkpointing_enable({"use_reentrant": False})
@@ -84,14 +80,9 @@ class Learner(nn.Module):
             for module, mode in modes.items():
                 module.training = mode
 
-    def general_perplexities(self) -> dict[str, float]:
-        """The perplexity of each general text on its validation rows; infinite if the model has diverged."""
-        self._steering_texts = self._steering_texts or self.kind.steering_texts()
-        names = [text.info.name for text in self._steering_texts]
-        try:
-            return perplexities(evaluate(self.kind, self, self._steering_texts).scores, names)
-        except FloatingPointError:
-            return dict.fromkeys(names, math.inf)
+    def begin_steering(self) -> None:
+        """Scores the base model on the validation rows by which a strategy steers."""
+        self.steering = Steering(self.kind, self, self.of_base_model)
 
     def grow(self, task: TaskInfo) -> None:
         """Grows the head and the strategy for `task`, and restores any weights that were set aside."""

@@ -100,7 +100,7 @@ class StreamTrainer:
         if self._learner.strategy.traits.steers_by_probes:
             # A resumed run scores the base model again, but its cost has been counted already.
             with nullcontext() if state.tasks else self._learner.meter.timing("train"):
-                self._learner.base_perplexities = self._learner.general_perplexities()
+                self._learner.begin_steering()
         self._trackers.step = sum(map(len, state.training_loss.values()))
         if done or state.progress:
             step = f", at step {state.progress.task_steps + 1} of the next" if state.progress else ""

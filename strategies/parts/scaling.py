@@ -12,8 +12,8 @@ from clbench import Context, Model
 from .weights import Weights, current
 
 _TRIES = 6
-_CLOSE_ENOUGH = 0.85
-"""The search ends once this share of the budget is used. The rest is a margin for the rows' noise."""
+_CLOSE_ENOUGH = 0.9
+"""The search ends once this share of the budget is used, because each try scores the validation rows."""
 
 
 def _fraction(value: Any) -> Any:
@@ -51,7 +51,8 @@ def within_budget(base: Weights, model: Model, ctx: Context, budget: float) -> M
     weights, rises = current(model, ctx), {0.0: 0.0}
 
     def rise(scale: float) -> float:
-        return rises.setdefault(scale, ctx.general_rise(base.towards(weights, scale)))
+        rises[scale] = ctx.general_rise(base.towards(weights, scale))
+        return rises[scale]
 
     scale = largest_scale(rise, budget)
     ctx.log("scale", scale)

@@ -22,8 +22,8 @@ from clbench.results.language_modelling import LanguageResult, WindowScores
 from clbench.results.schema import Draft, HeadlineView, Result
 
 _MAX_MEAN_LOSS = 300  # Beyond this, the square of a perplexity overflows.
-STEERING_WINDOWS = 64
-"""Of all general texts together. Their mean change in loss is then known to about half a percent."""
+STEERING_WINDOWS = 48
+"""Of each general text. A rise of 2% is then known to about half a point."""
 
 
 class LanguageModelling(Kind):
@@ -74,8 +74,10 @@ class LanguageModelling(Kind):
         return Task(TaskInfo(GENERAL, name), NO_EXAMPLES, self._windows(rows, GENERAL, cap))
 
     def steering_texts(self) -> list[Task]:
-        each = math.ceil(STEERING_WINDOWS / max(1, len(self._general)))
-        return [self._as_task(text.name, text.validation(each), each) for text in self._general]
+        texts = [*self._general, *self.guarded]
+        return [
+            self._as_task(text.name, text.validation(STEERING_WINDOWS), STEERING_WINDOWS) for text in texts
+        ]
 
     def _windows(self, rows: Rows, task: int, cap: int | None) -> Examples:
         return self.tokenised(self._cutter.cut(rows, task, cap), rows, task, cap)

@@ -52,8 +52,8 @@ def _search(found: Advice) -> Figure:
     return Figure(
         "Learning against forgetting",
         charts.search(points, 100 * found.budget),
-        "On validation rows; lower and further left is better. Each line is one trained model, with its "
-        "change from the base scaled. The dashed line is the budget.",
+        "On validation rows; lower and further left is better. Forgetting is that of the worst general "
+        "text, with a margin for noise. The dashed line is the budget.",
     )
 
 

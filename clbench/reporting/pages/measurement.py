@@ -69,7 +69,9 @@ def against_the_base(changes: Sequence[Change], subject: str) -> Page:
 def _over_checkpoints(result: MeasuredResult) -> Page:
     stages = [stage.name for stage in result.stages]
     if rises := result.general_rises():
-        frame = pd.DataFrame({"general text": [0, *(100 * rise for rise in rises.values())]}, index=stages)
+        frame = pd.DataFrame(
+            {"worst general text": [0, *(100 * rise for rise in rises.values())]}, index=stages
+        )
         chart, title = charts.over_stages(frame, stages, "change in perplexity (%)", log=False), "Forgetting"
         if result.budget is None:
             yield Figure(title, chart)

@@ -17,19 +17,22 @@ from clbench.evaluation.probes.isolation import same_random_state
 from clbench.evaluation.scoring import BareModel, Evaluation, evaluate
 from clbench.kinds import Kind
 from clbench.models.shortcuts import enable_head_shortcuts
+from clbench.reporting.measurement import standing_words
 from clbench.reporting.progress import Reporter
-from clbench.reporting.table import percent
 from clbench.results.baseline import Baseline
-from clbench.results.change import Change, general_rise, perplexities
+from clbench.results.budget import Standing, standing
+from clbench.results.change import ALL_GENERAL, Change
 from clbench.results.generation import STAGES
 from clbench.results.probes import ProbeScore
 from clbench.runs.measure.borrowed import InMemory, borrowed
+from clbench.runs.measure.kept_weights import KeptWeights
 from clbench.runs.measure.request import make_scoring_request
 from clbench.runs.measure.texts import choose_texts, read_for_base, score_rows_singly
 from clbench.runs.run.runner import resolve_precision
 
 _RISE = "forgetting/general_rise"
 _STATE_KEY = "clbench"
+_EVERY = 0.1
 
 
 class ForgettingCallback(transformers.TrainerCallback):
@@ -39,8 +42,10 @@ class ForgettingCallback(transformers.TrainerCallback):
 
     Args:
         stream: The user's own texts. Without it, only the embedded general texts are scored.
-        budget: How far general perplexity may rise, such as "3%". Beyond that, the training is stopped.
-        every: The steps between scorings or, below 1, their share of all steps.
+        budget: How far the perplexity of any general text may rise, such as "3%". Beyond that, the training
+            is stopped, and the model gets back the last weights that were within the budget.
+        every: The steps between scorings or, below 1, their share of all steps. By default it is a tenth,
+            and with a budget there are some earlier scorings too.
         tasks: The tasks of `stream` to score, if not all.
         probes: The lm-eval tasks to score as well.
         data_dir: Folders with local copies of data sets.
@@ -53,14 +58,15 @@ class ForgettingCallback(transformers.TrainerCallback):
         stream: str | Path | None = None,
         *,
         budget: str | float | None = None,
-        every: float = 0.1,
+        every: float | None = None,
         tasks: str | Sequence[str] | None = None,
         probes: str | Sequence[str] = (),
         data_dir: str | Path | Sequence[str | Path] = (),
         settings: Mapping[str, Any] | None = None,
         tokenizer: Any = None,
     ) -> None:
-        if not (isinstance(every, int | float) and (0 < every < 1 or (every >= 1 and every % 1 == 0))):
+        is_valid = isinstance(every, int | float) and (0 < every < 1 or (every >= 1 and every % 1 == 0))
+        if every is not None and not is_valid:
             raise UserError(f"`every` is a number of steps, or a share of all steps below 1, not {every!r}.")
         self._every, self._tokenizer = every, tokenizer
         with same_random_state():
@@ -70,6 +76,8 @@ class ForgettingCallback(transformers.TrainerCallback):
         """The changes found at each stage of the latest training."""
         self.stopped_at: int | None = None
         """The step at which the budget was exceeded."""
+        self.restored_step: int | None = None
+        """The step whose weights the model then got back."""
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         trainer = _trainer_of(state)
@@ -77,7 +85,8 @@ class ForgettingCallback(transformers.TrainerCallback):
             raise UserError(
                 "ForgettingCallback cannot score sharded weights. Use `clbench measure` afterwards."
             )
-        self.changes, self.stopped_at, self._scored_at = [], None, state.global_step
+        self.changes, self._scored_at = [], state.global_step
+        self.stopped_at = self.restored_step = None
         self._model, self._reporter = given["model"], Reporter(quiet=not state.is_world_process_zero)
         tokenizer = given["processing_class"] if self._tokenizer is None else self._tokenizer
         with same_random_state():
@@ -92,16 +101,25 @@ class ForgettingCallback(transformers.TrainerCallback):
         for note in dict.fromkeys(self._texts.notes):
             self._reporter.say(f"Note: {note}")
         self._base = self._baseline(state)
+        if self._request.budget is not None:
+            self._kept = KeptWeights(self._model, given["optimizer"], state.global_step)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        every = self._every if self._every >= 1 else math.ceil(self._every * state.max_steps)
-        if state.global_step % every == 0 or control.should_save or control.should_training_stop:
-            self._measure(state, control)
+        if self._is_due(state) or _may_be_kept(args, control):
+            self._measure(args, state, control)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         # The flag to stop is also up here if a later callback, such as early stopping, raised it.
-        if control.should_save or control.should_training_stop:
-            self._measure(state, control)
+        if _may_be_kept(args, control):
+            self._measure(args, state, control)
+
+    def _is_due(self, state: Any) -> bool:
+        every = self._every or _EVERY
+        steps = every if every >= 1 else math.ceil(every * state.max_steps)
+        # If the first scoring were over the budget, the user would get back an untrained model.
+        starts_early = self._every is None and self._request.budget is not None
+        early = (steps // 64, steps // 16, steps // 4) if starts_early else ()
+        return state.global_step % steps == 0 or state.global_step in early
 
     def _baseline(self, state: Any) -> Baseline:
         """The base model's scores go into the Trainer's checkpoints, for a resumed training to use."""
@@ -141,31 +159,49 @@ class ForgettingCallback(transformers.TrainerCallback):
             subject = BareModel(kind.model, self._precision)
             return evaluate(kind, subject, kind.scored_after(0), self._texts.probes)
 
-    def _measure(self, state: Any, control: Any) -> None:
+    def _measure(self, args: Any, state: Any, control: Any) -> None:
         if state.global_step == self._scored_at:
             return
-        self._scored_at, general = state.global_step, self._texts.general_names
+        self._scored_at = state.global_step
         try:
-            scores, probes = self._score(self._loaded.backbone)
-            found = list(self._base.compare(f"step {state.global_step}", scores, probes))
-            before, after = (perplexities(of, general) for of in (self._base.scores, scores))
-            logs = {_RISE: general_rise(before, after)} if general else {}
+            found = list(self._base.compare(f"step {state.global_step}", *self._score(self._loaded.backbone)))
         except FloatingPointError:  # Whether a diverged training goes on is up to the budget.
-            found, logs = [], {_RISE: math.inf}
+            found = []
         # Processes may differ in the last digits, and one that stopped alone would leave the rest waiting.
-        found, logs = broadcast_object_list([found, logs | _logs(found)])
+        (found,) = broadcast_object_list([found])
         self.changes += found
+        now = standing(found) if found else Standing({ALL_GENERAL: math.inf}, [])
         should_log = control.should_log
         # Logging in training mode would make TRL reset the averages of its training metrics.
         with borrowed(self._model, self._loaded.inner):
-            _trainer_of(state).log(dict(logs))
+            _trainer_of(state).log(({_RISE: now.rise} if now.rises else {}) | _logs(found))
         control.should_log = should_log  # Logging clears it, and the step's own loss is still to be logged.
-        if (budget := self._request.budget) is not None and logs[_RISE] > budget:
-            self.stopped_at, control.should_training_stop = state.global_step, True
-            self._reporter.say(
-                f"Stopping at step {state.global_step}: general perplexity changed by "
-                f"{percent(logs[_RISE])}, over the budget of {100 * budget:g}%."
+        if (budget := self._request.budget) is None:
+            return
+        if now.is_within(budget):
+            self._kept.update(state.global_step)
+            return
+        self._kept.restore()
+        self.stopped_at, self.restored_step = state.global_step, self._kept.step
+        control.should_training_stop = True
+        if args.save_strategy != "no":
+            control.should_save = True
+        self._reporter.say(
+            f"Stopping at step {state.global_step}, over the budget of {100 * budget:g}%: "
+            f"{standing_words(now) if found else 'the training has diverged'}. "
+            + (
+                f"The model has its weights of step {self._kept.step} again, the last that were within it."
+                if self._kept.step
+                else "No scoring was within it, so the model is as it was before training. Lower the "
+                "learning rate, or ask `clbench advise`."
             )
+        )
+
+
+def _may_be_kept(args: Any, control: Any) -> bool:
+    """Whether the model may be saved as it is now, or is the final one."""
+    may_be_best = control.should_evaluate and args.save_strategy == "best"
+    return bool(control.should_save or control.should_training_stop or may_be_best)
 
 
 def _logs(changes: Sequence[Change]) -> dict[str, float]:

@@ -11,10 +11,11 @@ from clbench.config.kinds import LANGUAGE_MODELLING, KindDescription
 from clbench.config.notes import NoteCode, without
 from clbench.config.request import Request
 from clbench.config.settings import RunSettings, differences, validated
+from clbench.data.general import JUDGED_WINDOWS, embedded_general
 from clbench.data.hub import data_folders
 from clbench.data.selection import Rows, Selection, select
 from clbench.data.sources import Source, open_source
-from clbench.data.spec import GENERAL_NAME, StreamSpec, TaskSpec
+from clbench.data.spec import GENERAL_NAME, StreamSpec
 from clbench.data.streams import Stream, find_stream
 from clbench.data.tasks import OpenTasks, kind_of
 from clbench.evaluation.probes.probe import Probe
@@ -24,14 +25,6 @@ from clbench.models.pretrained import Pretrained
 from clbench.runs.plan.planner import probes_of
 
 PRESET = "quick"
-EVAL_SIZE = 100
-"""A quick run's 20 windows come from about five documents, which is too few for an interval."""
-GENERAL_TEXTS = {
-    GENERAL_NAME: "wikipedia",
-    f"{GENERAL_NAME}-news": "lee-news",
-    f"{GENERAL_NAME}-speeches": "state-of-the-union",
-    f"{GENERAL_NAME}-code": "python-functions",
-}
 _SCORING_SETTINGS = {
     *("eval_size", "eval_split", "max_length", "max_new_tokens", "scorer", "probe_size"),
     *("micro_batch_size", "precision", "shortcuts"),
@@ -60,7 +53,9 @@ def choose_texts(request: Request) -> Texts:
     notes: list[str] = []
     data_dirs = data_folders(request.data_dirs)
     if not request.stream:
-        stream = Stream(StreamSpec.model_validate({"name": GENERAL_NAME, "tasks": _embedded()}), Path())
+        stream = Stream(
+            StreamSpec.model_validate({"name": GENERAL_NAME, "tasks": embedded_general()}), Path()
+        )
     else:
         stream = find_stream(request.stream, notes)
     opened = _open(stream, request, data_dirs, notes)
@@ -81,10 +76,6 @@ def choose_texts(request: Request) -> Texts:
     return Texts(stream, opened.kind, settings, overrides, tasks, general, probes, notes)
 
 
-def _embedded() -> list[TaskSpec]:
-    return [TaskSpec(name=name, role="probe", embedded=corpus) for name, corpus in GENERAL_TEXTS.items()]
-
-
 def _open(stream: Stream, request: Request, data_dirs: list[Path], notes: list[str]) -> OpenTasks:
     """Unlike a run's stream, this one may hold general texts alone."""
     specs, names = stream.spec.tasks, stream.chosen(request.tasks)
@@ -98,9 +89,8 @@ def _open(stream: Stream, request: Request, data_dirs: list[Path], notes: list[s
             f"'{stream.spec.name}' is a {kind.title} stream, but only language modelling and generation can "
             "be measured. To score its texts alone, say `kind: language_modelling` in a stream file."
         )
-    learned = {spec.embedded for spec in specs}
-    embedded = [spec for spec in _embedded() if spec.embedded not in learned and spec.name not in names]
-    general = [open_source(spec, stream.folder, data_dirs, notes) for spec in own.values() or embedded]
+    embedded = embedded_general(stream.spec) if request.budget is not None or not own else []
+    general = [open_source(spec, stream.folder, data_dirs, notes) for spec in (*own.values(), *embedded)]
     return OpenTasks(kind, tasks, general)
 
 
@@ -110,7 +100,7 @@ def _settings(
     """The settings, and those of them that differ from the defaults."""
     of_stream = {key.strip().lower(): value for key, value in stream.spec.settings(PRESET).items()}
     defaults = {key: value for key, value in kind.presets[PRESET].items() if key != "model"}
-    defaults |= {"eval_size": EVAL_SIZE} | {
+    defaults |= {"eval_size": JUDGED_WINDOWS} | {
         key: of_stream[key] for key in _SCORING_SETTINGS & of_stream.keys()
     }
     validated(RunSettings, defaults | request.settings)

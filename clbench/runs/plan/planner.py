@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 
 from clbench.config.errors import UserError
 from clbench.config.identity import PROTOCOL_SETTINGS, Code
+from clbench.config.kinds import LANGUAGE_MODELLING
 from clbench.config.notes import NoteCode, without
 from clbench.config.request import Request
 from clbench.config.settings import RunSettings, refuse_huge
 from clbench.data.examples import Examples
 from clbench.data.hub import data_folders
 from clbench.data.questions import read_questions
-from clbench.data.selection import Selection, fingerprint, select_together
+from clbench.data.selection import Selection, fingerprint, select, select_together
 from clbench.data.streams import Stream, find_stream
 from clbench.data.tasks import OpenTasks, open_tasks
 from clbench.evaluation.probes.loading import load_probes, question_probe
@@ -122,6 +123,8 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     data_dirs = data_folders(request.data_dirs)
     source = (request.stream, request.tasks, data_dirs)
     opened = once(source, lambda: open_tasks(stream, request.tasks, data_dirs, notes))
+    if request.budget is not None:
+        opened = opened.with_budget()
     resolved = configuration.resolve(opened.kind, processes)
     strategy, settings = configuration.strategy, resolved.settings
 
@@ -145,6 +148,8 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     kind = copy.copy(data.kind)
     kind.settings = settings
     kind.check_settings()
+    if strategy.traits.steers_by_probes and data.general:
+        kind.guarded = [select(source, settings, LANGUAGE_MODELLING, []) for source in opened.guarded]
     if data.probes and strategy.defines_prediction:
         notes.append("Probes call the model itself, so they do not pass through the strategy's `forward`.")
     notes += [text for part, text in stream.spec.cautions.items() if part.lower() in resolved.model.lower()]

@@ -2,15 +2,12 @@
 
 import gc
 import hashlib
-import math
 import re
 import shutil
 import time
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
-from statistics import median
-from typing import Any
 
 from torch import Tensor
 
@@ -18,6 +15,7 @@ from clbench.config.disk import reporting_full_disk
 from clbench.config.errors import UserError, reporting_memory
 from clbench.config.kinds import GENERATION
 from clbench.config.request import Request
+from clbench.reporting.measurement import standing_words
 from clbench.reporting.progress import Reporter
 from clbench.reporting.table import MOST_LINES, percent
 from clbench.results.advice import ADVICE_FILE, Advice, Choice, Trial, load_advice, save_advice
@@ -26,17 +24,20 @@ from clbench.runs.plan.registry import find
 from clbench.runs.run.runner import environment
 from clbench.training.processes import Processes
 from clbench.training.tensor_files import read_tensors, write_tensors
-from clbench.tuning.advise.clock import Clock
+from clbench.tuning.advise.clock import Clock, OutOfTime
 from clbench.tuning.advise.proposals import next_trial
-from clbench.tuning.advise.scoring import TestRows, Validation, load_learner
+from clbench.tuning.advise.scoring import TestRows, count_tokens, domain_perplexity, load_learner
 from clbench.tuning.advise.space import Space
-from clbench.tuning.advise.trial import OutOfTime, Trials
+from clbench.tuning.advise.trial import run_trial
+from clbench.tuning.search import two_digits
 
 MOST_TRIALS = 60
 """The most in one call. More trials of so few settings would only fit the noise of the validation rows."""
 _FIRST_SIZE = 32
 """Enough examples to check the data and to see how long they are."""
 _WEIGHTS = ".weights"
+_MOST_TESTS = 3
+"""A choice that exceeds the budget on test rows is trained again with a lower limit, up to twice."""
 
 
 @reporting_full_disk()
@@ -78,11 +79,14 @@ class _Search:
         base = load_learner(plan)
         clock.loading = time.monotonic() - start
         try:
-            self._validation = Validation(base)
+            with base.meter.timing("eval"):
+                base.begin_steering()
+                base_domain_ppl = domain_perplexity(base)
         except FloatingPointError as error:
             raise UserError(f"{plan.kind.record.name} cannot be scored: {error}.") from error
-        clock.scoring = time.monotonic() - start - clock.loading
-        clock.per_token = clock.scoring / self._validation.tokens
+        # The meter counts the time that cached scores first took.
+        clock.scoring = base.meter.cost.eval_seconds
+        clock.per_token = clock.scoring / count_tokens([*plan.kind.steering_texts(), *plan.kind.tasks])
         clock.keep_back(on_test.kind)
         self._affordable = clock.affordable_size(plan.kind)
         self._advice = Advice(
@@ -97,7 +101,7 @@ class _Search:
             plain_strategy=space.plain,
             trial_size=None,
             data_fingerprint=on_test.data.fingerprint,
-            base_domain_ppl=self._validation.base_domain_ppl,
+            base_domain_ppl=base_domain_ppl,
             notes=space.notes,
             **environment(base.processes, with_probes=False),
         )
@@ -110,8 +114,8 @@ class _Search:
         advice, space = self._advice, self._space
         parts = sorted({part for name in space.strategies for part in name.split("+")})
         asked = [advice.model.fingerprint, advice.data_fingerprint, advice.budget, advice.strategies, shared]
-        asked += [sorted(map(str, space.settings("+".join(parts), {}, space.full_size).items()))]
-        asked += [[find(part).code.key for part in parts]]
+        asked += [sorted(map(str, space.request("+".join(parts), {}, 0, space.full_size).settings.items()))]
+        asked += [[find(part).code.key for part in (*parts, "budget")]]
         stream = re.sub(r"\W+", "-", advice.stream).strip("-")[:32]
         return "-".join(
             filter(None, [stream, "advice", hashlib.sha256(repr(asked).encode()).hexdigest()[:10]])
@@ -146,26 +150,30 @@ class _Search:
         self._advice.data_fingerprint = self._space.plan(self._space.plain).data.fingerprint
 
     def run_trials(self) -> None:
-        advice, trials = self._advice, Trials(self._validation, self._advice.budget, self._clock.check)
+        advice = self._advice
         for _ in range(MOST_TRIALS):
-            finished = [trial for trial in advice.trials if trial.state == "finished"]
-            shortest = min((trial.seconds for trial in finished), default=0)
-            if self._clock.left <= shortest or not (proposal := next_trial(advice, self._space)):
+            shortest = min((trial.seconds for trial in advice.trials if trial.points), default=0)
+            if self._clock.left <= shortest or not (
+                proposal := next_trial(advice.trials, self._space.ranges)
+            ):
                 return
-            limit = median(limits) if (limits := [t.limit for t in finished if t.limit]) else None
-            best = advice.best_trial()
-            held = None if best is None else advice.trials[best].held
-            to_beat = held.domain_ppl if held else math.inf
-            gc.collect()  # A model's hooks make reference cycles, which would keep it in memory.
+            limit = min((trial.limit for trial in advice.trials if trial.limit), default=advice.budget)
             try:
-                trial, weights = trials.run(self._space.plan(*proposal), *proposal, limit, to_beat)
+                self._try(*proposal, limit, self._clock.check)
             except OutOfTime:
                 return
-            advice.trials.append(trial)
-            self._keep(weights)
-            del weights
-            self._save(finished=False)
-            self._reporter.say(f"[{len(advice.trials)}] {trial.label}: {self._outcome(trial)}")
+
+    def _try(
+        self, strategy: str, settings: dict[str, float], limit: float, check_time: Callable[[], None]
+    ) -> Mapping[str, Tensor]:
+        """Runs and stores a trial, and returns its weights."""
+        gc.collect()  # A model's hooks make reference cycles, which would keep it in memory.
+        trial, weights = run_trial(self._space, strategy, settings, limit, check_time)
+        self._advice.trials.append(trial)
+        self._keep(weights)
+        self._save(finished=False)
+        self._reporter.say(f"[{len(self._advice.trials)}] {trial.label}: {self._outcome(trial)}")
+        return weights
 
     def _keep(self, weights: Mapping[str, Tensor]) -> None:
         """The best weights so far wait on disk, so that the test rows need no second training."""
@@ -183,60 +191,67 @@ class _Search:
         if held := trial.held:
             learned = percent(self._advice.domain_change(held))
             return f"at scale {held.scale:.2f}, domain {learned} and general {percent(held.general_rise)}"
-        if trial.stopped_rise is not None:
-            return f"stopped at general {percent(trial.stopped_rise)}"
-        if not trial.points:
-            return "diverged"
-        least = trial.points[0]
-        learned = percent(self._advice.domain_change(least))
-        return (
-            f"given up at scale {least.scale:.2f}, domain {learned} and general {percent(least.general_rise)}"
-        )
+        return "diverged" if trial.state == "diverged" else "no scale kept the budget"
 
     def report(self) -> None:
-        advice, space = self._advice, self._space
-
-        @cache
-        def test_rows() -> TestRows:
-            return TestRows(space.plan(space.plain, on_test=True))
-
-        @cache
-        def figures(number: int) -> dict[str, Any]:
-            for earlier in advice.choices():
-                if earlier.trial == number:
-                    return earlier.model_dump(exclude={"trial", "strategy", "settings", "command", "scale"})
-            trial, rows = advice.trials[number], test_rows()
-            gc.collect()
-            weights = dict(read_tensors(self._weights_of(number))) or self._train_again(trial)
-            return rows.report(space.plan(trial.strategy, trial.settings, on_test=True), weights, trial.label)
-
-        def choose(plain: bool) -> Choice | None:
-            if (number := advice.best_trial(plain)) is None:
-                return None
-            trial = advice.trials[number]
-            # Plain training keeps the trial's size, because it might exceed the budget on more examples.
-            strategy, settings = trial.strategy, space.settings(trial.strategy, trial.settings, space.size)
-            if not plain:
-                strategy += "+budget"
-                settings |= {"train_size": space.full_size, "budget.rise": trial.limit}
-            return Choice(
-                trial=number,
-                strategy=strategy,
-                settings=settings,
-                command=space.request(strategy, settings).command(options=["--keep-checkpoint"]),
-                scale=trial.scale,
-                **figures(number),
-            )
-
-        advice.recommended, advice.plain = choose(plain=False), choose(plain=True)
+        advice = self._advice
+        self._choices = {choice.trial: choice for choice in advice.choices()}
+        best, plain = self._choose(plain=False), self._choose(plain=True)
+        if plain and (not best or advice.trials[best.trial].learned_less_than(advice.trials[plain.trial])):
+            best = plain
+        advice.recommended, advice.plain = best, plain
         self._save(finished=True)
         shutil.rmtree(self.folder / _WEIGHTS, ignore_errors=True)
 
-    def _train_again(self, trial: Trial) -> Mapping[str, Tensor]:
-        """For a search that was interrupted, and whose weights were then removed."""
-        trials = Trials(self._validation, self._advice.budget, check_time=lambda: None)
-        plan = self._space.plan(trial.strategy, trial.settings)
-        return trials.run(plan, trial.strategy, trial.settings, trial.limit)[1]
+    def _choose(self, plain: bool) -> Choice | None:
+        """The best trial, if it keeps the budget on test rows. Otherwise, it is tried with a lower limit."""
+        advice, weights = self._advice, None
+        if (number := advice.best_trial(plain)) is None:
+            return None
+        for tests_left in reversed(range(_MOST_TESTS)):
+            trial, choice = advice.trials[number], self._choices.get(number) or self._test(number, weights)
+            if choice.standing.is_within(advice.budget):
+                self._choices[number] = choice
+                return choice
+            trial.state = "over"
+            self._reporter.say(
+                f"[{number + 1}] is over the budget on test rows: {standing_words(choice.standing)}."
+            )
+            if not tests_left:
+                break
+            # Test rows only ever lower the limit. They never choose among the trials that keep it.
+            assert trial.limit is not None
+            share = 0.5 if choice.standing.lost_answers else 0.9 * advice.budget / choice.standing.rise
+            weights = self._try(trial.strategy, trial.settings, two_digits(share * trial.limit), lambda: None)
+            number = len(advice.trials) - 1
+            if not advice.learns(advice.trials[number]):
+                break
+        return None
+
+    @cached_property
+    def _test_rows(self) -> TestRows:
+        return TestRows(self._space.plan(self._space.plain, on_test=True))
+
+    def _test(self, number: int, weights: Mapping[str, Tensor] | None) -> Choice:
+        space, trial, rows = self._space, self._advice.trials[number], self._test_rows
+        assert trial.limit is not None
+        asked = trial.strategy, trial.settings, trial.limit
+        gc.collect()
+        # An interrupted search may have lost the weights, which are then trained again.
+        weights = (
+            weights
+            or dict(read_tensors(self._weights_of(number)))
+            or run_trial(space, *asked, lambda: None)[1]
+        )
+        request = space.request(*asked, space.full_size)
+        return Choice(
+            trial=number,
+            strategy=request.strategy,
+            settings=request.settings,
+            command=request.command(options=["--keep-checkpoint"]),
+            scale=trial.scale,
+            **rows.report(space.plan(*asked, on_test=True), weights, trial.label),
+        )
 
     def _save(self, finished: bool) -> None:
         self._advice.finished = finished

@@ -7,17 +7,21 @@ from dataclasses import dataclass
 from clbench.kinds import Kind
 from clbench.kinds.generation.kind import Generation
 from clbench.tuning.advise.scoring import count_tokens
-from clbench.tuning.advise.trial import OutOfTime
 
-_WANTED_TRIALS = 10
+_WANTED_TRIALS = 4
+"""The first trial is usually close to the best, so a few long trials tell more than many short ones."""
 _TRAINING_COST = 4
 """The time of a token in training, as a multiple of one in scoring."""
 _WRITING_COST = 3
 """The same for a token of an answer that the model writes."""
-_SCALES = 3
+_SCALES = 2
 """The number of scales at which a trial is usually scored."""
 _FEWEST_STEPS = 12
 _SAFETY_FACTOR = 1.3
+
+
+class OutOfTime(Exception):
+    """The search has no time left for this trial."""
 
 
 @dataclass
@@ -42,7 +46,7 @@ class Clock:
         return self.seconds - self.elapsed - self.reserve
 
     def check(self) -> None:
-        if self.left < self.scoring:  # That is about the longest stretch until the next check.
+        if self.left < _SCALES * self.scoring:  # That is about the longest stretch until the next check.
             raise OutOfTime
 
     def keep_back(self, on_test: Kind) -> None:

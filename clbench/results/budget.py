@@ -1,0 +1,33 @@
+"""The one meaning of a budget: no general text rises by more, and a chat model keeps its answers."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from clbench.results.change import Change
+
+
+class Standing(NamedTuple):
+    """All that a budget limits in one model."""
+
+    rises: dict[str, float]
+    """The share by which the perplexity of each general text has risen."""
+    lost_answers: list[str]
+    """The sets of conversations and groups of checks with a clear net loss of answers."""
+
+    @property
+    def worst_text(self) -> str:
+        return max(self.rises, key=self.rises.__getitem__)
+
+    @property
+    def rise(self) -> float:
+        return max(self.rises.values(), default=0.0)
+
+    def is_within(self, budget: float) -> bool:
+        return self.rise <= budget and not self.lost_answers
+
+
+def standing(changes: Iterable[Change]) -> Standing:
+    """From one model's changes against the base model."""
+    changes = list(changes)
+    rises = {of.name: of.after / of.before - 1 for of in changes if of.role == "general"}
+    return Standing(rises, [])
