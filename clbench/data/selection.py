@@ -60,6 +60,16 @@ def select(source: Source, settings: RunSettings, kind: KindDescription, notes: 
     return select_together([source], [], settings, kind, notes)[0][0]
 
 
+def select_to_score(source: Source, most: int | None) -> Selection:
+    """Up to `most` rows of a source that nothing trains or tunes on, so that none has to be withheld."""
+    split = partial(source.test or source.train, most and max(HUB_SAMPLE, most))
+    index, _ = scan(split(), False, f"Task '{source.name}'", [], for_training=False)
+    positions = index.first(most).position
+    wanted, empty = set(positions.tolist()), Rows([], positions[:0])
+    rows = Rows((row for position, row in enumerate(split()) if position in wanted), positions)
+    return Selection(source.name, source.origin, empty, rows, {}, lambda _: empty)
+
+
 def select_together(
     tasks: Sequence[Source],
     general: Sequence[Source],

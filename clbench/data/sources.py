@@ -52,6 +52,10 @@ class Source:
     streamed: bool = False
     """Whether a split gives its first rows, and reads no further, rather than a sample."""
 
+    @property
+    def holds_chats(self) -> bool:
+        return GENERATION.key_column in self.parts
+
 
 def open_source(
     task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: list[str], kind: str | None = None
@@ -90,7 +94,7 @@ def open_source(
         of_train, of_test = (_conversations(tables, task, notes) for tables in splits)
         parts = frozenset(GENERATION.columns)
         return Source(task.name, origin, of_train, of_test if test else None, parts, task.streaming)
-    if when == "without text" and form_in(train[0].columns, task, "always"):
+    if when == "without text" and not task.is_general_text and form_in(train[0].columns, task, "always"):
         notes.append(
             f"Task '{task.name}' is read by its 'text' column. To train on its prompts and answers instead, "
             "remove that column, or say `kind: generation` in a stream file."
@@ -121,9 +125,9 @@ def open_source(
 
 
 def _when_conversations(task: TaskSpec, kind: str | None) -> Conversations:
-    if task.is_general_text or task.role == "replay" or kind not in (None, GENERATION.name):
+    if task.role == "replay" or kind not in (None, GENERATION.name):
         return "never"
-    if kind or task.headline or task.columns.of_conversations():
+    if (kind and not task.is_general_text) or task.headline or task.columns.of_conversations():
         return "always"
     return "never" if "text" in task.columns.model_fields_set else "without text"
 

@@ -1,15 +1,15 @@
 """Opens a stream's tasks, and finds their kind and the general text that is scored beside them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clbench.config.errors import UserError
-from clbench.config.kinds import KINDS, KindDescription
+from clbench.config.kinds import GENERATION, KINDS, KindDescription
 from clbench.config.notes import Note, NoteCode
 from clbench.data.general import embedded_general
 from clbench.data.sources import Source, open_source
-from clbench.data.spec import GENERAL_NAME
+from clbench.data.spec import GENERAL_NAME, TaskSpec
 from clbench.data.streams import Stream
 
 
@@ -23,6 +23,8 @@ class OpenTasks:
     """General text that strategies may train on, if the stream keeps that apart from what it scores."""
     guarded: Sequence[Source] = ()
     """Further general texts, which are scored only to hold a budget."""
+    general_chats: Sequence[Source] = ()
+    """The user's general conversations, whose answers a budget keeps. They are never trained."""
 
     def with_budget(self) -> "OpenTasks":
         """With all the general texts on which a budget holds among those that are scored."""
@@ -51,19 +53,33 @@ def open_tasks(
         for task in tasks
         if task.name.casefold().startswith(f"{GENERAL_NAME}-")
     ]
-    own, embedded = list(general_specs.values()), embedded_general(stream.spec)
-    if not own:
+
+    def opened(specs: Iterable[TaskSpec]) -> list[Source]:
+        return [open_source(spec, stream.folder, data_dirs, notes, stream.spec.kind) for spec in specs]
+
+    general, chats = texts_and_chats(opened(general_specs.values()), kind)
+    embedded = embedded_general(stream.spec)
+    if not general:
         # The boards of the built-in streams score Wikipedia alone.
-        own = (embedded[:1] if stream.built_in else embedded) or embedded_general()[:1]
-        corpora = ", ".join(str(spec.embedded) for spec in own)
-        text = f"The stream has no task named '{GENERAL_NAME}', so its general text is embedded: {corpora}."
+        scored = embedded[:1] if stream.built_in else embedded
+        general, embedded = opened(scored or embedded_general()[:1]), embedded[len(scored) :]
+        text = (
+            f"The stream has no general text, so it gets embedded ones: {', '.join(s.name for s in general)}."
+        )
         notes.append(Note(text, NoteCode.DEFAULT_GENERAL_TEXT))
-    pools = [task for task in stream.spec.tasks if task.role == "replay"]
-    general, replay, guarded = (
-        [open_source(spec, stream.folder, data_dirs, notes) for spec in specs]
-        for specs in (own, pools, [spec for spec in embedded if spec not in own])
-    )
-    return OpenTasks(kind, tasks, general, replay[0] if replay else None, guarded)
+    replay = opened(task for task in stream.spec.tasks if task.role == "replay")
+    return OpenTasks(kind, tasks, general, replay[0] if replay else None, opened(embedded), chats)
+
+
+def texts_and_chats(general: list[Source], kind: KindDescription) -> tuple[list[Source], list[Source]]:
+    """Divides a stream's own general sources. `kind` is that of its tasks."""
+    chats = [source for source in general if source.holds_chats]
+    if chats and kind is not GENERATION:
+        raise UserError(
+            f"'{chats[0].name}' holds conversations, but the tasks are texts. Move it out of this stream, and "
+            "give it to `clbench measure` as a --stream of its own."
+        )
+    return [source for source in general if not source.holds_chats], chats
 
 
 def kind_of(stream: Stream, sources: list[Source]) -> KindDescription:

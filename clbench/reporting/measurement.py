@@ -5,6 +5,7 @@ from more_itertools import map_reduce
 from clbench.reporting.table import Table, number, percent
 from clbench.results.budget import Standing
 from clbench.results.change import BITS_PER_BYTE, Change
+from clbench.results.chat_checks import lost_answers
 from clbench.results.measured import MeasuredResult
 from clbench.results.worst import WORST_FILE, WorstText, read_worst
 
@@ -12,6 +13,7 @@ CHANGE_COLUMNS = ("before", "after", "change", "95% interval", "verdict")
 SHOWN_TEXTS = 3
 """How many of the worst texts are quoted from each task or general text."""
 _SHOWN_CHARACTERS = 70
+_SHOWN_ANSWERS = 5
 
 
 def change_cells(change: Change) -> list[str]:
@@ -23,6 +25,8 @@ def change_cells(change: Change) -> list[str]:
 
 
 def _decimals(change: Change) -> int:
+    if change.role == "checks":
+        return 0
     return 3 if change.role == "probe" or change.quantity == BITS_PER_BYTE else 1
 
 
@@ -32,8 +36,23 @@ def _signed(change: Change, amount: float) -> str:
 
 def measurement_tables(result: MeasuredResult) -> list[Table]:
     """An overview if there are several checkpoints, and then the main one in full."""
-    main = checkpoint_table(result, result.main_checkpoint)
-    return [overview_table(result), main] if len(result.checkpoints) > 1 else [main]
+    tables = [overview_table(result)] if len(result.checkpoints) > 1 else []
+    tables.append(checkpoint_table(result, result.main_checkpoint))
+    if lost := lost_answers_table(result, result.main_checkpoint):
+        tables.append(lost)
+    return tables
+
+
+def lost_answers_table(result: MeasuredResult, checkpoint: str) -> Table | None:
+    """A few of the chat checks that the base model passes and `checkpoint` fails, if there are any."""
+    base, later = (result.chat_checks.get(name, []) for name in (result.stages[0].name, checkpoint))
+    lost = lost_answers(base, later)
+    rows = [
+        [_opening(text, _SHOWN_CHARACTERS // 2) for text in (old.question, old.answer, new.answer)]
+        for old, new in lost[:_SHOWN_ANSWERS]
+    ]
+    title = f"{len(rows)} of the {len(lost)} chat answers that {checkpoint} lost"
+    return Table(title, ["question", "before", "after"], rows, label_columns=3) if rows else None
 
 
 def standing_in_budget(result: MeasuredResult) -> dict[str, str]:

@@ -12,12 +12,14 @@ from clbench.results.change import (
     ALL_GENERAL,
     ANSWER_QUANTITIES,
     BITS_PER_BYTE,
+    CHECKS_PASSED,
     PERPLEXITY,
     Change,
     Role,
     Scores,
     Verdict,
 )
+from clbench.results.chat_checks import CheckedAnswer, Tally, tallies
 from clbench.results.differences import Contender, difference
 from clbench.results.generation import Flips
 from clbench.results.intervals import Estimate
@@ -33,11 +35,17 @@ def changes(result: Result) -> list[Change]:
         return []  # A classifier has no scores before it is trained.
     other_tokenizer = result.other_tokenizer if isinstance(result, MeasuredResult) else []
     probes = [result.probes.get(stage.name, {}) for stage in result.stages]
-    base = Baseline(result.scores[0], probes[0], result.general, getattr(result, "headlines", {}))
+    checks = result.chat_checks if isinstance(result, MeasuredResult) else {}
+    headlines = getattr(result, "headlines", {})
+    base = Baseline(
+        result.scores[0], probes[0], result.general, headlines, checks.get(result.stages[0].name, [])
+    )
     return [
         change
         for stage, scores, probed in zip(result.stages[1:], result.scores[1:], probes[1:], strict=True)
-        for change in base.compare(stage.name, scores, probed, stage.name in other_tokenizer)
+        for change in base.compare(
+            stage.name, scores, probed, checks.get(stage.name, []), stage.name in other_tokenizer
+        )
     ]
 
 
@@ -50,14 +58,21 @@ class Baseline:
     general: Sequence[str]
     headlines: Mapping[str, str]
     """The score that counts, for each task of generation."""
+    checks: Sequence[CheckedAnswer] = ()
+    """Its answers to the chat checks, if it is a chat model."""
 
     def compare(
-        self, stage: str, scores: Scores, probes: Mapping[str, ProbeScore], in_bits: bool = False
+        self,
+        stage: str,
+        scores: Scores,
+        probes: Mapping[str, ProbeScore],
+        checks: Sequence[CheckedAnswer] = (),
+        in_bits: bool = False,
     ) -> Iterator[Change]:
-        """The change of each task and general text, of several general texts together, and of each probe.
+        """The change of each task and general text, of general texts together, and of probes and checks.
 
-        `scores` and `probes` are those of the model at `stage`. `in_bits` compares texts in bits per byte
-        instead of perplexity, for a model with another tokenizer.
+        `scores`, `probes` and `checks` are those of the model at `stage`. `in_bits` compares texts in bits
+        per byte instead of perplexity, for a model with another tokenizer.
         """
         for name in scores:
             if name in self.headlines:
@@ -69,6 +84,9 @@ class Baseline:
             yield text_change(stage, ALL_GENERAL, "overall", self.general, self.scores, scores, in_bits)
         for name, score in probes.items():
             yield self._of_probe(stage, name, score)
+        if self.checks:
+            for group, tally in tallies(self.checks, checks).items():
+                yield _checks_change(stage, group, tally)
 
     def _of_answers(self, stage: str, name: str, scores: Any) -> Change:
         headline, base = self.headlines[name], self.scores[name]
@@ -101,6 +119,27 @@ class Baseline:
             **_judged(gap, new.higher_is_better),
             **flips,
         )
+
+
+def _checks_change(stage: str, group: str, tally: Tally) -> Change:
+    verdict: Verdict = "cannot tell"
+    if tally.is_clear_loss:
+        verdict = "worse"
+    elif Tally(tally.asked, tally.after, lost=tally.gained, gained=tally.lost).is_clear_loss:
+        verdict = "better"
+    return Change(
+        stage=stage,
+        name=f"chat: {group}",
+        role="checks",
+        quantity=CHECKS_PASSED,
+        before=tally.before,
+        after=tally.after,
+        change=tally.after - tally.before,
+        interval=None,
+        verdict=verdict,
+        lost=tally.lost,
+        gained=tally.gained,
+    )
 
 
 def text_change(

@@ -30,4 +30,5 @@ def standing(changes: Iterable[Change]) -> Standing:
     """From one model's changes against the base model."""
     changes = list(changes)
     rises = {of.name: of.after / of.before - 1 for of in changes if of.role == "general"}
-    return Standing(rises, [])
+    answered = (of for of in changes if of.role == "checks" or (of.role == "task" and not of.relative))
+    return Standing(rises, [of.name for of in answered if of.verdict == "worse"])

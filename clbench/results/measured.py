@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from clbench.results.budget import Standing, standing
 from clbench.results.change import Change
+from clbench.results.chat_checks import CheckedAnswer
 from clbench.results.generation import STAGES, Flips, answer_faults, answer_matrices
 from clbench.results.language_modelling import WindowScores, mean_perplexity, window_faults, window_matrices
 from clbench.results.outcome import Outcome
@@ -50,6 +51,8 @@ class MeasuredResult(Result):
     budget: NonNegativeFloat | None
     """The share by which the perplexity of any general text may rise."""
     changes: list[Change]
+    chat_checks: dict[str, list[CheckedAnswer]] = Field(default_factory=dict)
+    """Each stage's answers, if the base is a chat model. The questions are clbench's, not the user's."""
 
     is_run: ClassVar = False
     max_length_bounds_examples: ClassVar = False
@@ -78,7 +81,7 @@ class MeasuredResult(Result):
         other_tokenizer: list[str],
         budget: float | None,
     ) -> Self:
-        """Completes `draft`, but for `changes`. The other arguments are the fields of those names."""
+        """Completes `draft`, but for `changes` and `chat_checks`. The other arguments are the fields of those names."""
         stages: list[Any] = STAGES.validate_python(draft.scores)
         tasks, general = draft.tasks, draft.general
         figures = _text_figures("general", stages, general)
@@ -124,8 +127,7 @@ class MeasuredResult(Result):
             # The changes of a model with another tokenizer are in bits per byte, but a budget is not.
             base = self.scores[0]
             rises = {name: scores[name].perplexity() / base[name].perplexity() - 1 for name in self.general}
-            own = (change for change in self.changes if change.stage == stage.name)
-            found[stage.name] = standing(own)._replace(rises=rises)
+            found[stage.name] = standing(self.changes_at(stage.name))._replace(rises=rises)
         return found
 
     def general_rises(self) -> dict[str, float]:

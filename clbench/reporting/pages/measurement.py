@@ -12,6 +12,7 @@ from clbench.reporting.measurement import (
     before_and_after,
     checkpoint_sentence,
     checkpoint_table,
+    lost_answers_table,
     measurement_sentences,
     overview_table,
     standing_in_budget,
@@ -49,6 +50,8 @@ def _checkpoint(result: MeasuredResult, name: str, show_text: bool) -> Page:
         yield blocks.text(checkpoint_sentence(result, name))
     yield from against_the_base(result.changes_at(name), name)
     yield blocks.table(checkpoint_table(result, name))
+    if lost := lost_answers_table(result, name):
+        yield blocks.table(lost)
     yield blocks.small("Each 95% interval stands alone, so about one verdict in twenty is due to chance.")
     yield from _worst(result, name, show_text)
 
@@ -65,7 +68,7 @@ def _amount(change: Change, value: float) -> float:
 
 
 def against_the_base(changes: Sequence[Change], subject: str) -> Page:
-    for unit, alike in map_reduce(changes, _unit).items():
+    for unit, alike in map_reduce((of for of in changes if of.role != "checks"), _unit).items():
         spans = [
             charts.Interval(c.name, *(_amount(c, x) for x in (c.change, *(c.interval or [c.change] * 2))))
             for c in alike

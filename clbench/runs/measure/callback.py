@@ -13,15 +13,17 @@ from transformers.integrations import is_deepspeed_zero3_enabled
 
 from clbench.config.errors import UserError
 from clbench.config.kinds import GENERATION
+from clbench.evaluation.chatting import chat_answers
 from clbench.evaluation.probes.isolation import same_random_state
-from clbench.evaluation.scoring import BareModel, Evaluation, evaluate
+from clbench.evaluation.scoring import BareModel, evaluate
 from clbench.kinds import Kind
 from clbench.models.shortcuts import enable_head_shortcuts
 from clbench.reporting.measurement import standing_words
 from clbench.reporting.progress import Reporter
 from clbench.results.baseline import Baseline
 from clbench.results.budget import Standing, standing
-from clbench.results.change import ALL_GENERAL, Change
+from clbench.results.change import ALL_GENERAL, Change, Scores
+from clbench.results.chat_checks import CheckedAnswer
 from clbench.results.generation import STAGES
 from clbench.results.probes import ProbeScore
 from clbench.runs.measure.borrowed import InMemory, borrowed
@@ -32,6 +34,7 @@ from clbench.runs.run.runner import resolve_precision
 
 _RISE = "forgetting/general_rise"
 _STATE_KEY = "clbench"
+_CHECKS_KEY = "chat checks"
 _EVERY = 0.1
 
 
@@ -132,11 +135,12 @@ class ForgettingCallback(transformers.TrainerCallback):
         if not state.global_step:
             # A learned prompt starts as noise, so the model to compare with is the one without it.
             loaded = self._loaded
-            scores, probes = self._score(loaded.inner if loaded.virtual_tokens else loaded.backbone)
+            scores, probes, checks = self._score(loaded.inner if loaded.virtual_tokens else loaded.backbone)
             kept[key] = [
                 {name: of.model_dump(exclude={"answers", "calls"}) for name, of in part.items()}
                 for part in (scores, probes)
             ]
+            kept[_CHECKS_KEY] = [answer.model_dump() for answer in checks]
         elif key not in kept:
             raise UserError(
                 "This training began without a ForgettingCallback on these texts, so its checkpoint lacks "
@@ -148,16 +152,18 @@ class ForgettingCallback(transformers.TrainerCallback):
             {name: ProbeScore.model_validate(of) for name, of in probes.items()},
             texts.general_names,
             self._kind.headlines(),
+            [CheckedAnswer.model_validate(answer) for answer in kept.get(_CHECKS_KEY, [])],
         )
 
-    def _score(self, backbone: Any) -> Evaluation:
+    def _score(self, backbone: Any) -> tuple[Scores, dict[str, ProbeScore], list[CheckedAnswer]]:
         kind: Kind = self._kind
         with borrowed(self._model, self._loaded.inner):
             kind.model = kind.wrap(backbone)
             if kind.settings.shortcuts:
                 enable_head_shortcuts(kind.model)
             subject = BareModel(kind.model, self._precision)
-            return evaluate(kind, subject, kind.scored_after(0), self._texts.probes)
+            scores, probes = evaluate(kind, subject, kind.scored_after(0), self._texts.probes)
+            return scores, probes, chat_answers(subject, singly=bool(self._loaded.virtual_tokens))
 
     def _measure(self, args: Any, state: Any, control: Any) -> None:
         if state.global_step == self._scored_at:

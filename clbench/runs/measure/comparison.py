@@ -13,6 +13,7 @@ from clbench.config.errors import UserError, reporting_memory
 from clbench.config.kinds import GENERATION
 from clbench.config.request import Request
 from clbench.data.examples import GENERAL
+from clbench.evaluation.chatting import chat_answers
 from clbench.evaluation.scoring import BareModel, evaluate
 from clbench.kinds.base import Task
 from clbench.kinds.language_modelling.kind import LanguageModelling
@@ -21,6 +22,7 @@ from clbench.models.files import loading
 from clbench.models.pretrained import Pretrained
 from clbench.models.shortcuts import enable_head_shortcuts, enable_shortcuts
 from clbench.reporting.progress import Reporter
+from clbench.results.chat_checks import CheckedAnswer
 from clbench.results.probes import ProbeScore
 from clbench.results.schema import ModelRecord
 from clbench.runs.measure.checkpoints import Saved
@@ -46,6 +48,7 @@ class Scored:
     record: ModelRecord
     scores: dict[str, Any]
     probes: dict[str, ProbeScore]
+    checks: list[CheckedAnswer]
     other_tokenizer: bool
     shortcuts: list[str]
 
@@ -153,12 +156,17 @@ class Comparison:
                     texts = [self.sets[text.info.name] for text in texts]
                 of_texts = score(texts, label=f"{saved.stage}, text" if answered else saved.stage).scores
             scores, probes = score(answered, self.texts.probes, label=saved.stage)
+            checks = []
+            if not earlier or earlier[0].checks:
+                with reporter.bar(f"chat checks, {saved.stage}", 1) as advance:
+                    checks = chat_answers(subject, singly=_scores_singly(saved, kind))
+                    advance(1)
         for name, of in of_texts.items():
             scores[name] = in_base_windows(of, earlier[0].scores[name]) if other_tokenizer else of
         if earlier:  # Another chat template can change how many tokens an answer has.
             for name, of in scores.items():
                 of.tokens = earlier[0].scores[name].tokens
-        return Scored(saved, kind.record, scores, probes, other_tokenizer, shortcuts)
+        return Scored(saved, kind.record, scores, probes, checks, other_tokenizer, shortcuts)
 
     def _load(self, kind: LanguageModelling, saved: Saved) -> list[str]:
         """Returns the names of the shortcuts that are in use."""
@@ -171,7 +179,7 @@ class Comparison:
             for weight in model.parameters():  # Buffers, such as RoPE's, stay as they are.
                 weight.data = weight.data.bfloat16()
         model.to(self.processes.device).eval()
-        if saved.adapter and not backbone.is_mergeable:
+        if _scores_singly(saved, kind):
             score_rows_singly(kind)
         shortcuts = []
         if kind.settings.shortcuts and saved.adapter:
@@ -181,6 +189,10 @@ class Comparison:
             shortcuts = enable_shortcuts(model)
         self.meter.watch(kind.model.backbone)
         return [shortcut.name for shortcut in shortcuts]
+
+
+def _scores_singly(saved: Saved, kind: LanguageModelling) -> bool:
+    return bool(saved.adapter) and not kind.model.backbone.is_mergeable
 
 
 def _open(saved: Saved, texts: Texts) -> Pretrained:

@@ -54,6 +54,8 @@ def execute(
         other_tokenizer=[each.saved.stage for each in scored[1:] if each.other_tokenizer],
         budget=request.budget,
     )
+    if scored[0].checks:
+        result.chat_checks = {each.saved.stage: each.checks for each in scored}
     result.changes = changes(result)
 
     folder = out / _folder_name(result)

@@ -7,17 +7,17 @@ from typing import Any, cast
 import numpy as np
 
 from clbench.config.errors import UserError
-from clbench.config.kinds import LANGUAGE_MODELLING, KindDescription
+from clbench.config.kinds import GENERATION, LANGUAGE_MODELLING, KindDescription
 from clbench.config.notes import NoteCode, without
 from clbench.config.request import Request
 from clbench.config.settings import RunSettings, differences, validated
 from clbench.data.general import JUDGED_WINDOWS, embedded_general
 from clbench.data.hub import data_folders
-from clbench.data.selection import Rows, Selection, select
+from clbench.data.selection import Rows, Selection, select, select_to_score
 from clbench.data.sources import Source, open_source
 from clbench.data.spec import GENERAL_NAME, StreamSpec
 from clbench.data.streams import Stream, find_stream
-from clbench.data.tasks import OpenTasks, kind_of
+from clbench.data.tasks import OpenTasks, kind_of, texts_and_chats
 from clbench.evaluation.probes.probe import Probe
 from clbench.kinds import kind_class
 from clbench.kinds.language_modelling.kind import LanguageModelling
@@ -72,6 +72,7 @@ def choose_texts(request: Request) -> Texts:
 
     probes = probes_of(request.probes, stream, opened, settings, data_dirs, notes)
     tasks = [scored_rows(source, opened.kind) for source in opened.tasks]
+    tasks += [select_to_score(source, settings.eval_size) for source in opened.general_chats]
     general = [scored_rows(source, LANGUAGE_MODELLING) for source in opened.general]
     return Texts(stream, opened.kind, settings, overrides, tasks, general, probes, notes)
 
@@ -83,15 +84,19 @@ def _open(stream: Stream, request: Request, data_dirs: list[Path], notes: list[s
         raise UserError("--tasks names no task.")
     own = {spec.name: spec for spec in specs if spec.is_general_text}
     tasks = stream.open([name for name in names if name not in own], data_dirs, notes)
-    kind = kind_of(stream, tasks) if tasks else LANGUAGE_MODELLING
+    general = [open_source(spec, stream.folder, data_dirs, notes) for spec in own.values()]
+    kind = GENERATION if any(source.holds_chats for source in general) else LANGUAGE_MODELLING
+    if tasks:
+        kind = kind_of(stream, tasks)
     if not kind.scores_general_text:
         raise UserError(
             f"'{stream.spec.name}' is a {kind.title} stream, but only language modelling and generation can "
             "be measured. To score its texts alone, say `kind: language_modelling` in a stream file."
         )
-    embedded = embedded_general(stream.spec) if request.budget is not None or not own else []
-    general = [open_source(spec, stream.folder, data_dirs, notes) for spec in (*own.values(), *embedded)]
-    return OpenTasks(kind, tasks, general)
+    general, chats = texts_and_chats(general, kind)
+    if request.budget is not None or not general:
+        general += [open_source(spec, Path(), (), notes) for spec in embedded_general(stream.spec)]
+    return OpenTasks(kind, tasks, general, general_chats=chats)
 
 
 def _settings(

@@ -230,7 +230,7 @@ class _Search:
 
     @cached_property
     def _test_rows(self) -> TestRows:
-        return TestRows(self._space.plan(self._space.plain, on_test=True))
+        return TestRows(self._space.plan(self._space.plain, on_test=True), self._space.general_chats)
 
     def _test(self, number: int, weights: Mapping[str, Tensor] | None) -> Choice:
         space, trial, rows = self._space, self._advice.trials[number], self._test_rows

@@ -1,12 +1,16 @@
 """Scores a trial's model on validation rows, and the chosen ones on test rows."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
 
+from clbench.data.selection import select_to_score
+from clbench.data.sources import Source
+from clbench.evaluation.chatting import chat_answers
 from clbench.evaluation.scoring import evaluate
-from clbench.kinds.base import Task
+from clbench.kinds.base import Kind, Task
 from clbench.kinds.language_modelling.kind import LanguageModelling
 from clbench.results.baseline import Baseline
 from clbench.results.language_modelling import mean_perplexity
@@ -34,22 +38,32 @@ def domain_perplexity(learner: Learner) -> float:
 
 
 class TestRows:
-    def __init__(self, plan: Plan) -> None:
+    """Judges a model as `clbench measure` would."""
+
+    def __init__(self, plan: Plan, general_chats: Sequence[Source]) -> None:
         """Scores the base model of `plan`."""
         self._tasks = [rows.name for rows in plan.data.tasks]
-        general = [rows.name for rows in plan.data.general]
+        self._chats = [select_to_score(source, plan.kind.settings.eval_size) for source in general_chats]
         learner = load_learner(plan)
-        base = evaluate(plan.kind, learner, plan.kind.scored_after(0))
-        self._base = Baseline(*base, general, plan.kind.headlines())
+        kind, general = self._judging_kind(plan), [rows.name for rows in plan.data.general]
+        scores, probes = evaluate(kind, learner, kind.scored_after(0))
+        self._base = Baseline(scores, probes, general, kind.headlines(), chat_answers(learner))
+
+    def _judging_kind(self, plan: Plan) -> Kind:
+        kind = copy.copy(plan.kind)
+        if self._chats:
+            kind.read([*plan.data.tasks, *self._chats], plan.data.general, [])
+        return kind
 
     def report(self, plan: Plan, weights: Mapping[str, Tensor], stage: str) -> dict[str, Any]:
         """The figures of a `Choice`, for the model of `plan` with these `weights`. `stage` names it."""
         learner, base = load_learner(plan), self._base
         learner.grow_to(len(self._tasks), plan.request.seed)
         replace_weights(learner, weights, keep=False)
-        scores, probes = evaluate(plan.kind, learner, plan.kind.scored_after(0))
+        kind = self._judging_kind(plan)
+        scores, probes = evaluate(kind, learner, kind.scored_after(0))
         return {
-            "changes": list(base.compare(stage, scores, probes)),
+            "changes": list(base.compare(stage, scores, probes, chat_answers(learner))),
             "domain_ppl": mean_perplexity(scores, self._tasks),
             "general_ppl": mean_perplexity(scores, base.general),
             "base_domain_ppl": mean_perplexity(base.scores, self._tasks),

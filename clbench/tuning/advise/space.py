@@ -50,6 +50,7 @@ class Space:
                 f"'{stream.spec.name}' is a {opened.kind.title} stream, but a budget limits general "
                 "perplexity, which only language modelling and generation have."
             )
+        self.general_chats = opened.general_chats
         of_texts = opened.kind is LANGUAGE_MODELLING
         self.plain = _ADAPTER if adapters_only else "cpt" if of_texts else "finetune"
         given = {key.strip().lower(): value for key, value in stream.spec.presets.get("quick", {}).items()}
