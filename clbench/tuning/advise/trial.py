@@ -8,9 +8,9 @@ from torch import Tensor
 
 from clbench.config.errors import Diverged
 from clbench.results.advice import Point, Trial
+from clbench.training.trial import TrialRunner
 from clbench.tuning.advise.scoring import domain_perplexity, load_learner
 from clbench.tuning.advise.space import Space
-from clbench.tuning.trial import TrialRunner
 
 
 def run_trial(
