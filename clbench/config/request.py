@@ -36,6 +36,8 @@ class Request:
     """For a run: the streams whose tasks come before those of `stream`."""
     inherited: Mapping[str, Any] = field(default_factory=dict)
     """The settings of the run that is continued. They hold wherever `settings` says nothing."""
+    inherited_general: Sequence[str] = ()
+    """The general texts of that run, which may be fewer than a new run would score."""
 
     @property
     def streams(self) -> tuple[str, ...]:

@@ -30,6 +30,12 @@ class OpenTasks:
         """With all the general texts on which a budget holds among those that are scored."""
         return replace(self, general=[*self.general, *self.guarded], guarded=())
 
+    def scoring_only(self, names: Sequence[str]) -> "OpenTasks":
+        """Leaves the embedded general texts that `names` lacks unscored. A budget still holds on them."""
+        others = [of for of in self.general if of.origin == "embedded" and of.name not in names]
+        scored = [source for source in self.general if source not in others]
+        return replace(self, general=scored, guarded=[*others, *self.guarded]) if scored else self
+
 
 def open_tasks(
     stream: Stream, names: Sequence[str] | None, data_dirs: Sequence[Path], notes: list[str]
@@ -76,8 +82,8 @@ def texts_and_chats(general: list[Source], kind: KindDescription) -> tuple[list[
     chats = [source for source in general if source.holds_chats]
     if chats and kind is not GENERATION:
         raise UserError(
-            f"'{chats[0].name}' holds conversations, but the tasks are texts. Move it out of this stream, and "
-            "give it to `clbench measure` as a --stream of its own."
+            f"'{chats[0].name}' holds conversations, but the tasks are texts. Move it out of this stream, "
+            "and give it to `clbench measure` as a --stream of its own."
         )
     return [source for source in general if not source.holds_chats], chats
 

@@ -1,6 +1,6 @@
 """How one text or probe fared under one checkpoint, against the base model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from pydantic import NonNegativeInt
@@ -39,3 +39,8 @@ class Change(Record):
     @property
     def relative(self) -> bool:
         return self.quantity in (PERPLEXITY, BITS_PER_BYTE)
+
+
+def perplexities(scores: Scores, names: Iterable[str]) -> dict[str, float]:
+    """The perplexity in `scores` of each of the texts `names`."""
+    return {name: scores[name].perplexity() for name in names}

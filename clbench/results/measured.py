@@ -81,7 +81,7 @@ class MeasuredResult(Result):
         other_tokenizer: list[str],
         budget: float | None,
     ) -> Self:
-        """Completes `draft`, but for `changes` and `chat_checks`. The other arguments are the fields of those names."""
+        """Completes `draft`, but for `changes` and `chat_checks`. The other arguments are fields."""
         stages: list[Any] = STAGES.validate_python(draft.scores)
         tasks, general = draft.tasks, draft.general
         figures = _text_figures("general", stages, general)

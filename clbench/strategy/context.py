@@ -56,7 +56,8 @@ class Context(ABC):
     def general_rise(self, weights: Mapping[str, Tensor] | None = None) -> float:
         """The smallest budget that the model is likely to keep on test rows: 0.03 for 3%.
 
-        It is the highest rise of any general text on validation rows, with a margin for their noise.
+        It is the highest rise of any general text on validation rows, with a margin for their noise. It is
+        infinite if a chat model has lost answers.
         `weights`, by name, stand in for the model's own meanwhile.
         """
 

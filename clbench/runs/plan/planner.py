@@ -149,6 +149,8 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     opened = once(source, lambda: open_tasks(stream, request.tasks, data_dirs, notes))
     if request.budget is not None:
         opened = opened.with_budget()
+    if request.inherited_general:
+        opened = opened.scoring_only(request.inherited_general)
     resolved = configuration.resolve(opened.kind, processes)
     strategy, settings = configuration.strategy, resolved.settings
 

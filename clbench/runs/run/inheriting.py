@@ -39,6 +39,7 @@ def continuation(request: Request, path: str | Path) -> Request:
         probes=request.probes or stored.probes,
         data_dirs=request.data_dirs or stored.data_dirs,
         inherited=_settings(earlier),
+        inherited_general=earlier.general,
         continue_from=path,
     )
 
