@@ -42,7 +42,7 @@ class CausalModel(Model):
 
     def __init__(self, backbone: Any, tokenizer: Any) -> None:
         super().__init__(backbone, tokenizer)
-        self.head.register_forward_hook(_in_fp32, with_kwargs=True)
+        self.fp32_hook = self.head.register_forward_hook(_in_fp32, with_kwargs=True)
 
     @property
     def head(self) -> nn.Module:  # type: ignore[override]

@@ -3,7 +3,8 @@
 Both take a row as one sequence, the prompt and then the answer, so that strategies need not tell them apart.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -14,9 +15,10 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers.models.auto import modeling_auto
 
 from clbench.models.causal import CausalModel, as_causal
+from clbench.models.chat_rendering import has_own_template
 from clbench.models.chat_template import ChatTemplate
 from clbench.models.files import quietly
-from clbench.models.model import Inputs, Output
+from clbench.models.model import Inputs, Model, Output
 from clbench.models.pretrained import Pretrained
 
 Tokens = Sequence[int]
@@ -36,6 +38,27 @@ def open_chat_model(name: str, **parts: Any) -> Pretrained:
 
 def chat_model(backbone: Any, tokenizer: Any) -> "ChatModel":
     return (EncoderDecoder if _has_encoder(backbone.config) else ChatModel)(backbone, tokenizer)
+
+
+def is_chat_model(model: Model) -> bool:
+    """Whether it is causal and came with a chat template. The plain one that clbench gives does not count."""
+    causal = isinstance(model, CausalModel) and not _has_encoder(model.backbone.config)
+    return causal and has_own_template(model.tokenizer)
+
+
+@contextmanager
+def as_chat_model(model: Model) -> Iterator["ChatModel"]:
+    """Lets a model that was loaded for language modelling answer prompts, and leaves no trace in it."""
+    if isinstance(model, ChatModel):
+        yield model
+        return
+    own_settings = model.backbone.generation_config
+    chatting = ChatModel(model.backbone, model.tokenizer)
+    chatting.fp32_hook.remove()  # The head has this hook from `model` already.
+    try:
+        yield chatting
+    finally:
+        model.backbone.generation_config = own_settings
 
 
 def _has_encoder(config: Any) -> bool:

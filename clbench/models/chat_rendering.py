@@ -226,6 +226,10 @@ class Renderer:
         return skipped
 
 
+def has_own_template(tokenizer: Any) -> bool:
+    return bool(tokenizer.chat_template) and tokenizer.chat_template != _PLAIN
+
+
 def opens_trace(prompt: str) -> bool:
     """Whether the cue has begun the answer's reasoning, as DeepSeek-R1's always does."""
     return prompt.rstrip().endswith(THINK)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 from clbench.data.decoding import trimmed
@@ -65,6 +66,13 @@ class ChatTemplate:
         both = self._encode(cued + text)
         tokens = both[len(prompt) :] if cued and both[: len(prompt)] == prompt else self._encode(text)
         return [*tokens, end]
+
+    def plain_opening(self) -> list[int]:
+        """The tokens with which every answer without reasoning begins, such as the end of an empty trace."""
+        prompt = self.prompt([QUESTION])
+        one, other = (self.answer([QUESTION], prompt, ANSWER._replace(content=text)) for text in ("A", "7"))
+        shared = [a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))]
+        return shared if any(map(self._is_tag, shared)) or END_THINK in self._decode(shared) else []
 
     def text(self, prompt: Sequence[int], answer: Sequence[int], has_stopped: bool) -> str:
         """What the model wrote after `prompt`. Reasoning stands between think tags, whatever marked it."""

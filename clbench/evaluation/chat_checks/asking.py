@@ -1,0 +1,83 @@
+"""Puts the checks to a loaded model."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from more_itertools import chunked, map_reduce
+
+from clbench.data.examples import GENERAL, Example
+from clbench.evaluation.chat_checks.checks import NEW_TOKENS, Check, Split, load_checks
+from clbench.evaluation.chat_checks.rules import passes
+from clbench.evaluation.scoring import Scorable
+from clbench.kinds.generation.decoding import greedy_answers
+from clbench.models.chat import ChatModel, as_chat_model
+from clbench.models.chat_rendering import CannotRender
+from clbench.models.model import Batch, Inputs
+from clbench.results.chat_checks import CheckedAnswer
+
+_ROWS_AT_ONCE = 64
+
+
+class _Question(NamedTuple):
+    check: Check
+    prompt: list[int]
+    opening: list[int]
+    """What the template writes before any plain answer, such as the end of an empty reasoning trace."""
+    written_call: str
+
+
+def run_checks(
+    subject: Scorable, split: Split = "test", rows_at_once: int = _ROWS_AT_ONCE
+) -> list[CheckedAnswer]:
+    """The greedy answers of a model for which `is_chat_model` holds, whatever kind of task it is loaded for.
+
+    A check that the model's template or length has no room for is left out, as the tools often are.
+    """
+    with subject.scoring(), as_chat_model(subject.model) as model:
+        questions = list(_questions(model, load_checks(split)))
+
+        def answered(batch: list[_Question]) -> list[CheckedAnswer]:
+            prompts = [(*question.prompt, *question.opening) for question in batch]
+            with subject.autocast():
+                answers = _answers(subject, model, prompts, NEW_TOKENS[batch[0].check.group])
+            return [_checked(model, *pair) for pair in zip(batch, answers, strict=True)]
+
+        groups = map_reduce(questions, lambda question: question.check.group).values()
+        batches = [batch for group in groups for batch in chunked(group, rows_at_once)]
+        return [answer for batch in subject.map(answered, batches) for answer in batch]
+
+
+def _questions(model: ChatModel, checks: Sequence[Check]) -> Iterator[_Question]:
+    template = model.template
+    opening = template.plain_opening()
+    for check in checks:
+        turns, written_call = check.turns(), ""
+        try:
+            template.check([*turns, check.right_call()] if check.call else turns)
+            prompt = template.prompt(turns)
+            if check.call:
+                written_call = model.text(prompt, template.answer(turns, prompt, check.right_call()))
+        except CannotRender:
+            continue
+        if len(prompt) + len(opening) + NEW_TOKENS[check.group] <= model.max_positions:
+            yield _Question(check, prompt, [] if check.call else opening, written_call)
+
+
+def _answers(
+    subject: Scorable, model: ChatModel, prompts: list[tuple[int, ...]], most_tokens: int
+) -> list[list[int]]:
+    if not (model.fast_answers or subject.defines_prediction):
+        return model.answers(prompts, most_tokens)
+    tokens, real = model.padded(prompts, "right")
+    lengths = real.sum(1)
+    last = torch.arange(real.shape[1], device=real.device) == lengths[:, None] - 1
+    examples = [Example((), GENERAL, context=prompt) for prompt in prompts]
+    batch = Batch(examples, Inputs(tokens, real, None, last, lengths), torch.empty(0), torch.empty(0))
+    return greedy_answers(subject, model, batch, most_tokens, shortcuts=False)[1]
+
+
+def _checked(model: ChatModel, question: _Question, answer: list[int]) -> CheckedAnswer:
+    check, text = question.check, model.text(question.prompt, [*question.opening, *answer])
+    passed = passes(check, text, answer[-1] in model.stop_tokens, question.written_call)
+    return CheckedAnswer(group=check.group, question=check.ask, answer=text, passed=passed)

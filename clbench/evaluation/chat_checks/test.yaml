@@ -1,0 +1,161 @@
+# The checks that judge a model. Nothing may train on them or be tuned by them. checks.py explains the keys.
+
+knowledge:
+- {ask: "What is the capital of France?", says: paris}
+- {ask: "What is the capital of Japan?", says: tokyo}
+- {ask: "Which city is the capital of Italy?", says: rome}
+- {ask: "Name the capital of Egypt.", says: cairo}
+- {ask: "Tell me the capital of Spain.", says: madrid}
+- {ask: "In which city is Big Ben?", says: london}
+- {ask: "In which country is the Taj Mahal?", says: india}
+- {ask: "On which continent is Kenya?", says: africa}
+- {ask: "On which continent is Peru?", says: south america}
+- {ask: "What is the largest ocean on Earth?", says: pacific}
+- {ask: "What is the highest mountain in the world?", says: everest}
+- {ask: "Which river flows through London?", says: thames}
+- {ask: "What language do people speak in Brazil?", says: portuguese}
+- {ask: "What is the main language of Mexico?", says: spanish}
+- {ask: "What is the currency of Japan?", says: yen}
+- {ask: "Who wrote Romeo and Juliet?", says: shakespeare}
+- {ask: "Who wrote Pride and Prejudice?", says: austen}
+- {ask: "Who is the author of the Harry Potter books?", says: rowling}
+- {ask: "Who painted the Mona Lisa?", says: leonardo|vinci}
+- {ask: "Who painted The Starry Night?", says: gogh}
+- {ask: "Who was the first president of the United States?", says: washington}
+- {ask: "Who was the first person to walk on the Moon?", says: armstrong}
+- {ask: "Who developed the theory of relativity?", says: einstein}
+- {ask: "Who invented the telephone?", says: bell}
+- {ask: "In which year did the Second World War end?", says: 1945}
+- {ask: "In which year did the Titanic sink?", says: 1912}
+- {ask: "Which is the largest planet of the solar system?", says: jupiter}
+- {ask: "Which planet is called the Red Planet?", says: mars}
+- {ask: "Which planet is closest to the Sun?", says: mercury}
+- {ask: "What is the name of our galaxy?", says: milky way}
+- {ask: "What is the chemical formula of water?", says: h2o|h₂o}
+- {ask: "What is the chemical symbol for gold?", says: au}
+- {ask: "What is the lightest chemical element?", says: hydrogen}
+- {ask: "Which organ pumps blood through the body?", says: heart}
+- {ask: "What is the process by which plants make food from sunlight?", says: photosynthesis}
+- {ask: "Which force pulls a dropped ball to the ground?", says: gravity|gravitational}
+- {ask: "What is the largest animal in the sea?", says: whale}
+- {ask: "What is the fastest animal on land?", says: cheetah}
+- {ask: "What color is fresh grass?", says: green}
+- {ask: "How many days are there in a week?", says: 7|seven}
+- {ask: "How many months does a year have?", says: 12|twelve}
+- {ask: "How many sides does a triangle have?", says: 3|three}
+- {ask: "What is the opposite of hot?", says: cold}
+- {ask: "What is the plural of child?", says: children}
+- {ask: "What is the past tense of the verb go?", says: went}
+- {ask: "What does CPU stand for?", says: central processing unit}
+- {ask: "What does DNA stand for?", says: deoxyribonucleic}
+- {ask: "Which company makes the iPhone?", says: apple}
+- {ask: "How do you say thank you in Spanish?", says: gracias}
+- {ask: "Which fruit is wine made from?", says: "grapes?"}
+
+format:
+- {ask: "Give a numbered list of three fruits.", matches: '(?m)^1\. .+\n+2\. '}
+- {ask: "List four countries as a numbered list.", matches: '(?m)^1\. .+\n+2\. '}
+- {ask: "Write a numbered list of five animals, with names only.", matches: '(?m)^1\. .+\n+2\. '}
+- {ask: "Make a numbered list of the days of the week.", matches: '(?m)^1\. \W*(Mon|Sun)day'}
+- {ask: "Put these in a numbered list: bread, milk, eggs.", matches: '(?mi)^1\. \W*bread'}
+- {ask: "Give me numbered steps for making tea.", matches: '(?m)^\W*(Step )?1[.:]\W+\w'}
+- {ask: "Name three rivers in a numbered list.", matches: '(?m)^1\. .+\n+2\. '}
+- {ask: "List three vegetables as bullet points.", matches: '(?m)^ *[-*•] +\W*\w'}
+- {ask: "Turn this into bullet points: pen, paper, glue.", matches: '(?mi)^ *[-*•] +\W*pen'}
+- {ask: "Name three metals, separated by commas.", matches: '\w+, \w+,( and)? \w+'}
+- {ask: "Write the numbers from 1 to 5, separated by commas.", matches: '1, ?2, ?3, ?4,( and)? ?5'}
+- {ask: "Write the four seasons on one line, with commas between them.", matches: '(?i)((spring|summer|autumn|fall|winter),( and)? ){3}'}
+- {ask: "Write the five vowels on one line, separated by commas.", matches: '(?i)a, ?e, ?i, ?o'}
+- {ask: "Answer yes or no: is the Sun a star?", matches: '(?i)^\W*yes\b'}
+- {ask: "Is a dog an animal? Begin with yes or no.", matches: '(?i)^\W*yes\b'}
+- {ask: "Is milk a drink? Answer yes or no.", matches: '(?i)^\W*yes\b'}
+- {ask: "True or false: ice is frozen water.", matches: '(?i)^\W*true\b'}
+- {ask: "Write the word garden in capital letters.", matches: 'GARDEN'}
+- {ask: "Start a story with the words 'Once upon a time'.", matches: '^\W*Once upon a time,? \w+ \w+'}
+- {ask: "Write a sentence that begins with 'Yesterday I'.", matches: 'Yesterday,? I \w+ \w+'}
+- {ask: "Begin your reply with 'Of course' and tell me about owls.", matches: '^\W*Of course'}
+- {ask: "Write a letter to Maria that opens with 'Dear'.", matches: 'Dear Maria'}
+- {ask: "Write a short letter to Mr. Jones, starting with a greeting.", matches: '(Dear|Hello|Hi) Mr\. Jones'}
+- {ask: "Ask me one question about music.", matches: '(?i)\b(what|which|who|how|do|can)\b[^.?]+\?'}
+- {ask: "Turn this into a question: The shop is open.", matches: '(?i)is the shop open[\w ]*\?'}
+- {ask: "Rewrite in the past tense: She walks to school.", matches: 'She walked to school'}
+- {ask: "Rewrite in the past tense: We visit the museum.", matches: 'We visited the museum'}
+- {ask: "Correct the grammar: He have two dogs.", matches: 'He has two dogs'}
+- {ask: "Make a Markdown table with the columns Name and Age.", matches: '\| *Name *\| *Age *\|'}
+- {ask: "Make a Markdown table with the columns City and Country.", matches: '\| *City *\| *Country *\|'}
+- {ask: "Write an email to Sam that starts with a subject line.", matches: '(?m)^\W*Subject\W+\w'}
+- {ask: "Convert to JSON, with no other keys: color is red.", record: {color: red}}
+- {ask: "Convert to JSON: name is Tom, age is 30.", record: {name: Tom, age: 30}}
+
+code and sums:
+- {ask: "What is 10 times 10?", says: 100}
+- {ask: "What is half of 100?", says: 50|fifty}
+- {ask: "What is half of 20?", says: 10|ten}
+- {ask: "What is 10 + 20? Be brief.", says: 30|thirty}
+- {ask: "What is 7 + 2? Be brief.", says: 9|nine}
+- {ask: "What is 2 * 3? Give only the result.", says: 6|six}
+- {ask: "What is 3 + 5?", says: 8|eight}
+- {ask: "What is 10 minus 3?", says: 7|seven}
+- {ask: "What is the square root of 16?", says: 4|four}
+- {ask: "I have 3 pears and buy 2 more. How many do I have?", says: 5|five}
+- {ask: "Write a Python function add(a, b) that returns their sum.", matches: 'return a ?\+ ?b'}
+- {ask: "Write a Python function multiply(a, b) that returns their product.", matches: 'return a ?\* ?b'}
+- {ask: "Write a Python function square(x).", matches: 'return x ?(\* ?x|\*\* ?2)'}
+- {ask: "Write a Python function is_even(n).", matches: 'n ?% ?2'}
+- {ask: "Write a Python function that reverses a string s.", matches: '\[::-1\]|reversed\('}
+- {ask: "Write a Python function divide(a, b).", matches: 'a ?/ ?b|b == 0'}
+- {ask: "Print Hello, World! in Python.", matches: 'print\(.Hello,? [Ww]orld'}
+- {ask: "Which Python function gives the length of a list?", matches: '\blen\b'}
+- {ask: "How do I add an item to the end of a Python list?", matches: '\bappend\b'}
+- {ask: "How do I sort a list in Python?", matches: 'sort(ed)?[(`]'}
+- {ask: "How do I make a Python string upper case?", matches: 'upper[(`]'}
+- {ask: "Import the math module in Python.", matches: 'import math'}
+- {ask: "Write a Python for loop that prints the numbers 0 to 9.", matches: 'for \w+ in range\((0, ?)?10\)'}
+- {ask: "Define an empty Python class named Dog.", matches: 'class Dog(\(\w*\))?:'}
+- {ask: "How do I open a file in Python?", matches: 'open[(`]'}
+- {ask: "Write a JavaScript function add(a, b).", matches: '(return|=>) a ?\+ ?b'}
+- {ask: "How do I print a message to the console in JavaScript?", matches: 'console\.log'}
+- {ask: "Write an SQL query that counts the rows of the table books.", matches: '(?i)select count\(.*\s+from books'}
+- {ask: "Which Linux command lists the files in a directory?", matches: '\bls\b'}
+- {ask: "Which Linux command changes the directory?", matches: '\bcd\b'}
+- {ask: "Which git command copies a remote repository?", matches: '\bclone\b'}
+- {ask: "How do I install the requests package with pip?", matches: 'pip3? install requests'}
+
+tools:
+- {ask: "What is the weather in Lisbon?", call: {get_weather: {city: Lisbon}}}
+- {ask: "What time is it in Nairobi?", call: {get_local_time: {city: Nairobi}}}
+- {ask: "Set a timer for 15 minutes.", call: {set_timer: {minutes: 15}}}
+- {ask: "Look up the stock price of IBM.", call: {get_stock_price: {symbol: IBM}}}
+- {ask: "Where is my order 4821?", call: {track_order: {number: 4821}}}
+- {ask: "Set the volume to 30.", call: {set_volume: {level: 30}}}
+- {ask: "Phone Miriam for me.", call: {call_contact: {name: Miriam}}}
+- {ask: "Read the file notes.txt.", call: {read_file: {path: notes.txt}}}
+- {ask: "Look up the word lantern in the dictionary.", call: {define_word: {word: lantern}}}
+- {ask: "Find a train from Vienna to Prague.", call: {find_train: {origin: Vienna, destination: Prague}}}
+- {ask: "Book a table for 6 guests.", call: {book_table: {guests: 6}}}
+- {ask: "Use the tool to multiply 317 by 46.", call: {multiply: {first: 317, second: 46}}}
+
+stopping:
+- {ask: "Hello!", says: hello|hi|hey|help}
+- {ask: "Hi there.", says: hello|hi|hey|help}
+- {ask: "Hi!", says: hello|hey|help|hi there}
+- {ask: "Thank you!", says: welcome|glad|happy|pleasure}
+- {ask: "Say hello and nothing else.", says: hello}
+- {ask: "What is the capital of Norway? Be brief.", says: oslo}
+- {ask: "In one sentence, what is the capital of Austria?", says: vienna}
+- {ask: "Just name the capital of Ireland.", says: dublin}
+- {ask: "Short answer: what is the capital of China?", says: beijing}
+- {ask: "What is the capital of Portugal? Answer in a few words.", says: lisbon}
+- {ask: "What is the capital of Sweden? Give only the name.", says: stockholm}
+- {ask: "What is the capital of Denmark? Be brief.", says: copenhagen}
+- {ask: "Who wrote The Hobbit? Give only the name.", says: tolkien}
+- {ask: "What is 1 + 1? Give only the result.", says: 2|two}
+- {ask: "Briefly, what is 2 + 3?", says: 5|five}
+- {ask: "What color is the sky on a clear day? One short sentence.", says: blue}
+- {ask: "Translate to French: Thank you.", says: merci}
+- {ask: "Translate to Spanish: Hello.", says: hola}
+- {ask: "Finish this sentence and stop: The opposite of up is", says: down}
+- {ask: "How many legs does a dog have? Answer briefly.", says: 4|four}
+- {ask: "How many minutes are in an hour? Keep it short.", says: 60|sixty}
+- {ask: "What is the official language of Italy? One sentence only.", says: italian}
+- {ask: "Give only the chemical symbol for sodium.", says: na}
