@@ -1,22 +1,23 @@
-"""How much of the attainable gain `anchor.budget` keeps, whether its budget holds, and what it costs.
+"""Whether models trained with `anchor.budget` pass `clbench measure`, and how much they learn.
 
 The attainable gain is the fall in a domain's loss under `cpt`, which has no limit, at the rate that is best
-on validation rows.
+on validation rows. Finished runs and exports are kept in --out, so the same command goes on.
 
-    python benchmarks/budget.py [--data-dir DIR] [--model NAME] [--task NAME]... [--seed N]...
+    python benchmarks/budget.py [--data-dir DIR] [--model NAME] [--task NAME]... [--seed N]... [--no-cpt]
 """
 
 import gc
 import math
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated
 
 import typer
 
 import clbench
+from clbench.runs.export.exporter import export
 from clbench.runs.run.allocator import reuse_freed_memory
 
 SHARED = {"train_size": 320, "eval_size": 40, "dropout": False}
@@ -36,23 +37,10 @@ def best_rate(gain_at: Callable[[float], float]) -> float:
     return RATES[place]
 
 
-def report(name: str, run: Callable[..., clbench.Result], seeds: list[int], own: dict, split: str) -> None:
+def attainable_gain(run: Callable[..., clbench.Result], seeds: list[int]) -> float:
     tuning = SHARED | {"eval_split": "validation"}
     rate = best_rate(lambda lr: gain(run("cpt", seed=seeds[0], settings=tuning | {"lr": lr})))
-    shared, figures = SHARED | {"eval_split": split}, []
-    for seed in seeds:
-        gc.collect()  # A model's hooks make reference cycles, which would keep it beside the next.
-        free = run("cpt", seed=seed, settings=shared | {"lr": rate})
-        held = run("anchor", seed=seed, settings=shared | own)
-        rises = (result.metrics.general_ppl_ratio - 1 for result in (free, held))
-        figures.append((gain(free), gain(held), *rises, held.cost.train_seconds / free.cost.train_seconds))
-    attainable, kept, free_rise, rise, time = map(fmean, zip(*figures, strict=True))
-    print(
-        f"{name}: cpt at {rate:g} gains {attainable:.3f} with general perplexity {free_rise:+.1%}. "
-        f"anchor keeps {kept / attainable:.0%} of that with {rise:+.1%} "
-        f"(at most {max(row[3] for row in figures):+.1%}), in {time:.2f} times the time.",
-        flush=True,
-    )
+    return fmean(gain(run("cpt", seed=seed, settings=SHARED | {"lr": rate})) for seed in seeds)
 
 
 def main(
@@ -60,16 +48,36 @@ def main(
     task: list[str] | None = None,
     seed: list[int] | None = None,
     budget: float = 0.03,
-    settings: Annotated[list[str] | None, typer.Option("--set", help="KEY=VALUE, for anchor.")] = None,
-    split: str = "test",
+    cpt: bool = True,
     data_dir: list[str] | None = None,
     out: Path = Path("runs/budget"),
 ) -> None:
     reuse_freed_memory()
-    own = {"anchor.budget": budget} | dict(setting.split("=", 1) for setting in settings or ())
-    for name in task or ["basque", "maths", "biomedicine"]:
-        shared = {"model": model, "tasks": [name], "data_dir": data_dir or (), "out": out, "quiet": True}
-        report(name, partial(clbench.run, stream="shift", **shared), seed or [42, 123, 2023], own, split)
+    tasks, seeds = task or ["basque", "maths", "biomedicine"], seed or [42, 123, 2023]
+    run = partial(clbench.run, stream="shift", model=model, data_dir=data_dir or (), out=out, quiet=True)
+    gains, exports = {}, []
+    for number, name in product(seeds, tasks):
+        gc.collect()  # A model's hooks make reference cycles, which would keep it beside the next.
+        settings = SHARED | {"anchor.budget": budget}
+        held = run("anchor", tasks=name, seed=number, settings=settings, keep_checkpoint=True)
+        assert held.path is not None
+        gains[name, number], (scale,) = gain(held), held.curves[name]["scale"].values()
+        exports.append(out / "models" / f"{name}-{held.path.parent.name}")
+        if not exports[-1].exists():
+            export(held.path.parent, exports[-1])
+        print(f"{name}, seed {number}: gains {gain(held):.3f} at scale {scale:.2f}", flush=True)
+
+    measured = clbench.measure(model, exports, budget=budget, out=out / "measurements", quiet=True)
+    for name, standing in measured.standings().items():
+        print(f"{name}: {standing.worst_text} rises most, by {standing.rise:+.2%}")
+    print(f"{len(exports) - len(measured.over_budget)} of {len(exports)} pass.", flush=True)
+    for name in tasks:
+        kept = fmean(gains[name, number] for number in seeds)
+        line = f"{name}: anchor gains {kept:.3f}"
+        if cpt:
+            attainable = attainable_gain(partial(run, tasks=name), seeds)
+            line += f", which is {kept / attainable:.0%} of cpt's {attainable:.3f}"
+        print(line, flush=True)
 
 
 if __name__ == "__main__":

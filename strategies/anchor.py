@@ -18,6 +18,7 @@ from .parts.sampling import write
 from .parts.scaling import Share, within_budget
 from .parts.weights import Weights
 
+_CODE = 0.25
 _DRAWS = 128
 """Tokens that stand for the teacher's distribution at each position."""
 _PACE_SAMPLES = 8
@@ -29,11 +30,17 @@ class AnchorSettings(StrategySettings):
     strength: float = Field(4.0, ge=0, description="Weight of the divergence, beside 1 for the task's loss.")
     extra: float = Field(0.25, gt=0, le=4, description="Sampled tokens per new token, in whole samples.")
     general: float = Field(0.75, gt=0, le=1, description="The base model's share of those, after task one.")
+    code: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="The share of samples that open like code. By default 0.25 with a budget.",
+    )
     length: int = Field(0, ge=0, description="Tokens in a sample; 0 for three eighths of `max_length`.")
     capacity: int = Field(
         500_000, gt=0, description="Most sampled tokens of the base model, and of all tasks."
     )
-    budget: Share = Field(0, ge=0, description="The most that general perplexity may rise: 0.03 or 3%.")
+    budget: Share = Field(0, ge=0, description="How far any general text may rise: 0.03 or 3%.")
 
 
 class Samples(nn.Module):
@@ -47,10 +54,10 @@ class Samples(nn.Module):
         self.register_buffer("texts", torch.zeros(0, dtype=torch.int32))
         self.register_buffer("expected", torch.zeros(0, dtype=torch.int32))
 
-    def fill(self, model: Model, rows: int, length: int, counts: Tensor | None) -> None:
+    def fill(self, model: Model, rows: int, length: int, counts: Tensor | None, code: float = 0) -> None:
         """Has `model` write samples until there are `rows`."""
         if rows > len(self.texts):
-            texts, expected = write(model, rows - len(self.texts), length, _DRAWS, counts)
+            texts, expected = write(model, rows - len(self.texts), length, _DRAWS, counts, code)
             self.texts, self.expected = torch.cat([self.texts, texts]), torch.cat([self.expected, expected])
 
     def trim(self, rows: int) -> None:
@@ -81,6 +88,9 @@ class Anchor(Strategy):
 
     def __init__(self, settings: AnchorSettings | None = None) -> None:
         super().__init__(settings)
+        if self.settings.budget and self.settings.code is None:
+            # A budget holds on code too. The setting records this, so no run without it stands for this one.
+            self.settings = self.settings.model_copy(update={"code": _CODE})
         # The base model's samples, and then each task's. Checkpoints store them under this name.
         self.stages: Any = nn.ModuleList()
         self.register_buffer("counts", None)
@@ -128,7 +138,7 @@ class Anchor(Strategy):
         room = max(1, self.settings.capacity // length)
         general = math.ceil(needed * self.settings.general) if domains else needed
         # A task longer than the first needs more. The model, anchored so far, stands in for the base.
-        base.fill(model, min(general, room), length, counts=None)
+        base.fill(model, min(general, room), length, counts=None, code=self.settings.code or 0)
         if domains:
             share = max(1, room // len(domains))
             domains[-1].fill(model, min(max(1, needed - general), share), length, self.counts)

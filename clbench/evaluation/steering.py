@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from clbench.data.general import JUDGED_WINDOWS
+from clbench.evaluation.chat_checks.checks import load_checks
 from clbench.evaluation.chatting import chat_answers
 from clbench.evaluation.scoring import Cache, Scorable, evaluate
 from clbench.kinds.base import Kind
@@ -30,8 +31,7 @@ class Steering:
         def answers() -> list[dict[str, Any]]:
             return [answer.model_dump() for answer in chat_answers(base, "validation")]
 
-        # The cache's own key has the model's weights, and the fingerprint has its chat template.
-        key = ("validation checks", kind.pretrained.weightless_fingerprint)
+        key = ("answers", [check.model_dump() for check in load_checks("validation")])
         self._answers = [CheckedAnswer(**of) for of in (cache(key, answers) if cache else answers())]
 
     def rise(self, subject: Scorable) -> float:

@@ -1,11 +1,14 @@
 """Text that a language model writes by itself, with a record of what it expected at each token."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from clbench import Model
 
 _TOKENS_AT_ONCE = 8192
+_CODE_OPENINGS = ("def", "import", "    if", "for (int", "class")
 
 
 def evenly_drawn(probabilities: Tensor, count: int) -> Tensor:
@@ -22,23 +25,29 @@ def evenly_drawn(probabilities: Tensor, count: int) -> Tensor:
 
 
 @torch.no_grad()
-def write(model: Model, rows: int, length: int, draws: int, counts: Tensor | None) -> tuple[Tensor, Tensor]:
+def write(
+    model: Model, rows: int, length: int, draws: int, counts: Tensor | None, code: float = 0
+) -> tuple[Tensor, Tensor]:
     """Texts ([rows, 1 + length]), and `draws` for each token but the first ([rows, length, draws]).
 
     `counts` ([vocabulary]) steers the texts to a domain: it gives their first token, and they use no token
-    that it lacks. The draws are the model's own, unsteered.
+    that it lacks. The draws are the model's own, unsteered. A share `code` of the texts open like source
+    code, which a model seldom writes unprompted.
     """
     most = max(1, _TOKENS_AT_ONCE // length)
     sizes = (min(most, rows - done) for done in range(0, rows, most))
-    texts, expected = zip(*(_write_batch(model, size, length, draws, counts) for size in sizes), strict=True)
+    texts, expected = zip(
+        *(_write_batch(model, size, length, draws, counts, code) for size in sizes), strict=True
+    )
     return torch.cat(texts), torch.cat(expected)
 
 
 def _write_batch(
-    model: Model, rows: int, length: int, draws: int, counts: Tensor | None
+    model: Model, rows: int, length: int, draws: int, counts: Tensor | None, code: float
 ) -> tuple[Tensor, Tensor]:
     start = torch.full((rows, 1), model.start_token, device=model.backbone.device)
     tokens, expected, cache = [start], [], None
+    openings = _code_openings(model, rows, code)
     for position in range(1 + length):
         mask = start.new_ones(rows, 1 + position)
         output = model.backbone(input_ids=tokens[-1], attention_mask=mask, cache=cache, use_cache=True)
@@ -48,4 +57,14 @@ def _write_batch(
         if counts is not None:
             probabilities = probabilities * (counts > 0) if position else counts.expand_as(probabilities)
         tokens.append(evenly_drawn(probabilities, 1))
+        for row, opening in openings.items():
+            if position < len(opening):
+                tokens[-1][row] = opening[position]
     return torch.cat(tokens[1:], 1).int(), torch.stack(expected, 1)
+
+
+def _code_openings(model: Model, rows: int, share: float) -> dict[int, list[int]]:
+    """The first tokens of that `share` of the rows, which are spread evenly."""
+    chosen = [row for row in range(rows) if math.ceil((row + 1) * share) > math.ceil(row * share)]
+    openings = [model.tokenizer.encode(text, add_special_tokens=False) for text in _CODE_OPENINGS]
+    return {row: openings[number % len(openings)] for number, row in enumerate(chosen)}

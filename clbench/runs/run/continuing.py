@@ -56,8 +56,13 @@ def earlier_checkpoint(path: str | Path, plan: Plan, described: PlannedFields) -
         described["settings"], described["strategy_settings"], described["neutral_settings"]
     )
     code = [code.key for code in plan.code.values()]
+    is_same_code = checkpoint.read().code == code
+    if plan.strategy.traits.steers_by_probes and plan.strategy.built_in:
+        # A budget is held anew after each task, so a run that an earlier rule held can go on under today's.
+        is_same_code = True
+        asked = {key: value for key, value in asked.items() if key in earlier.flat_settings()}
     same = {
-        "strategy": earlier.strategy == plan.strategy_name and checkpoint.read().code == code,
+        "strategy": earlier.strategy == plan.strategy_name and is_same_code,
         "seed": earlier.seed == plan.request.seed,
         "model": earlier.model.fingerprint == plan.kind.record.fingerprint,
         **{
