@@ -12,7 +12,8 @@ import typer
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
-from clbench.leaderboard.equal_learning import extra_forgetting, in_percent, losses, rates_of, useful
+from clbench.leaderboard.equal_learning import extra_forgetting, losses, rates_of, useful
+from clbench.leaderboard.evidence import in_percent
 from clbench.reporting.board import boards_of
 from clbench.reporting.entry import read_entries
 from clbench.results.store import find_results
@@ -35,7 +36,7 @@ def main(folder: Path, picture: Path) -> None:
                 rate = row.entries[0].run.settings["lr"]
                 offset = (4, 5) if strategy == "cpt" else (4, -10)
                 axes.annotate(f"{rate:.2g}", (domain, general), offset, textcoords="offset points", size=8)
-                gap = strategy == "cacpt" and row in useful(rows) and extra_forgetting(row, plain)
+                gap = strategy == "cacpt" and row in useful(rows) and extra_forgetting(board, row, plain)
                 cells = [strategy, f"{rate:g}", f"{domain:.1f}", f"{general - 1:+.1%}"]
                 print(*cells, in_percent(gap) if gap else "", sep="\t")
         axes.set(xlabel="Domain perplexity", ylabel="General perplexity / base's", yscale="log")

@@ -60,13 +60,13 @@ def headline_table() -> str:
 
 
 def screenshot(file: Path) -> None:
-    """Of the first page."""
+    """Of the first page's answer and its ranked chart."""
     with tempfile.TemporaryDirectory() as empty, serving(Path(empty)) as (url, _), chromium() as browser:
-        page = browser.new_page(viewport={"width": 1100, "height": 900})
+        page = browser.new_page(viewport={"width": 1200, "height": 800}, device_scale_factor=1.5)
         page.goto(url)
-        page.get_by_text("You have no runs").wait_for()
+        page.locator(".ranked").wait_for()
         page.wait_for_selector("[data-test-script-state=notRunning]")
-        page.screenshot(path=file)
+        page.locator(".beside").screenshot(path=file)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,12 @@
 """A page's choices in its address, so that a link or the browser's Back button restores the view.
 
 A page that is arrived at follows its address and leaves it alone: each write is an entry in the browser's
-history, so one on arrival would take a press of Back for nothing. Only a widget's change is written.
+history, so one on arrival would take a press of Back for nothing. Only a widget's change makes an entry.
 """
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from urllib.parse import urlencode
 
@@ -15,7 +15,7 @@ import streamlit as st
 from clbench.config.views import View
 from clbench.reporting.board import Board
 from clbench.reporting.entry import Study
-from clbench.reporting.pages.board import Links
+from clbench.reporting.pages.blocks import Links
 from clbench.reporting.rows import BoardRow, numbered
 
 _PAGE, _TOUCHED, _ARRIVED, _CHOSEN = "address.page", "address.touched", "address.arrived", "address.chosen"
@@ -30,12 +30,18 @@ def touched() -> None:
 def synced(page: str) -> Iterator[None]:
     """Wraps a page. A change on the page before is reported here if the visitor left right after it."""
     state = st.session_state
-    state[_PAGE], state[_ARRIVED], state[_CHOSEN] = page, state.pop(_TOUCHED, None) != page, {}
+    changed = state.pop(_TOUCHED, None) == page
+    # The menu's links hold no choices, so a visitor who came by one keeps those of the page before.
+    by_menu = state.get(_PAGE, page) != page and not st.query_params
+    state[_PAGE], state[_ARRIVED], state[_CHOSEN] = page, not (changed or by_menu), {}
     yield
-    if not state[_ARRIVED] and state[_CHOSEN] != {
-        key: st.query_params.get_all(key) for key in st.query_params
-    }:
+    if state[_CHOSEN] == {key: st.query_params.get_all(key) for key in st.query_params}:
+        return
+    if changed:
         st.query_params.from_dict(state[_CHOSEN])
+    elif by_menu:
+        script = f"if (location.pathname.endsWith('/{page}')) history.replaceState(null, '', '{query()}')"
+        st.html(f"<script>{script}</script>", unsafe_allow_javascript=True)
 
 
 def asked(key: str) -> list[str] | None:
@@ -63,6 +69,9 @@ def study_key(study: Study) -> str:
 
 
 class AppLinks(Links):
+    def overview(self, needs: Mapping[str, str]) -> str:
+        return f"./?{urlencode(needs)}"
+
     def board(self, board: Board) -> str:
         return f"boards?board={board.key}"
 

@@ -1,14 +1,11 @@
 """The frame around every page."""
 
-import json
 import shlex
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from urllib.parse import quote
 
 import streamlit as st
-from markupsafe import Markup
 
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import SCRIPT, STYLE, Page, link, tag
@@ -48,74 +45,57 @@ def main(arguments: Sequence[str]) -> None:
         f"<script>if (!window.clbench) {{window.clbench = true; {_SCRIPTS}}}</script>",
         unsafe_allow_javascript=True,
     )
-    with st.spinner("Reading results"):
-        contents = index_for(*arguments).contents()
     pages = [
-        st.Page(partial(_show, name, contents), title=title, url_path=name, default=name == _HOME)
+        st.Page(partial(_show, name, arguments), title=title, url_path=name, default=name == _HOME)
         for name, title in _PAGES.items()
     ]
-    st.navigation(pages, position="hidden").run()
+    st.navigation(pages, position="top").run()
 
 
-def _show(page: str, contents: Contents) -> None:
-    render([_menu(page, contents), *_problems(contents.problems), *_your_runs(contents)])
+def _show(page: str, arguments: Sequence[str]) -> None:
+    with st.spinner("Reading results"):
+        contents = index_for(*arguments).contents()
+    render([*_problems(contents.problems), *_your_runs(contents)])
     if contents.boards or page not in _OF_A_BOARD:
         with address.synced(page):
             getattr(screens, page)(contents)
-    if not contents.latest_own and (
-        page in (_HOME, "boards") or (page in _OF_A_BOARD and not contents.boards)
-    ):
+    if not contents.boards and page in (_HOME, *_OF_A_BOARD):
         folders = ", ".join(map(str, contents.folders))
         advice = f"You have no runs in {folders} yet. Make one, then reload this page:"
         render([blocks.command(_first_run(contents.folders), advice)])
-
-
-def _menu(current: str, contents: Contents) -> Markup:
-    """`navigation.js` reads its data, to keep the board from page to page."""
-    items = (
-        tag(
-            "a",
-            title,
-            href="./" if name == _HOME else name,
-            aria_current="page" if name == current else None,
-            data_keeps="board view" if name in _OF_A_BOARD else None,
-        )
-        for name, title in _PAGES.items()
-    )
-    # Quoted, because Streamlit's sanitiser drops an attribute that holds what looks like a closing tag.
-    boards = quote(json.dumps([[title, key] for key, title in contents.titles.items()]))
-    return tag("nav", *items, data_boards=boards)
 
 
 def _problems(problems: Sequence[str]) -> Page:
     if problems:
         more = ["clbench verify names the rest."] if len(problems) > _MOST_PROBLEMS_LISTED else []
         summary = tag("summary", f"Files left out: {len(problems):,}")
-        listing = blocks.bullets([*problems[:_MOST_PROBLEMS_LISTED], *more])
+        listing = blocks.bullets([*map(blocks.message, problems[:_MOST_PROBLEMS_LISTED]), *more])
         yield tag("details", summary, listing, class_="caution", open="" if len(problems) <= 3 else None)
 
 
 def _your_runs(contents: Contents) -> Page:
+    sentences = []
+    if contents.latest_own:
+        board = contents.boards[contents.latest_own]
+        own = ((row, n, of) for row in board.rows for n, of in enumerate(row.entries) if not of.shipped)
+        row, number, entry = max(own, key=lambda found: found[2].run.finished_at)
+        run = link(f"{row.name}, seed {entry.run.seed}", LINKS.run(board, board.views[0], row, number))
+        sentences += [
+            "Your latest run is ",
+            run,
+            ", on ",
+            link(contents.titles[board.key], LINKS.board(board)),
+            ". ",
+        ]
     if contents.studies:
         study = contents.studies[0]
-        page = link(study.title, f"model?result={address.study_key(study)}")
-        yield blocks.small("The latest on your model is ", page, _finished(study.finished_at))
-    if not contents.latest_own:
-        return
-    board = contents.boards[contents.latest_own]
-    own = ((row, n, entry) for row in board.rows for n, entry in enumerate(row.entries) if not entry.shipped)
-    row, number, entry = max(own, key=lambda found: found[2].run.finished_at)
-    yield blocks.small(
-        "Your latest run is ",
-        link(f"{row.name}, seed {entry.run.seed}", LINKS.run(board, board.views[0], row, number)),
-        ", on the board ",
-        link(contents.titles[board.key], LINKS.board(board)),
-        _finished(entry.run.finished_at),
-    )
-
-
-def _finished(time: str) -> str:
-    return f". It finished at {time.replace('T', ' ').replace('+00:00', ' UTC')}."
+        sentences += [
+            "The latest on your model is ",
+            link(study.title, f"model?result={address.study_key(study)}"),
+            ".",
+        ]
+    if sentences:
+        yield blocks.small(*sentences)
 
 
 def _first_run(folders: Sequence[Path]) -> str:

@@ -1,6 +1,5 @@
 """The papers' claims, from `claims.yaml`, each with the verdict that follows from its evidence."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,8 +8,7 @@ from markupsafe import Markup
 from pydantic import TypeAdapter
 
 from clbench.reporting.pages import blocks
-from clbench.reporting.pages.blocks import Page, joined, link, tag
-from clbench.reporting.pages.board import Links
+from clbench.reporting.pages.blocks import Links, Page, link, tag
 
 from .equal_learning import EqualLearning
 from .evidence import Comparison, Finding, Level, Part, Positions, Recorded
@@ -19,10 +17,8 @@ from .method import from_markdown
 
 _LOOKS = {"Holds": "for", "Holds in part": "mixed", "Mixed": "mixed", "Does not hold": "against"}
 _INTRODUCTION = (
-    "What two papers claim, beside the shipped results. Our models and budgets are far smaller, so a verdict "
-    "says whether a claim carries over to them. Reported numbers never enter a ranking. Ranked boards and "
-    "studies with three seeds decide a verdict where they have the rows; otherwise it is provisional. A ± is "
-    "half the 95% interval of a paired difference, taken as a single comparison."
+    "Our models and budgets are far smaller than the papers', so a verdict says whether a claim carries over "
+    "to them. Intervals are paired, at 95%."
 )
 
 
@@ -72,22 +68,25 @@ def verdict(findings: Sequence[Finding]) -> tuple[str, bool]:
 
 
 def papers(shipped: Contents, links: Links) -> Page:
-    yield tag("h1", "Papers")
-    yield blocks.text(_INTRODUCTION)
-    for paper in read_papers():
-        findings = [claim.findings(shipped, links) for claim in paper.claims]
-        tally = Counter(map(verdict, findings))
+    judged = [(paper, [claim.findings(shipped, links) for claim in paper.claims]) for paper in read_papers()]
+    lines = [
+        [paper.method, link(claim.claim, f"#{paper.method}-{number}"), _badge(*verdict(findings[number]))]
+        for paper, findings in judged
+        for number, claim in enumerate(paper.claims)
+    ]
+    yield blocks.table_of("Do the papers' claims hold here?", ["Paper", "Claim", "Verdict"], lines)
+    yield blocks.small(_INTRODUCTION)
+    for paper, findings in judged:
         yield blocks.heading(paper.method)
-        yield blocks.text(joined(" ", (_badge(*each, f": {count}") for each, count in tally.most_common())))
-        yield from_markdown(f"{paper.source}\n\n**How the settings differ.** {paper.differs}")
-        yield from map(_card, paper.claims, findings)
+        yield from_markdown(paper.source)
+        yield blocks.details("How our settings differ from the paper's", from_markdown(paper.differs))
+        for number, claim in enumerate(paper.claims):
+            summary = tag("summary", _badge(*verdict(findings[number])), " ", claim.claim)
+            yield tag("details", summary, _card(claim, findings[number]), id=f"{paper.method}-{number}")
 
 
 def _card(claim: Claim, findings: Sequence[Finding]) -> Markup:
-    parts = [
-        blocks.text(_badge(*verdict(findings)), " ", tag("strong", from_markdown(claim.claim, inline=True))),
-        blocks.text("The paper reports: ", from_markdown(claim.reported, inline=True)),
-    ]
+    parts = [blocks.text("The paper reports: ", from_markdown(claim.reported, inline=True))]
     ranked, others = ([each for each in findings if each.decides == wanted] for wanted in (True, False))
     unranked = "Other evidence, which does not count towards the verdict:"
     if not ranked:
@@ -103,6 +102,6 @@ def _card(claim: Claim, findings: Sequence[Finding]) -> Markup:
     return tag("article", *parts)
 
 
-def _badge(word: str, provisional: bool, ending: str = "") -> Markup:
+def _badge(word: str, provisional: bool) -> Markup:
     label = f"{word} (provisional)" if provisional else word
-    return tag("span", label, ending, class_=f"badge {_LOOKS.get(word, '')}")
+    return tag("span", label, class_=f"badge {_LOOKS.get(word, '')}")

@@ -17,7 +17,7 @@
       reported: General perplexity is 1.4 to 2.7 times as high under CPT, on three corpora (Table 1).
       evidence:
         - {row: cacpt, against: [cpt], measure: general}
-      differs: In the study both have the same rate. On a ranked board each has its own, and a lower rate forgets less by itself.
+      differs: &one_rate Only rows with the same learning rate are compared, because a lower rate alone learns less and forgets less.
 
     - claim: It learns the new domain about as well.
       reported: Domain perplexity of 27.8, 1.71 and 2.74, against 27.8, 1.43 and 1.63 for CPT (Table 2).
@@ -25,7 +25,7 @@
         - {row: cacpt, against: [cpt], measure: just trained, within: 0.1}
       differs: >-
         Each domain is scored just after it was trained, so later forgetting is not mixed in. We take "about as well" for at least
-        nine tenths of CPT's gain over the base model. On a ranked board each has its own rate, and a lower rate learns less by itself.
+        nine tenths of CPT's gain over the base model. Only rows with the same learning rate are compared.
 
     - claim: It improves the trade-off between learning and forgetting.
       reported: The paper's conclusion from Tables 1 and 2. It does not try CPT at a lower learning rate.
@@ -35,14 +35,14 @@
       differs: >-
         At equal learning, CPT's general loss is interpolated between its two nearest rates, for each seed. Rates above the one that
         learns most are left out on both sides. The other lines go by the board's score, which counts learning and forgetting
-        equally, and each side enters with its best rate. CPT's further rates were placed, from test scores, near CA-CPT's amounts of
+        equally, and decide only where both sides were tuned alike. CPT's further rates were placed, from test scores, near CA-CPT's amounts of
         learning. They refine its curve, and no result was selected by its score.
 
     - claim: With block expansion, it often learns the domain better than CPT.
       reported: Domain perplexity of 59.5, 96.0 and 65.1, against 57.1, 110.8 and 97.1 for CPT (Table 3).
       evidence:
         - {row: cacpt+llama_pro, against: [llama_pro], measure: just trained}
-      differs: In the study both have the same rate. On a ranked board each has its own, and a higher rate learns more by itself.
+      differs: *one_rate
 
     - claim: It keeps more of the model's scores on knowledge benchmarks.
       reported: Higher than CPT in most of 30 cells, over ten benchmarks and three corpora (Table 4).

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from statistics import fmean
 
 import numpy as np
 
 from clbench.reporting.board import Board
-from clbench.reporting.pages.board import Links
+from clbench.reporting.pages.blocks import Links
 from clbench.reporting.rows import BoardRow
-from clbench.results.intervals import Estimate, over_seeds
-from clbench.results.outcome import Pair
+from clbench.results.differences import Contender, difference
+from clbench.results.intervals import Estimate
+from clbench.results.outcome import Pair, Samples
 
-from .evidence import Finding, Part, decides, linked_runs, named, side_of
+from .evidence import Finding, Part, decides, in_nats, in_percent, named, side_of
 
 
 class EqualLearning(Part):
@@ -24,16 +26,12 @@ class EqualLearning(Part):
     def findings(self, board: Board, links: Links) -> Iterator[Finding]:
         rivals = useful(rates_of(board, self.at_equal_learning_with))
         for row in useful(rates_of(board, self.strategy)):
-            if gap := extra_forgetting(row, rivals):
-                text = named(row) + (
+            if gap := extra_forgetting(board, row, rivals):
+                text = named(board, row, links) + (
                     f": general perplexity is {in_percent(gap)} against that of "
                     f"{self.at_equal_learning_with} at equal learning."
                 )
-                yield Finding(
-                    side_of(Estimate(-gap.mean, gap.margin)),
-                    decides(board, row),
-                    text + linked_runs(board, [row, *rivals], links),
-                )
+                yield Finding(side_of(Estimate(-gap.mean, gap.margin)), decides(board, row), text)
 
 
 def rates_of(board: Board, strategy: str) -> list[BoardRow]:
@@ -54,18 +52,28 @@ def useful(rates: Sequence[BoardRow]) -> list[BoardRow]:
     return list(rates[: int(np.argmin(domain_losses)) + 1]) if rates else []
 
 
-def extra_forgetting(row: BoardRow, rivals: Sequence[BoardRow]) -> Estimate | None:
-    """Its general loss less the rivals', which is interpolated for each seed at the row's domain loss.
+def extra_forgetting(board: Board, row: BoardRow, rivals: Sequence[BoardRow]) -> Estimate | None:
+    """Its general loss less the rivals', whose scores are interpolated for each seed at its domain loss.
 
     None unless their rates span that loss for every seed.
     """
-    gaps = []
-    for pair, (domain, general) in losses(row).items():
-        line = sorted(filter(None, (losses(rival).get(pair) for rival in rivals)))
-        if len(line) < 2 or not line[0][0] <= domain <= line[-1][0]:
+    view, interpolated = board.views[0], []
+    for pair, (domain, _) in losses(row).items():
+        line = [(losses(r)[pair][0], r.samples(view)[r.pairs.index(pair)]) for r in rivals if pair in r.pairs]
+        line.sort(key=lambda point: point[0])
+        around = [(a, b) for a, b in pairwise(line) if a[0] <= domain <= b[0] and a[0] < b[0]]
+        if not around:
             return None
-        gaps.append(general - float(np.interp(domain, *np.transpose(line))))
-    return over_seeds(gaps, (pair.order for pair in row.pairs))
+        (start, first), (end, second) = around[0]
+        share = (domain - start) / (end - start)
+        interpolated.append({name: _between(first[name], second[name], share) for name in board.run.general})
+    ours, theirs = Contender(row.samples(view), row.pairs), Contender(interpolated, row.pairs)
+    return difference(ours, theirs, in_nats(board, board.run.general))
+
+
+def _between(first: Samples, second: Samples, share: float) -> Samples:
+    values = (1 - share) * first.values + share * second.values
+    return first._replace(values=values, score=(1 - share) * first.score + share * second.score)
 
 
 def losses(row: BoardRow) -> dict[Pair, tuple[float, float]]:
@@ -75,11 +83,3 @@ def losses(row: BoardRow) -> dict[Pair, tuple[float, float]]:
         pair: (math.log(of["domain_ppl"] or math.nan), math.log(of["general_ppl"] or math.nan))
         for pair, of in zip(row.pairs, figures, strict=True)
     }
-
-
-def in_percent(gap: Estimate) -> str:
-    """A difference in loss as a change in perplexity, with its 95% interval."""
-    text = f"{math.expm1(gap.mean):+.1%}"
-    if gap.margin is None:
-        return text
-    return f"{text} ({math.expm1(gap.mean - gap.margin):+.1%} to {math.expm1(gap.mean + gap.margin):+.1%})"

@@ -1,21 +1,20 @@
 """What the shipped results show about a claim. Evidence names rows, and counts every board that has them."""
 
+import math
 from collections.abc import Iterator, Sequence
-from statistics import fmean, geometric_mean
+from statistics import fmean
 from typing import Literal, NamedTuple
 
 from markupsafe import Markup
-from more_itertools import flatten, map_reduce
 from pydantic import BaseModel, ConfigDict
 
 from clbench.reporting.board import Board
-from clbench.reporting.pages.blocks import joined, link, tag
-from clbench.reporting.pages.board import Links
+from clbench.reporting.pages.blocks import Links, link, tag
 from clbench.reporting.rows import BoardRow
 from clbench.reporting.table import estimate_text, number
 from clbench.results.differences import Contender, difference
 from clbench.results.intervals import Estimate
-from clbench.results.outcome import RunSamples, Samples, score
+from clbench.results.outcome import RunSamples, Samples, Shares, score
 from clbench.results.schema import at_task_ends
 from clbench.results.store import load_result
 
@@ -50,80 +49,70 @@ class Comparison(Part):
     against: list[str]
     measure: Literal["score", "general", "just trained"] = "score"
     within: float = 0
-    """It may fall short by this share of what the rival gained over the base model."""
+    """In perplexity, it may fall short by this share of the loss that the rival took off the base model's."""
 
     def findings(self, board: Board, links: Links) -> Iterator[Finding]:
         for row, rivals in self._contests(board):
-            gaps = [self._gap(board, row, rival) for rival in sorted(rivals, key=lambda r: -_merit(board, r))]
+            best_first = (place.row for place in board.scored(board.views[0]) if place.row in rivals)
+            gaps = [self._gap(board, row, rival, links) for rival in best_first]
             side, rival, text = min(gaps, key=lambda gap: _SIDES.index(gap.side))
             names = {rival.name.split()[0] for rival in rivals}
             if missing := [name for name in self.against if name.split()[0] not in names]:
                 side = "undecided" if side == "for" else side
                 text += f" This board has no row for {', '.join(missing)}."
-            # Off a ranked board, the best settings were picked by their test scores, which settles nothing.
+            # Scores are a fair contest only where both sides were tuned alike, as on a ranked board.
             counts = _is_ranked if self.measure == "score" else decides
-            yield Finding(
-                side,
-                counts(board, row) and counts(board, rival),
-                text + linked_runs(board, [row, rival], links),
-            )
+            yield Finding(side, counts(board, row) and counts(board, rival), text)
 
-    def _contests(self, board: Board) -> list[tuple[BoardRow, list[BoardRow]]]:
-        """For the score, which weighs learning against forgetting, each side has its best settings."""
+    def _contests(self, board: Board) -> Iterator[tuple[BoardRow, list[BoardRow]]]:
         rows = {row.name: row for row in board.rows if row.samples(board.views[0])}
         endings = [name.removeprefix(self.row) for name in rows if f"{name} ".startswith(f"{self.row} ")]
-        contests = [
-            (rows[self.row + ending], rivals)
-            for ending in sorted(endings)
-            if (rivals := [rows[name + ending] for name in self.against if name + ending in rows])
-        ]
+        for ending in sorted(endings):
+            row = rows[self.row + ending]
+            rivals = [rows[name + ending] for name in self.against if name + ending in rows]
+            # Any strategy learns less and forgets less at a lower rate, and only the score weighs both.
+            if self.measure != "score":
+                rivals = [rival for rival in rivals if _rate(rival) == _rate(row)]
+            if rivals:
+                yield row, rivals
+
+    def _gap(self, board: Board, row: BoardRow, rival: BoardRow, links: Links) -> _Gap:
         if self.measure != "score":
-            return contests
-
-        def best(among: Sequence[BoardRow]) -> BoardRow:
-            return max(among, key=lambda row: _merit(board, row))
-
-        finals = []
-        for alike in map_reduce(contests, lambda contest: _is_ranked(board, contest[0])).values():
-            ours, theirs = zip(*alike, strict=True)
-            by_strategy = map_reduce(flatten(theirs), lambda rival: rival.name.split()[0])
-            finals.append((best(ours), list(map(best, by_strategy.values()))))
-        return finals
-
-    def _gap(self, board: Board, row: BoardRow, rival: BoardRow) -> _Gap:
+            return self._gap_in_perplexity(board, row, rival, links)
         view = board.views[0]
-        names = board.run.general if self.measure == "general" else board.run.tasks
-        shares = board.shares(view) if self.measure == "score" else dict.fromkeys(names, 1 / len(names))
-        if self.measure == "just trained":
-            (ours, our_figure), (theirs, their_figure) = map(_just_trained, (row, rival))
-            title, figures = "perplexity just after training", [number(our_figure), number(their_figure)]
-            gap = difference(Contender(ours, row.pairs), Contender(theirs, rival.pairs), shares)
-        else:
-            shown, theirs = view.score if self.measure == "score" else view.forgetting, rival.samples(view)
-            title, figures = (
-                shown.title,
-                [estimate_text(r.estimate(shown, view), shown.decimals, False) for r in (row, rival)],
-            )
-            gap = board.difference(row, rival, view, shares)
-        slack = 0.0
-        if self.within and (base := board.entries[0].base):
-            slack = self.within * abs(
-                fmean(score(run, shares) for run in theirs) - score(base.samples, shares)
-            )
-        lead = Estimate(view.score.sign * gap.mean + slack, gap.margin)
-        decimals = lead.decimals_needed(view.score.decimals)
-        unit = "points" if view.score.higher_is_better else "bits/byte"
-        text = Markup("{}: {} {}, {} {}. They differ by {} {}{}.").format(
-            f"{title} ({view.name})" if view.tells_task else title,
-            named(row),
-            figures[0],
-            named(rival),
-            figures[1],
-            estimate_text(gap, decimals),
-            unit,
-            f", where up to {number(slack, decimals)} is allowed" if slack else "",
+        gap = board.difference(row, rival, view)
+        text = Markup("{}: {} {}, {} {}. They differ by {}.").format(
+            f"{view.score.title} ({view.name})" if view.tells_task else view.score.title,
+            named(board, row, links),
+            row.score_text(view, with_margin=False),
+            named(board, rival, links),
+            rival.score_text(view, with_margin=False),
+            estimate_text(gap, gap.decimals_needed(view.score.decimals)),
         )
-        return _Gap(side_of(lead), rival, text)
+        return _Gap(side_of(Estimate(view.score.sign * gap.mean, gap.margin)), rival, text)
+
+    def _gap_in_perplexity(self, board: Board, row: BoardRow, rival: BoardRow, links: Links) -> _Gap:
+        base = board.entries[0].base
+        assert base is not None
+        if self.measure == "general":
+            title, shares = "general perplexity", in_nats(board, board.run.general)
+            ours, theirs = (each.samples(board.views[0]) for each in (row, rival))
+        else:
+            title, shares = "perplexity just after training", in_nats(board, board.run.tasks)
+            ours, theirs = map(_just_trained, (row, rival))
+        our_loss, their_loss = (fmean(score(run, shares) for run in runs) for runs in (ours, theirs))
+        gap = difference(Contender(ours, row.pairs), Contender(theirs, rival.pairs), shares)
+        slack = self.within * abs(score(base.samples, shares) - their_loss)
+        text = Markup("{}: {} {}, {} {}. That is {}{}.").format(
+            title,
+            named(board, row, links),
+            number(math.exp(our_loss)),
+            named(board, rival, links),
+            number(math.exp(their_loss)),
+            in_percent(gap),
+            f", where up to {math.expm1(slack):+.1%} is allowed" if slack else "",
+        )
+        return _Gap(side_of(Estimate(slack - gap.mean, gap.margin)), rival, text)
 
 
 class Level(Part):
@@ -139,7 +128,7 @@ class Level(Part):
             fa, fm, avg_acc = (
                 estimate_text(row.estimate(m, view), m.decimals, m == view.score) for m in view.measures
             )
-            text = named(row) + f": {avg_acc} / {fa} / {fm}." + linked_runs(board, [row], links)
+            text = named(board, row, links) + f": {avg_acc} / {fa} / {fm}."
             runs = row.samples(view)
             level = {
                 name: Samples(self.reaches * of.sizes, of.sizes, self.reaches) for name, of in runs[0].items()
@@ -201,39 +190,41 @@ def decides(board: Board, row: BoardRow) -> bool:
     return not board.is_trial and len(row.pairs) >= _DECIDING_RUNS
 
 
-def _merit(board: Board, row: BoardRow) -> float:
-    view = board.views[0]
-    return view.score.sign * fmean(score(run, board.shares(view)) for run in row.samples(view))
-
-
 def _is_ranked(board: Board, row: BoardRow) -> bool:
     return bool(board.name) and any(place.row is row for place in board.ranked(board.views[0]))
 
 
-def _just_trained(row: BoardRow) -> tuple[list[RunSamples], float]:
-    """Each run's scores on each domain right after its training, and their mean perplexity."""
+def _rate(row: BoardRow) -> float:
+    return float(row.entries[0].run.settings["lr"])
+
+
+def in_nats(board: Board, texts: Sequence[str]) -> Shares:
+    """Weights that turn the bits per byte of `texts` into the log of their mean perplexity."""
+    samples, sizes = board.entries[0].outcomes[board.views[0].name].samples, board.run.data
+    return {
+        name: math.log(2) * float(samples[name].sizes.sum()) / sizes[name].eval_tokens / len(texts)
+        for name in texts
+    }
+
+
+def in_percent(gap: Estimate) -> str:
+    """A difference in loss as a change in perplexity, with its 95% interval."""
+    text = f"{math.expm1(gap.mean):+.1%}"
+    if gap.margin is None:
+        return text
+    return f"{text} ({math.expm1(gap.mean - gap.margin):+.1%} to {math.expm1(gap.mean + gap.margin):+.1%})"
+
+
+def _just_trained(row: BoardRow) -> list[RunSamples]:
+    """Each run's scores on each domain right after its training."""
     runs: list[RunSamples] = []
-    perplexities = []
     for result in (load_result(entry.path) for entry in row.entries):
         stages = zip(result.tasks, at_task_ends(result.stages, result.scores), strict=True)
-        windows = {task: stage[task] for task, stage in stages}
-        runs.append({task: scores.samples() for task, scores in windows.items()})
-        perplexities.append(geometric_mean(scores.perplexity() for scores in windows.values()))
-    return runs, fmean(perplexities)
+        runs.append({task: stage[task].samples() for task, stage in stages})
+    return runs
 
 
-def named(row: BoardRow) -> Markup:
-    name, tuned = tag("code", row.name), row.tuned_settings()
+def named(board: Board, row: BoardRow, links: Links) -> Markup:
+    """The row's name, as a link to its runs."""
+    name, tuned = link(row.name, links.run(board, board.views[0], row)), row.tuned_settings()
     return name + f" (tuned to {tuned})" if tuned else name
-
-
-def linked_runs(board: Board, rows: Sequence[BoardRow], links: Links) -> Markup:
-    def seeds(row: BoardRow) -> Markup:
-        each = (
-            link(str(pair.seed), links.run(board, board.views[0], row, n)) for n, pair in enumerate(row.pairs)
-        )
-        return Markup.escape(f"{row.name}, {'seeds' if len(row.pairs) > 1 else 'only seed'} ") + joined(
-            ", ", each
-        )
-
-    return " " + tag("small", "Runs: ", joined("; ", map(seeds, rows)), ".")

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,34 +14,38 @@ from clbench.reporting import captions
 from clbench.reporting.board import Board
 from clbench.reporting.entry import load_sound_result
 from clbench.reporting.pages import blocks
-from clbench.reporting.pages.blocks import Page, link, tag
-from clbench.reporting.pages.board import Links, background, introduction, ranking
+from clbench.reporting.pages.blocks import Links, Page, link, tag
+from clbench.reporting.pages.board import background, introduction, ranking
 from clbench.reporting.pages.document import check_replaceable, is_own_page, write_page
 from clbench.reporting.pages.run import run
-from clbench.reporting.pages.trade_offs import trade_offs
+from clbench.reporting.pages.trade_offs import all_trade_offs
 from clbench.reporting.rows import BoardRow
 from clbench.reporting.typeset import slug
 
 from .index import Contents, ResultIndex
 from .method import method
-from .overview import overview, ranked_boards
+from .overview import Needs, all_needs, overview, ranked_boards
 
 _HOME = "index.html"
-_PAGE_NAME = re.compile(r"(board|run|method)-[\w-]*-[0-9a-f]{6}\.html")
+_PAGE_NAME = re.compile(r"(answer|board|run|method)-[\w-]*-[0-9a-f]{6}\.html")
 """Matches every name that `_file` gives."""
 
 
 class _Files(Links):
     """Of a row's runs, only the first has a page."""
 
-    def __init__(self, boards: Sequence[Board]) -> None:
-        self._boards = boards
+    def __init__(self, boards: Sequence[Board], usual_needs: Needs) -> None:
+        self._boards, self._usual_needs = boards, usual_needs
+
+    def overview(self, needs: Needs) -> str:
+        return _HOME if needs == self._usual_needs else _file("answer", " ".join(needs.values()))
 
     def board(self, board: Board) -> str | None:
         return _file("board", board.name or "", board.key) if board in self._boards else None
 
     def run(self, board: Board, view: View, row: BoardRow, number: int = 0) -> str:
-        return _file("run", f"{board.name} {row.name}", board.key)
+        in_view = "" if view == board.views[0] else f" {view.name}"
+        return _file("run", f"{board.name} {row.name}{in_view}", board.key)
 
     def strategy(self, name: str) -> str:
         return _file("method", name)
@@ -65,7 +70,7 @@ def export(folder: Path, own: Sequence[Path], shipped: bool, show_text: bool = F
         raise UserError(contents.problems[0])
     if not (boards := ranked_boards(contents)):
         raise UserError("No ranked board has a row among these results. `clbench submit` enters one.")
-    links = _Files(boards)
+    links = _Files(boards, all_needs(contents)[0])
     menu = tag("nav", link("Which method?", _HOME), *(link(b.name or "", links.board(b)) for b in boards))
     pages = list(_pages(contents, boards, links, show_text))
     for page in pages:
@@ -87,16 +92,17 @@ def _remove_earlier_pages(folder: Path, current: Collection[str]) -> None:
 def _pages(
     contents: Contents, boards: Sequence[Board], links: _Files, show_text: bool
 ) -> Iterator[_SitePage]:
-    yield _SitePage(_HOME, "Which method?", overview(contents, links))
+    for needs in all_needs(contents):
+        yield _SitePage(links.overview(needs), "Which method?", overview(contents, needs, links))
     for board in boards:
-        title, view = contents.titles[board.key], board.views[0]
+        title = contents.titles[board.key]
         yield _SitePage(links.board(board) or "", title, _board(title, board, links))
-        for row in (row for row in board.rows if row.entries):
+        for view, row in product(board.views, (row for row in board.rows if row.entries)):
             shipped = row.entries[0].shipped  # Nothing in a shipped result is the user's.
             yield _SitePage(
                 links.run(board, view, row),
                 f"{row.name} on {title}",
-                _run(title, board, row, show_text or shipped),
+                _run(captions.heading(title, board, view), row, view, links, show_text or shipped),
                 private=show_text and not shipped,
             )
     for name in sorted({entry.run.strategy for board in boards for entry in board.entries}):
@@ -109,19 +115,20 @@ def _board(title: str, board: Board, links: Links) -> Page:
     yield from introduction(board, main)
     yield from ranking(captions.heading(title, board, main), board, main, links, board.standings(main))
     yield blocks.heading("Trade-offs")
-    yield from trade_offs(board, main)
+    yield from all_trade_offs(board, main)
     for view in others:
         yield blocks.heading(f"The {view.name} view")
-        yield blocks.text(view.meaning)
+        yield from introduction(board, view)
         yield from ranking(captions.heading(title, board, view), board, view, links, board.standings(view))
     yield from background(board, main)
 
 
-def _run(title: str, board: Board, row: BoardRow, show_text: bool) -> Page:
+def _run(title: str, row: BoardRow, view: View, links: Links, show_text: bool) -> Page:
     first = row.entries[0]
     yield tag("h1", f"{row.name} on {title}")
-    yield blocks.text(f"The first of its {len(row.entries):,} runs, with seed {first.run.seed}.")
-    yield from run(load_sound_result(first.path), board.views[0], show_text)
+    yield blocks.small(f"This is the first of its {len(row.entries):,} runs, with seed {first.run.seed}.")
+    yield from run(load_sound_result(first.path), view, show_text)
+    yield blocks.small(link(f"About {first.run.strategy}", links.strategy(first.run.strategy)))
 
 
 def _file(kind: str, name: str, key: str = "") -> str:

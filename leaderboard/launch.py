@@ -18,6 +18,9 @@ _OPTIONS = {
     "client.showErrorLinks": "false",
     # Streamlit's own export of a chart's data would hand a name such as =1+1 to a spreadsheet as a formula.
     "client.disableDataExport": True,
+    # The style sheet gives these colours to the cells that stay put while a table scrolls beneath them.
+    "theme.light.backgroundColor": "#ffffff",
+    "theme.dark.backgroundColor": "#161616",
     "theme.light.primaryColor": "#1f63c4",
     "theme.dark.primaryColor": "#5b9bf0",
 }

@@ -1,4 +1,4 @@
-"""A strategy's page: its section of the manual, then its rows with their settings."""
+"""A strategy's page: its idea, a command, its section of the manual, and its rows."""
 
 import re
 from functools import cache
@@ -7,12 +7,14 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
+from clbench.reporting import captions
 from clbench.reporting.board import Board, Standing
+from clbench.reporting.families import about_part, about_run
 from clbench.reporting.pages import blocks
-from clbench.reporting.pages.blocks import Page, link, tag
-from clbench.reporting.pages.board import Links
-from clbench.reporting.pages.run import settings_table
+from clbench.reporting.pages.blocks import Links, Page, link, tag
 from clbench.reporting.table import number, rank_text
+from clbench.results.about import built_in_strategies
+from clbench.results.schema import Result
 
 from .index import Contents
 
@@ -21,7 +23,6 @@ _MANUAL = Path(__file__).with_name("methods.md")
 _MARKDOWN = MarkdownIt("js-default")
 for _rule in ("link_open", "link_close"):  # They lead to other pages of the manual, which are not served.
     _MARKDOWN.add_render_rule(_rule, lambda *_: "")
-_MOST_ROWS_WITH_SETTINGS = 12
 
 
 def from_markdown(text: str, inline: bool = False) -> Markup:
@@ -30,26 +31,38 @@ def from_markdown(text: str, inline: bool = False) -> Markup:
 
 
 @cache
-def _sections() -> dict[str, str]:
+def manual_sections() -> dict[str, str]:
     """The manual's sections, each under the names of the strategies in its heading."""
     found = re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", _MANUAL.read_text("utf-8"), re.MULTILINE)
     return {name: body for heading, body in found for name in re.findall("`(.+?)`", heading)}
 
 
-def strategies(contents: Contents) -> list[str]:
-    used = {entry.run.strategy for board in contents.boards.values() for entry in board.entries}
-    return sorted(used | _sections().keys())
+def _a_run_of_each(contents: Contents) -> dict[str, Result]:
+    return {entry.run.strategy: entry.run for board in contents.boards.values() for entry in board.entries}
+
+
+def strategies(contents: Contents) -> dict[str, str]:
+    """Those that are built in or have runs, each with its label in a list."""
+    found = built_in_strategies() | {name: about_run(run) for name, run in _a_run_of_each(contents).items()}
+    return {name: f"{name} · {found[name].full_name}" for name in sorted(found)}
 
 
 def method(strategy: str, contents: Contents, links: Links) -> Page:
+    run = _a_run_of_each(contents).get(strategy)
+    about = about_run(run) if run else about_part(strategy)
+    yield tag("h1", about.full_name)
+    yield blocks.legend([about.family])
+    if about.idea:
+        yield blocks.verdict(about.idea)
+    command = captions.on_your_data(run, with_settings=False) if run else captions.strategy_command(strategy)
+    yield blocks.command(command, captions.ON_YOUR_DATA)
+    yield blocks.small(
+        blocks.message("`--set KEY=VALUE` changes a setting, and `clbench list` shows them all.")
+    )
     for part in strategy.split("+"):
-        yield tag("h1", part)
-        if part in _sections():
-            yield from_markdown(_sections()[part])
-        else:
-            yield blocks.text(
-                "The manual does not describe this strategy. Its runs' commands say where its code is."
-            )
+        if part in manual_sections() and about_part(part, run) == about_part(part):
+            yield blocks.heading(f"How {part} works")
+            yield from_markdown(manual_sections()[part])
     places = [
         (board, place)
         for board in contents.boards.values()
@@ -57,30 +70,23 @@ def method(strategy: str, contents: Contents, links: Links) -> Page:
         for place in board.standings(board.views[0])
         if place.row.entries and place.row.entries[0].run.strategy == strategy
     ]
-    yield blocks.heading("Its rows")
     if not places:
-        yield blocks.text("It has none among these results.")
         return
+    yield blocks.heading("Its rows")
     lines = (_line(contents.titles[board.key], board, place, links) for board, place in places)
     yield blocks.table_of("", ["Board", "Row", "Rank", "Score", "Runs", "Tuned"], lines)
-    yield blocks.heading("Its settings")
-    yield blocks.small("Change one with --set KEY=VALUE. clbench list says what each means.")
-    for board, place in places[:_MOST_ROWS_WITH_SETTINGS]:
-        run = place.row.entries[0].run
-        tables = [settings_table(run)]
-        if run.submission:
-            score = run.views()[0].score
+    for board, place in places:
+        if submission := place.row.submission:
+            score = board.views[0].score
             trials = [
                 [
                     " ".join(f"{key}={value}" for key, value in trial.settings.items()),
                     "diverged" if trial.score is None else number(trial.score, score.decimals),
                 ]
-                for trial in run.submission.trials
+                for trial in submission.trials
             ]
-            tables.insert(
-                0, blocks.table_of("Tuning trials", ["Settings", f"{score.title} on validation data"], trials)
-            )
-        yield blocks.details(f"{place.row.name} on {contents.titles[board.key]}", *tables)
+            table = blocks.table_of("", ["Settings", f"{score.title} on validation data"], trials)
+            yield blocks.details(f"Tuning trials of {place.row.name} on {board.name}", table)
 
 
 def _line(title: str, board: Board, place: Standing, links: Links) -> list[str]:

@@ -1,133 +1,164 @@
-"""The first page: which method to use, going by the ranked boards."""
+"""The first page: the method to try for a visitor's needs, going by the ranked boards."""
 
-from collections.abc import Sequence
-from statistics import fmean, median
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from itertools import product
 
 from markupsafe import Markup
-from more_itertools import map_reduce
 
-from clbench.reporting import captions, verdicts
-from clbench.reporting.board import Board, Standing
+from clbench.config.views import Measure
+from clbench.reporting import captions
+from clbench.reporting.board import Board
+from clbench.reporting.entry import short_name
 from clbench.reporting.pages import blocks
-from clbench.reporting.pages.blocks import Page, joined, link, tag
-from clbench.reporting.pages.board import Links
-from clbench.reporting.ranked import shipped_boards
-from clbench.reporting.rows import MARKS, BoardRow
-from clbench.reporting.table import number, rank_text
-from clbench.reporting.tables import RANK_MEANING
-from clbench.results.ranking import Rank
-from clbench.results.schema import Result
+from clbench.reporting.pages.blocks import Links, Page, link, tag
+from clbench.reporting.pages.ranked_chart import ranked_chart
+from clbench.reporting.rows import BASE_MODEL, BoardRow
+from clbench.results.about import PLAIN_TRAINING
 
 from .index import Contents
 
+Needs = Mapping[str, str]
+"""The answer to each of `_QUESTIONS`."""
+
+_QUESTIONS = {
+    "task": "Your task",
+    "old-data": "May old data be kept?",
+    "plain-model": "Must the result be one plain model?",
+}
+_KINDS = {"language_modelling": "documents", "generation": "instructions", "classification": "classification"}
 _OLD_DATA = {"stores data", "general text", "steers by general text"}
-_HOW_TO_READ = (
-    f"Each cell has a row's rank and its score. {RANK_MEANING} A dash means "
-    "that the strategy has no ranked row there. Compute is the tokens that went through the model for each "
-    "token of new data, so plain training has 1; it is the median over the strategy's runs."
-)
-
-
-class _Place(NamedTuple):
-    board: Board
-    row: BoardRow
-    rank: Rank
-    among: int
 
 
 def ranked_boards(contents: Contents) -> list[Board]:
-    return [board for board in contents.boards.values() if board.name and _ranked(board)]
+    """Those with most rows come first."""
+    boards = [board for board in contents.boards.values() if board.name and board.ranked(board.views[0])]
+    return sorted(boards, key=lambda board: -len(board.ranked(board.views[0])))
 
 
-def overview(contents: Contents, links: Links) -> Page:
-    boards = ranked_boards(contents)
-    yield tag("h1", "Which method should I use?")
-    if not boards:
+def options(contents: Contents) -> dict[str, list[str]]:
+    """The answers that each question can have. The first is its default."""
+    present = {board.run.kind for board in ranked_boards(contents)}
+    tasks = [task for kind, task in _KINDS.items() if kind in present]
+    return {"task": tasks, "old-data": ["no", "yes"], "plain-model": ["no", "yes"]}
+
+
+def all_needs(contents: Contents) -> list[Needs]:
+    return [dict(zip(_QUESTIONS, answers, strict=True)) for answers in product(*options(contents).values())]
+
+
+def overview(contents: Contents, asked: Needs, links: Links) -> Page:
+    """An answer in `asked` that is missing, or is not among the `options`, counts as the default."""
+    purpose = "A benchmark of the ways to teach a language model new things without its forgetting the old."
+    yield tag("header", tag("h1", "clbench"), blocks.text(purpose))
+    if not ranked_boards(contents):
         yield blocks.caution("No ranked board has a row here, so these results cannot say.")
-    else:
-        yield blocks.text(
-            "Find the board that is most like your task. On each, every strategy had the same data and the "
-            "same number of tuning trials. The models are small, so try the leaders on your own."
-        )
-    for kind, of_kind in map_reduce(boards, lambda board: board.run.description.title).items():
-        yield blocks.heading(kind.capitalize())
-        yield from (_finding(board, links) for board in of_kind)
-        yield _table(of_kind, links)
-    if boards:
-        yield blocks.small(_HOW_TO_READ)
-        used = {mark for board in boards for place in _ranked(board) for mark in _needs(board, place.row)}
-        yield from (
-            blocks.small(tag("strong", mark), f": it {MARKS[mark]}.") for mark in MARKS if mark in used
-        )
-    entered = {board.name for board in boards}
-    if contents.with_shipped and (empty := [name for name in shipped_boards() if name not in entered]):
-        yield blocks.caution(f"Ranked boards with no rows yet, and so no evidence: {', '.join(empty)}.")
-    others = [board for board in contents.boards.values() if board not in boards and links.board(board)]
-    if others:
-        yield blocks.heading("Other boards")
-        yield blocks.small("Their rows were not tuned by one rule, so they do not count above.")
-        yield blocks.bullets(link(contents.titles[board.key], links.board(board)) for board in others)
+        return
+    offered = options(contents)
+    needs = {key: asked[key] if asked.get(key) in among else among[0] for key, among in offered.items()}
+    yield tag("div", *(_question(key, offered[key], needs, links) for key in needs), class_="questions")
 
-
-def _ranked(board: Board) -> list[Standing]:
-    return board.ranked(board.views[0])
-
-
-def _needs(board: Board, row: BoardRow) -> list[str]:
-    """A strategy that merely takes the task's identity where it is offered does not need it."""
-    return row.marks(min(board.views, key=lambda view: view.tells_task))
-
-
-def _finding(board: Board, links: Links) -> Markup:
-    view, ranked = board.views[0], _ranked(board)
-    words = [verdicts.of_board(board, view)]
-    without = [place for place in ranked if _OLD_DATA.isdisjoint(_needs(board, place.row))]
-    if without and without[0] is not ranked[0] and (rank := without[0].rank):
-        words.append(f"With no old data, the best is {without[0].row.name}, at rank {rank_text(rank)}.")
-    aim = tag("small", f"{captions.purpose(board)} {captions.ranking(view)} {view.score.meaning}")
-    return blocks.verdict(
-        tag("strong", link(board.name or "", links.board(board))), ": ", " ".join(words), Markup("<br>"), aim
+    board, *others = (each for each in ranked_boards(contents) if _KINDS[each.run.kind] == needs["task"])
+    view, fitting = board.views[0], _fitting(board, needs)
+    ruled_out = {place.row for place in board.ranked(view)} - set(fitting)
+    source = blocks.small(
+        "From the board ",
+        link(board.name or "", links.board(board)),
+        f", with {short_name(board.run.model)}. {captions.purpose(board)} ",
+        "The boards' models are small, so compare the method with plain training on your own.",
+    )
+    elsewhere = [_on_another_board(other, needs, links) for other in others]
+    key = blocks.small(f"{view.score.meaning} Bands are 95% intervals. Faint rows do not fit your choices.")
+    yield tag(
+        "div",
+        tag("div", *_answer(board, fitting, links), source, *elsewhere),
+        tag("div", ranked_chart(board, view, links, ruled_out), key),
+        class_="beside",
     )
 
 
-def _table(boards: Sequence[Board], links: Links) -> Markup:
-    places = [
-        _Place(board, each.row, each.rank, len(_ranked(board)))
-        for board in boards
-        for each in _ranked(board)
-        if each.rank
-    ]
-    by_name = map_reduce(places, lambda place: place.row.name)
-
-    def cell(board: Board, own: Sequence[_Place]) -> str:
-        place = next((place for place in own if place.board is board), None)
-        if place is None:
-            return "-"
-        view = board.views[0]
-        rank = link(rank_text(place.rank, place.among), links.run(board, view, place.row))
-        score = tag("small", place.row.score_text(view, with_margin=False))
-        return (tag("strong", rank) if place.rank.place == 1 else rank) + " " + score
-
-    def line(name: str, own: Sequence[_Place]) -> list[str]:
-        runs = [entry.run for place in own for entry in place.row.entries]
-        needs = dict.fromkeys(mark for place in own for mark in _needs(place.board, place.row))
-        return [
-            link(name, links.strategy(runs[0].strategy)),
-            *(cell(board, own) for board in boards),
-            joined(", ", needs) or "nothing",
-            number(median(map(_passes, runs))),
-            number(max(run.cost.stored_bytes for run in runs) / 1e6, 2),
-        ]
-
-    def share_ahead(name: str) -> float:
-        return fmean((place.rank.place - 1) / place.among for place in by_name[name])
-
-    header = ["Strategy", *(link(board.name or "", links.board(board)) for board in boards)]
-    lines = [line(name, by_name[name]) for name in sorted(by_name, key=share_ahead)]
-    return blocks.table_of("", [*header, "Needs", "Compute", "Most stored (MB)"], lines)
+def _question(key: str, answers: list[str], needs: Needs, links: Links) -> Markup:
+    buttons = (
+        tag(
+            "a",
+            answer.capitalize(),
+            href=links.overview({**needs, key: answer}),
+            aria_current="true" if answer == needs[key] else None,
+        )
+        for answer in answers
+    )
+    question = _QUESTIONS[key]
+    return tag("div", blocks.small(question), *buttons, role="group", aria_label=question)
 
 
-def _passes(run: Result) -> float:
-    new = sum(run.data[task].train_tokens for task in run.tasks) * run.settings.get("epochs", 1)
-    return run.cost.tokens_processed / max(new, 1)
+def _fitting(board: Board, needs: Needs) -> list[BoardRow]:
+    """The ranked rows that meet the needs, best first."""
+    barred = set()
+    if needs["old-data"] == "no":
+        barred |= _OLD_DATA
+    if needs["plain-model"] == "yes":
+        barred.add("own inference")
+    view = board.views[0]
+    return [place.row for place in board.ranked(view) if barred.isdisjoint(place.row.marks(view))]
+
+
+def _answer(board: Board, fitting: list[BoardRow], links: Links) -> Iterator[Markup]:
+    if not fitting:
+        yield blocks.caution("No ranked method fits these choices.")
+        return
+    view, (best, *rest) = board.views[0], fitting
+    run, plain = best.entries[0].run, board.plain_training(view)
+    sentences = []
+    rivals = {rest[0]: f"the next that fits, {rest[0].name},"} if rest else {}
+    if plain in rest:
+        rivals[plain] = PLAIN_TRAINING
+    for rival, name in rivals.items():
+        clear = board.difference(best, rival, view).excludes_zero
+        sentences.append(f"Its lead over {name} is {'clear' if clear else 'within the noise of these runs'}.")
+    yield tag(
+        "div",
+        blocks.heading("Try ", link(best.name, links.strategy(run.strategy))),
+        blocks.introduced(best.about),
+        tag("p", _gain(board, best, plain), class_="gain"),
+        blocks.small(" ".join(reversed(sentences))),
+        class_="verdict",
+    )
+    yield blocks.command(captions.on_your_data(run), captions.ON_YOUR_DATA)
+
+
+def _gain(board: Board, best: BoardRow, plain: BoardRow | None) -> str:
+    view = board.views[0]
+    if best is plain:
+        return "No method that fits your choices ranks above plain training."
+    if not plain:
+        return f"Its {view.score.title} is {best.score_text(view)}. This board has no row for plain training."
+    if view.score.higher_is_better:
+        ours, theirs = (row.score_text(view, with_margin=False) for row in (best, plain))
+        return (
+            f"After the last task it scores {ours} of 100 on all tasks, where plain training scores {theirs}."
+        )
+    (general, plain_general), (domain, plain_domain) = (
+        [_change(board, row, measure) for row in (best, plain)]
+        for measure in (view.forgetting, view.learning)
+    )
+    learns = "and it learns more" if domain < plain_domain else "but it learns no more"
+    return (
+        f"General perplexity {general:+.0%} where plain training has {plain_general:+.0%}, {learns}: "
+        f"{domain:+.0%} on the new text, against {plain_domain:+.0%}."
+    ).replace("-", "−")
+
+
+def _change(board: Board, row: BoardRow, measure: Measure) -> float:
+    """The share by which a perplexity differs from the base model's, as a mean over the row's runs."""
+    after, before = (each.estimate(measure, board.views[0]) for each in (row, board.row(BASE_MODEL) or row))
+    assert after and before
+    return after.mean / before.mean - 1
+
+
+def _on_another_board(board: Board, needs: Needs, links: Links) -> Markup:
+    view, finding = board.views[0], "no ranked method fits"
+    if fitting := _fitting(board, needs):
+        best = fitting[0]
+        finding = f"the best that fits is {best.name} with {best.score_text(view, with_margin=False)}"
+        if (plain := board.plain_training(view)) and plain is not best:
+            finding += f", and plain training has {plain.score_text(view, with_margin=False)}"
+    return blocks.small("On ", link(board.name or "", links.board(board)), f", {finding}.")

@@ -1,6 +1,5 @@
 """Shows a page's blocks in Streamlit."""
 
-import json
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
@@ -13,8 +12,6 @@ from clbench.reporting.pages.blocks import Block, Choice, Downloads, Figure, cop
 
 from . import address, widgets
 
-_WANTED, _DOWNLOADS = "render.wanted", "render.downloads"
-
 
 def render(blocks: Iterable[Block]) -> None:
     for _, alike in groupby(blocks, type):
@@ -24,10 +21,15 @@ def render(blocks: Iterable[Block]) -> None:
         _figures([block for block in run if isinstance(block, Figure)])
         for block in run:
             if isinstance(block, Choice):
-                options = {name: name for name in block.options}
-                render(block.options[widgets.select(block.label, block.key, options, block.default)]())
+                render(chosen(block))
             if isinstance(block, Downloads):
                 _downloads(block)
+
+
+def chosen(choice: Choice) -> Iterable[Block]:
+    """Shows its select box, and returns the blocks of the option that is selected."""
+    names = {name: name for name in choice.options}
+    return choice.options[widgets.select(choice.label, choice.key, names, choice.default)]()
 
 
 def link_button() -> None:
@@ -55,23 +57,8 @@ def _figure(figure: Figure) -> None:
 
 
 def _downloads(block: Downloads) -> None:
-    """A press runs the page again, and that run sends the file.
-
-    Streamlit's download button holds the file of the run before, which knows nothing of a filter just typed.
-    """
-
-    def want(form: str) -> None:
-        address.touched()
-        st.session_state[_WANTED] = form
-
     with st.container(horizontal=True, vertical_alignment="center"):
         for form in typeset.FORMS:
-            st.button(form, icon=":material/download:", on_click=want, args=[form])
-        link_button()
-        if form := st.session_state.pop(_WANTED, None):
             file = typeset.as_file(form, block.table, block.note, block.name)
-            # The count makes the script a new one, or the same file could not be had twice.
-            count = st.session_state[_DOWNLOADS] = st.session_state.get(_DOWNLOADS, 0) + 1
-            anchor = json.dumps({"download": file.name, "href": file.address, "id": count})
-            script = f"Object.assign(document.createElement('a'), {anchor}).click()"
-            st.html(f"<script>{script}</script>", unsafe_allow_javascript=True)
+            st.download_button(form, file.content, file.name, file.media_type, on_click="ignore")
+        link_button()

@@ -11,14 +11,15 @@ from clbench.reporting import captions, verdicts
 from clbench.reporting.board import Board, Standing
 from clbench.reporting.entry import Entry, load_sound_result
 from clbench.reporting.pages import blocks
-from clbench.reporting.pages.board import Links, background, introduction, ranking
+from clbench.reporting.pages.blocks import Links
+from clbench.reporting.pages.board import background, introduction, ranking
 from clbench.reporting.rows import MARKS, BoardRow, numbered
 
 from . import address, widgets
 from .address import LINKS
 from .index import Contents, index_for
 from .overview import overview as overview_page
-from .render import link_button, render
+from .render import chosen, link_button, render
 
 _COMMANDS = {
     "To see what a model that you trained has forgotten:": "clbench measure BASE CHECKPOINT",
@@ -29,16 +30,16 @@ _COMMANDS = {
 
 
 def overview(contents: Contents) -> None:
-    render(overview_page(contents, LINKS))
+    render(overview_page(contents, st.query_params.to_dict(), LINKS))
 
 
 def boards(contents: Contents) -> None:
-    board, view, heading = widgets.choose_board(contents)
-    render(introduction(board, view))
-    places, filters = _filtered(board, view)
+    with st.container(horizontal=True):
+        board, view, heading = widgets.choose_board(contents)
+        places, filters = _filtered(board, view)
     address.record("sort", order := st.query_params.get_all("sort")[:1])
-    render(ranking(heading, board, view, LINKS, places, "".join(order), filters))
-    render(background(board, view))
+    table = ranking(heading, board, view, LINKS, places, "".join(order), filters)
+    render([*introduction(board, view), *table, *background(board, view)])
 
 
 def _filtered(board: Board, view: View) -> tuple[list[Standing], str]:
@@ -50,16 +51,14 @@ def _filtered(board: Board, view: View) -> tuple[list[Standing], str]:
 
     places = board.standings(view)
     present = set().union(*map(tags, places))
-    left, right = st.columns([2, 3])
-    with left:
-        words = widgets.search("Strategy", "name", "part of a name, or several with commas", board.key)
-    with right:
-        marks = [mark for mark in (*MARKS, "yours", "shipped") if mark in present]
-        without = widgets.multiselect("Hide rows marked", "without", marks, board.key)
+    words = widgets.search("Strategy", "name", "names, with commas between", board.key)
+    marks = [mark for mark in (*MARKS, "yours", "shipped") if mark in present]
+    without = widgets.multiselect("Hide rows marked", "without", marks, board.key)
     wanted = [word.strip().casefold() for word in words.split(",") if word.strip()]
 
     def passes(place: Standing) -> bool:
-        named = not wanted or any(word in place.row.name.casefold() for word in wanted)
+        names = f"{place.row.name} {place.row.about.full_name}".casefold()
+        named = not wanted or any(word in names for word in wanted)
         return named and tags(place).isdisjoint(without)
 
     filters = [f"named {' or '.join(wanted)}"] if wanted else []
@@ -70,27 +69,26 @@ def _filtered(board: Board, view: View) -> tuple[list[Standing], str]:
 def tradeoffs(contents: Contents) -> None:
     from clbench.reporting.pages.trade_offs import trade_offs
 
-    board, view, _ = widgets.choose_board(contents)
-    cautions = map(blocks.caution, captions.cautions(board, view))
-    render([blocks.text(captions.purpose(board), " ", view.meaning), *cautions, *trade_offs(board, view)])
+    with st.container(horizontal=True):
+        board, view, _ = widgets.choose_board(contents)
+        chart = chosen(trade_offs(board, view))
+    render([*chart, *map(blocks.caution, captions.cautions(board, view))])
     link_button()
 
 
 def run(contents: Contents) -> None:
     from clbench.reporting.pages.run import run as run_page
 
-    board, view, _ = widgets.choose_board(contents)
-    rows = {place.row.name: place.row for place in board.standings(view) if place.row.entries}
-    left, right = st.columns([3, 2])
-    with left:
+    with st.container(horizontal=True):
+        board, view, _ = widgets.choose_board(contents)
+        rows = {place.row.name: place.row for place in board.standings(view) if place.row.entries}
         own = next((name for name, row in rows.items() if row.yours), None)
         row = rows[widgets.select("Strategy", "row", {name: name for name in rows}, own)]
-    with right:
         entry = _choose_run(row, with_order=len(board.orders) > 1)
     try:
         render(run_page(load_sound_result(entry.path), view, show_text=True))
     except UserError as error:
-        render([blocks.caution(f"This run is not drawn. {error}")])
+        render([blocks.caution(blocks.message(f"This run is not drawn. {error}"))])
     source = "the shipped results" if entry.shipped else str(entry.path)
     method = blocks.link(f"About {entry.run.strategy}", LINKS.strategy(entry.run.strategy))
     render([blocks.small(f"From {source}. ", method)])
@@ -109,16 +107,15 @@ def _choose_run(row: BoardRow, with_order: bool) -> Entry:
 def compare(contents: Contents) -> None:
     from clbench.reporting.pages.pair import pair
 
-    board, view, heading = widgets.choose_board(contents)
+    with (line := st.container(horizontal=True)):
+        board, view, heading = widgets.choose_board(contents)
     rows = {place.row.name: place.row for place in board.standings(view) if place.row.samples(view)}
     if len(rows) < 2:
         st.info("This board has fewer than two rows with such scores. Run another strategy on its stream.")
         return
     own_first = sorted(rows, key=lambda name: not rows[name].yours)
-    left, right = st.columns(2)
-    with left:
+    with line:
         first = rows[widgets.select("A", "a", {name: name for name in rows}, own_first[0])]
-    with right:
         second = rows[widgets.select("B", "b", {name: name for name in rows if name != first.name})]
     verdict = blocks.verdict(verdicts.of_pair(board, first, second, view))
     cautions = map(blocks.caution, captions.cautions(board, view, [first, second]))
@@ -135,22 +132,19 @@ def model(contents: Contents) -> None:
         return
     studies = {address.study_key(each): each for each in contents.studies}
     titles = dict(zip(studies, numbered(each.title for each in studies.values()), strict=True))
-    chosen = studies[widgets.select("Result", "result", titles)]
+    selected = studies[widgets.select("Result", "result", titles)]
     try:
-        render(study(chosen, show_text=True))
+        render(study(selected, show_text=True))
     except UserError as error:
-        render([blocks.caution(f"This result is not drawn. {error}")])
-    render([blocks.small(f"From {chosen.path}.")])
+        render([blocks.caution(blocks.message(f"This result is not drawn. {error}"))])
+    render([blocks.small(f"From {selected.path}.")])
     link_button()
 
 
 def methods(contents: Contents) -> None:
     from .method import method, strategies
 
-    if names := strategies(contents):
-        render(
-            method(widgets.select("Strategy", "strategy", {name: name for name in names}), contents, LINKS)
-        )
+    render(method(widgets.select("Strategy", "strategy", strategies(contents)), contents, LINKS))
 
 
 def papers(contents: Contents) -> None:

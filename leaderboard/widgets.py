@@ -5,6 +5,7 @@ not, and into a page's blocks.
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import streamlit as st
 
@@ -14,6 +15,8 @@ from clbench.reporting.board import Board
 
 from . import address
 from .index import Contents
+
+_KEPT: dict[str, Any] = {"on_change": address.touched, "persist_state": "session"}
 
 
 def _restore(label: str, key: str, state: str, options: Sequence[str], default: str | None) -> None:
@@ -28,7 +31,7 @@ def _restore(label: str, key: str, state: str, options: Sequence[str], default: 
 def select(label: str, key: str, options: Mapping[str, str], default: str | None = None) -> str:
     """`options` maps what stands in the address to what is shown."""
     _restore(label, key, key, list(options), default)
-    chosen = st.selectbox(label, options, format_func=options.__getitem__, key=key, on_change=address.touched)
+    chosen = st.selectbox(label, options, format_func=options.__getitem__, key=key, **_KEPT)
     address.record(key, [chosen])
     return chosen
 
@@ -36,7 +39,7 @@ def select(label: str, key: str, options: Mapping[str, str], default: str | None
 def switch(label: str, key: str, options: Sequence[str], scope: str) -> str:
     """One of a few fixed words. Here and below, a choice lasts only while `scope` stays the same."""
     _restore(label, key, key + scope, options, None)
-    chosen = st.segmented_control(label, options, key=key + scope, required=True, on_change=address.touched)
+    chosen = st.segmented_control(label, options, key=key + scope, required=True, **_KEPT)
     address.record(key, [chosen or options[0]])
     return chosen or options[0]
 
@@ -44,7 +47,7 @@ def switch(label: str, key: str, options: Sequence[str], scope: str) -> str:
 def multiselect(label: str, key: str, options: Sequence[str], scope: str) -> list[str]:
     if (asked := address.asked(key)) is not None:
         st.session_state[key + scope] = [option for option in options if option in asked]
-    chosen = st.pills(label, options, selection_mode="multi", key=key + scope, on_change=address.touched)
+    chosen = st.multiselect(label, options, key=key + scope, placeholder="none", on_change=address.touched)
     address.record(key, chosen)
     return chosen
 
@@ -61,12 +64,9 @@ def search(label: str, key: str, placeholder: str, scope: str) -> str:
 
 def choose_board(contents: Contents) -> tuple[Board, View, str]:
     """The board and view that the visitor chooses, and the heading for their tables."""
-    left, right = st.columns([3, 2], vertical_alignment="bottom")
-    with left:
-        board = contents.boards[select("Board", "board", contents.titles, contents.latest_own)]
+    board = contents.boards[select("Board", "board", contents.titles, contents.latest_own)]
     views = {view.name: view for view in board.views}
     view = board.views[0]
     if len(views) > 1:
-        with right:
-            view = views[switch("View", "view", list(views), scope=view.name)]
+        view = views[switch("View", "view", list(views), scope=view.name)]
     return board, view, captions.heading(contents.titles[board.key], board, view)

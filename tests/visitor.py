@@ -19,6 +19,8 @@ def verdict(page):
 
 def download(page, label, role="button"):
     """The file's name and its text."""
+    if role == "button":  # The app's buttons get their files a moment after its table is drawn.
+        page.wait_for_selector("[data-test-script-state=notRunning]")
     with page.expect_download() as started:
         page.get_by_role(role, name=label).first.click()
     return started.value.suggested_filename, started.value.path().read_text("utf-8-sig")

@@ -45,11 +45,13 @@ class View:
         return self.measures[0]
 
 
-_FA = Measure("fa", "FA", "Final accuracy: the mean over all tasks after the last, in percent.", 1, True)
+_FA = Measure("fa", "FA", "FA is the final accuracy in percent, as a mean over all tasks.", 1, True)
 _FM = Measure("fm", "FM", "Forgetting: how many points earlier tasks end below their best.")
 _AVG_ACC = Measure("avg_acc", "AvgAcc", "Accuracy on the tasks seen so far, averaged over stages.", 1, True)
 _LEARNED = Measure("learned", "Accuracy when just trained", "The mean of the matrix's diagonal.", 1, True)
-_BITS = Measure("rank_bpb", "Bits/byte", "Half the domains' final bits per byte, half the general texts'.", 3)
+_BITS = Measure(
+    "rank_bpb", "Bits/byte", "Bits/byte is the final loss, half on the domains and half on general text.", 3
+)
 _DOMAIN = Measure("domain_ppl", "Domain PPL", "Final perplexity on the domains, as a geometric mean.")
 _GENERAL = Measure("general_ppl", "General PPL", "Final perplexity on general text, which is no task.")
 _FM_BITS = Measure(
@@ -59,7 +61,7 @@ _FM_BITS = Measure(
 TASK_AGNOSTIC = View(
     "task-agnostic",
     "The strategy is not told the task, and chooses among all classes.",
-    "Final task-agnostic accuracy, in percent.",
+    "Scores are final task-agnostic accuracies, in percent.",
     "accuracy",
     "accuracy",
     (_FA, _FM, _AVG_ACC),
@@ -70,25 +72,25 @@ TASK_AWARE = replace(
     TASK_AGNOSTIC,
     name="task-aware",
     meaning="The strategy is told the task, and chooses among that task's classes.",
-    per_task="Final task-aware accuracy, in percent.",
+    per_task="Scores are final task-aware accuracies, in percent.",
     matrix="task_aware_accuracy",
     tells_task=True,
 )
 LANGUAGE = View(
     "perplexity",
     "Learning the domains and keeping general text count equally.",
-    "Final bits per byte; lower is better.",
+    "Scores are final bits per byte, where lower is better.",
     "perplexity",
     "perplexity",
     (_BITS, _DOMAIN, _GENERAL, _FM_BITS),
     _DOMAIN,
     _GENERAL,
 )
-_ANSWERS_FA = replace(_FA, meaning="Final score: the mean over all tasks after the last, from 0 to 100.")
+_ANSWERS_FA = replace(_FA, meaning="FA is the final score from 0 to 100, as a mean over all tasks.")
 ANSWERS = View(
     "answers",
-    "Greedy answers, with no task identity. Each task counts by its exact match or its ROUGE-L.",
-    "Final exact match or ROUGE-L, from 0 to 100.",
+    "The model is not told the task, and its answers are scored by exact match or ROUGE-L.",
+    "Scores are the final exact match or ROUGE-L, from 0 to 100.",
     "score",
     "score",
     (

@@ -12,6 +12,7 @@ from clbench.reporting.entry import Entry
 from clbench.reporting.grouping import grouped
 from clbench.reporting.ranked import RankedBoard, find_board, shipped_boards
 from clbench.reporting.rows import BASE_MODEL, COMMONEST_CLASS, BoardRow, rows_of
+from clbench.results.about import PLAIN_TRAINING
 from clbench.results.differences import Contender, difference
 from clbench.results.intervals import Estimate, Variance, pooled_variance
 from clbench.results.outcome import Pair, Shares, score
@@ -90,6 +91,10 @@ class Board:
 
     def ranked(self, view: View) -> list[Standing]:
         return [place for place in self.standings(view) if place.rank]
+
+    def plain_training(self, view: View) -> BoardRow | None:
+        """The best ranked row that does nothing against forgetting."""
+        return next((at.row for at in self.ranked(view) if at.row.about.family == PLAIN_TRAINING), None)
 
     def _standings(self, view: View) -> list[Standing]:
         """Best first, then the rows without a score, those that are excluded, and those for reference."""

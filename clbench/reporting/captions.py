@@ -2,10 +2,12 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from clbench.config.identity import PROTOCOL_SETTINGS
+from clbench.config.request import setting_text
 from clbench.config.views import View
 from clbench.reporting.board import Board
 from clbench.reporting.entry import short_name
@@ -21,6 +23,7 @@ from clbench.reporting.tables import (
 from clbench.results.schema import Result
 from clbench.results.store import stored_request
 
+ON_YOUR_DATA = "To run it on a folder of your data, with your model's folder or hub id:"
 _MOST_TASKS_NAMED = 8
 _YOUR_STRATEGY = "mine.py:Mine"
 _TRIAL = "This board is a trial run: it is short and untuned, and says little about which method is better."
@@ -90,7 +93,8 @@ def purpose(board: Board) -> str:
 
 
 def ranking(view: View) -> str:
-    return f"{view.score.title} ranks, and {'higher' if view.score.higher_is_better else 'lower'} is better."
+    better = "higher" if view.score.higher_is_better else "lower"
+    return f"Rows are ranked by {view.score.title}, where {better} is better."
 
 
 def protocol(board: Board) -> str:
@@ -148,6 +152,30 @@ def _with_another_strategy(run: Result) -> str:
         return run.command
     settings = {key: value for key, value in request.settings.items() if key in PROTOCOL_SETTINGS}
     return replace(request, strategies=[_YOUR_STRATEGY], settings=settings).command()
+
+
+def on_your_data(run: Result, with_settings: bool = True) -> str:
+    """The command for the run's method on the reader's data.
+
+    It leaves out the shared settings and those that were tuned, because they suit the board's model and data.
+    """
+    tuned = {key for trial in run.submission.trials for key in trial.settings} if run.submission else set()
+    own = {key: value for key, value in run.overrides.items() if "." in key and key not in tuned}
+    settings = {key: str(value).lower() if isinstance(value, bool) else value for key, value in own.items()}
+    try:
+        strategy = stored_request(run).strategy
+    except ValueError:  # Only `clbench verify` and a run's own page check its command.
+        strategy = run.strategy
+    return strategy_command(strategy, settings if with_settings else None)
+
+
+def strategy_command(strategy: str, settings: Mapping[str, Any] | None = None) -> str:
+    flags = [
+        word for key, value in (settings or {}).items() for word in ("--set", f"{key}={setting_text(value)}")
+    ]
+    return shlex.join(
+        ["clbench", "run", "--strategy", strategy, "--stream", "my-data", "--model", "my-model", *flags]
+    )
 
 
 def cautions(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> list[str]:

@@ -12,7 +12,9 @@ from more_itertools import map_reduce
 from clbench.config.identity import PROTOCOL_SETTINGS, RUNTIME_SETTINGS
 from clbench.config.views import COSTS, Measure, View
 from clbench.reporting.entry import Entry
+from clbench.reporting.families import REFERENCE, about_run
 from clbench.reporting.table import estimate_text
+from clbench.results.about import About
 from clbench.results.intervals import Estimate, means_by_order, mix_of_orders, over_seeds, spread_over_orders
 from clbench.results.outcome import Outcome, Pair, RunSamples
 from clbench.results.schema import Result
@@ -27,7 +29,7 @@ MARKS = {
     "grows": "adds weights as tasks arrive",
     "steers by general text": "adjusts its training by validation rows of the general texts that score it",
     "own inference": "answers through code of its own, and so cannot be served as a plain model",
-    "masks": "trains among each task's own classes, by `mask_classes`",
+    "masks": "trains among each task's own classes",
 }
 
 
@@ -47,6 +49,11 @@ class BoardRow:
     def for_reference(self) -> bool:
         """Whether it is untrained, or trained on all data so far. Neither is a way to learn continually."""
         return not self.entries or bool(self.entries[0].run.traits.get("rereads_tasks"))
+
+    @cached_property
+    def about(self) -> About:
+        about = about_run(self.entries[0].run) if self.entries else About(full_name=self.name)
+        return about.model_copy(update={"family": REFERENCE}) if self.for_reference else about
 
     @property
     def submission(self) -> Submission | None:
@@ -73,11 +80,12 @@ class BoardRow:
         return zip((pair.order for pair in self.pairs), self._values(view.score, view), strict=False)
 
     def tuned_settings(self) -> str:
+        """As `--set` takes them."""
         if not self.submission:
             return ""
         run = self.entries[0].run
         tuned = self.submission.best(run.views()[0].score.sign).settings
-        return " ".join(_assignment(run, key, f"{value:g}") for key, value in tuned.items())
+        return " ".join(f"{key}={value:g}" for key, value in tuned.items())
 
     def samples(self, view: View) -> list[RunSamples]:
         return [by_view[view.name].samples for by_view in self.outcomes if view.name in by_view]
@@ -159,21 +167,23 @@ def _method(run: Result) -> dict[str, Any]:
     return settings | {f"{name}@code": str(code) for name, code in run.code.items()}
 
 
-def _names(firsts: list[Entry], mark_yours: bool) -> list[str]:
-    """Each row's strategy and changed settings, and where those are the same, the settings that differ.
+def run_name(run: Result, more: Iterable[str] = ()) -> str:
+    """The strategy with the settings that were changed, and with the settings named in `more`.
 
-    A submitted row has the name that it was entered under, which leaves out what was tuned.
+    A submitted run has the name that it was entered under, which leaves out what was tuned.
     """
+    method = _method(run)
+    start, changed = (run.submission.row, {}) if run.submission else (run.strategy, run.overrides)
+    words = [_assignment(run, key, method[key]) for key in dict.fromkeys([*changed, *more]) if key in method]
+    return " ".join([start, *words])
+
+
+def _names(firsts: list[Entry], mark_yours: bool) -> list[str]:
+    """Each row's `run_name`, and where those are the same, the settings that differ."""
 
     def name(entry: Entry, more: Iterable[str] = ()) -> str:
-        run, method = entry.run, _method(entry.run)
-        start, changed = (run.submission.row, {}) if run.submission else (run.strategy, run.overrides)
-        words = [
-            _assignment(run, key, method[key]) for key in dict.fromkeys([*changed, *more]) if key in method
-        ]
-        if mark_yours and not entry.shipped:
-            words.append("(yours)")
-        return " ".join([start, *words])
+        yours = " (yours)" if mark_yours and not entry.shipped else ""
+        return run_name(entry.run, more) + yours
 
     values: dict[object, dict[str, set[str]]] = {}
     namesakes = [values.setdefault((name(entry), _entered_as(entry.run)), {}) for entry in firsts]

@@ -1,45 +1,40 @@
-"""A trade-off as a scatter plot, in which no name covers another and no mark hides one on the front."""
+"""A trade-off as a scatter plot, with each name beside its dot."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any
+from itertools import pairwise
 
 import altair as alt
 import numpy as np
 import pandas as pd
 
 from clbench.config.views import Measure
-from clbench.reporting.charts import BLUE, GREEN, GREY, INK, LINE_PIXELS, ORANGE, legend, wrapped
+from clbench.reporting import families
+from clbench.reporting.charts import GREY, INK, legend, wrapped
+from clbench.reporting.labels import GAP, LINE_HEIGHT, Label, spots
 from clbench.reporting.table import estimate_text
+from clbench.results.about import About
 from clbench.results.intervals import Estimate
 
-REFERENCE, UNRANKED = "reference", "not ranked"
-_FRONT, _BEHIND = "on the front", "behind it"
-_LOOKS = {
-    _FRONT: (BLUE, "circle"),
-    _BEHIND: (GREY, "circle"),
-    REFERENCE: (GREEN, "diamond"),
-    UNRANKED: (GREY, "triangle-up"),
-}
-_HIGHLIGHTED = (ORANGE, "square")
-# In pixels.
-_LEAST_HEIGHT, _MOST_HEIGHT, _NARROWEST, _PADDING = 320, 1400, 170, 18
-_RADIUS, _RING, _GAP = 5, 3, 3
-_MOST_RINGS = 8
+_HEIGHT = 440
+_WIDTHS = (220, 340, 560, 850, 1100, 1400)
+"""The browser decides a plot's width, so names are laid out once for each range between two of these."""
+_MARGIN = 0.08
+_MOST_NAMES, _FARTHEST_LINES = 40, 10
 _LINEAR_BELOW = 0.1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Point:
     name: str
     x: Estimate
     y: Estimate
-    highlight: str = ""
-    """A word for a point that stands out, such as "yours"."""
-    aside: str = ""
-    """A word for a point that may not be on the front, such as "reference"."""
+    about: About
+    competes: bool = True
+    """Whether it may be on the front."""
+    stands_out: bool = False
+    """Whether it is named even if it is not on the front and its name must stand some way off."""
 
 
 def front(points: Sequence[Point], x_sign: int, y_sign: int) -> list[Point]:
@@ -52,7 +47,7 @@ def front(points: Sequence[Point], x_sign: int, y_sign: int) -> list[Point]:
         return x_sign * point.x.mean, y_sign * point.y.mean
 
     best: list[Point] = []
-    for point in sorted((point for point in points if not point.aside), key=merit, reverse=True):
+    for point in sorted((point for point in points if point.competes), key=merit, reverse=True):
         if not best or merit(point)[1] > merit(best[-1])[1] or merit(point) == merit(best[-1]):
             best.append(point)
     return best
@@ -64,119 +59,108 @@ def trade_off(
     """Plots `points` with a line through those of `front`. `across` and `up` are the measures on the axes.
 
     `log_x` gives a symmetric log scale, for an x that starts at zero and spans orders of magnitude.
-    The names stand in a column at the right, so their places do not depend on the chart's width.
     """
     on_front = set(front)
     frame = pd.DataFrame(
         {
             "name": point.name,
-            "label": wrapped(point.name),
+            "method": point.about.full_name,
+            "family": wrapped(point.about.family, 24),
             "x": point.x.mean,
             "y": point.y.mean,
             "x_text": estimate_text(point.x, across.decimals),
             "y_text": estimate_text(point.y, up.decimals),
-            "role": point.highlight or point.aside or (_FRONT if point in on_front else _BEHIND),
             "front": point in on_front,
+            "main": point in on_front or point.stands_out,
         }
         # The later are drawn on top, and are the first to be named.
-        for point in sorted(points, key=lambda p: (p in on_front, bool(p.highlight), up.sign * p.y.mean))
+        for point in sorted(points, key=lambda p: (p in on_front, p.stands_out, up.sign * p.y.mean))
     )
-    x_range, y_range = _range(frame["x"], across), _range(frame["y"], up)
-    frame["room"] = LINE_PIXELS * (frame["label"].str.count("\n") + 1) + _GAP
-    must_be_named = frame["front"] | ~frame["role"].isin([_BEHIND, UNRANKED])
-    height = int(np.clip(frame["room"][must_be_named].sum(), _LEAST_HEIGHT, _MOST_HEIGHT))
-    first_come = frame.assign(must=must_be_named).sort_values(["front", "must"], kind="stable")[::-1]
-    named = first_come[first_come["room"].cumsum() <= height].sort_values(["y", "x"], ascending=False)
-
-    x_scale = alt.Scale(domain=x_range, padding=_PADDING, nice=False, zero=False)
-    x_axis = alt.Axis(tickCount=5, labelOverlap="greedy", labelSeparation=6)
-    spread = np.interp(frame["x"], x_range, [0, _NARROWEST])
+    x_scale, y_scale = alt.Scale(nice=False, zero=False), alt.Scale(nice=False, zero=False)
+    x_axis = alt.Axis(tickCount=8, labelOverlap="greedy", labelSeparation=6)
+    x_scale.domain = _range(frame["x"], across)
+    drawn_x, drawn_range = frame["x"], x_scale.domain
     if log_x:
         x_scale.type, x_scale.constant = "symlog", _LINEAR_BELOW
         x_axis.values, x_axis.format = [0, *(10.0**power for power in range(-1, 7))], ",.1~f"
-        spread = np.interp(
-            np.arcsinh(frame["x"] / _LINEAR_BELOW),
-            np.arcsinh(np.array(x_range) / _LINEAR_BELOW),
-            [0, _NARROWEST],
-        )
-    y_pixels = [height - _PADDING, _PADDING]
-    frame["area"] = (2 * _radii(spread, np.interp(frame["y"], y_range, y_pixels))) ** 2
-    named = named.assign(place=stacked(np.interp(named["y"], y_range, y_pixels), named["room"], height))
+        drawn_x = np.log1p(frame["x"] / _LINEAR_BELOW)
+        drawn_range = _range(drawn_x, across)
+        x_scale.domain = [math.copysign(math.expm1(abs(end)) * _LINEAR_BELOW, end) for end in drawn_range]
+    y_scale.domain = _range(frame["y"], up)
+    frame["across"] = np.interp(drawn_x, drawn_range, [0, 1])
+    frame["down"] = np.interp(frame["y"], y_scale.domain, [_HEIGHT, 0])
 
-    place: dict[str, Any] = {
-        "x": alt.X("x:Q", title=_axis_title(across), scale=x_scale, axis=x_axis),
-        "y": alt.Y(
-            "y:Q",
-            title=_axis_title(up),
-            scale=alt.Scale(domain=y_range, padding=_PADDING, nice=False, zero=False),
-        ),
-    }
+    x = alt.X("x:Q", title=_axis_title(across), scale=x_scale, axis=x_axis)
+    y = alt.Y("y:Q", title=_axis_title(up), scale=y_scale)
     tooltip = [
         alt.Tooltip("name:N", title="Name"),
+        alt.Tooltip("method:N", title="Method"),
         alt.Tooltip("x_text:N", title=across.title),
         alt.Tooltip("y_text:N", title=up.title),
     ]
-    roles = list(dict.fromkeys(frame["role"][::-1]))
-    colours, shapes = zip(*(_LOOKS.get(role, _HIGHLIGHTED) for role in roles), strict=True)
-    colour = alt.Scale(domain=roles, range=list(colours))
-    marks = alt.Chart(frame).encode(**place)
-    names = alt.Chart(named)
-    per_pixel = (y_range[1] - y_range[0]) / (height - 2 * _PADDING)
+    shown = families.in_legend_order(point.about.family for point in points)
+    names = [wrapped(family, 24) for family in shown]
+    colours = alt.Scale(domain=names, range=list(map(families.colour, shown)))
+    key = legend(names)
+    key.columns = alt.ExprRef("width > 850 ? 0 : width > 340 ? 3 : 2")
+    dots = alt.Chart(frame).encode(x=x, y=y)
+    labels = alt.Chart(pd.DataFrame(_labels(frame[::-1]))).encode(x=x, y=y)
+    labels = labels.transform_filter("datum.narrowest <= width && width < datum.widest")
     layers = [
-        names.transform_calculate(level=f"{y_range[1]} - (datum.place - {_PADDING}) * {per_pixel}")
-        .mark_rule(color=GREY, opacity=0.45, strokeWidth=0.7)
-        .encode(**place, x2=alt.value("width"), y2="level:Q"),
-        marks.transform_filter("datum.front").mark_line(color=BLUE, opacity=0.4),
-        marks.mark_point(opacity=1, fillOpacity=0.45, strokeWidth=1.5).encode(
-            fill=alt.Fill("role:N", scale=colour, legend=legend(roles)),
-            stroke=alt.Stroke("role:N", scale=colour, legend=legend(roles)),
-            shape=alt.Shape(
-                "role:N", scale=alt.Scale(domain=roles, range=list(shapes)), legend=legend(roles)
-            ),
-            size=alt.Size("area:Q", scale=None),
-            tooltip=tooltip,
+        dots.transform_filter("datum.front").mark_line(color=GREY, opacity=0.6),
+        labels.transform_filter(f"abs(datum.lower) > {LINE_HEIGHT / 2}")
+        .mark_rule(
+            color=GREY, x2Offset=alt.ExprRef(f"datum.side * {GAP - 2}"), y2Offset=alt.ExprRef("datum.lower")
+        )
+        .encode(x2="x:Q", y2="y:Q"),
+        dots.mark_circle(size=110, opacity=0.9).encode(
+            color=alt.Color("family:N", scale=colours, legend=key), tooltip=tooltip
         ),
-        names.mark_text(
-            align="left",
+        labels.mark_text(
+            align=alt.ExprRef("datum.side > 0 ? 'left' : 'right'"),
             baseline="top",
             color=INK,
-            dx=4,
+            dx=alt.ExprRef(f"datum.side * {GAP}"),
+            dy=alt.ExprRef(f"datum.lower - datum.lines * {LINE_HEIGHT / 2} + 1"),
             fontSize=12,
-            fontWeight=alt.ExprRef("datum.front ? 'bold' : 'normal'"),
+            fontWeight=alt.ExprRef("datum.main ? 'bold' : 'normal'"),
             lineBreak="\n",
-            lineHeight=LINE_PIXELS,
-            y=alt.ExprRef(f"datum.place - datum.room / 2 + {_GAP}"),
-        ).encode(x=alt.value("width"), text="label:N", tooltip=tooltip),
+            lineHeight=LINE_HEIGHT,
+        ).encode(text="label:N", tooltip=tooltip),
     ]
-    return alt.LayerChart(layer=layers, height=height)
+    return alt.LayerChart(layer=layers, height=_HEIGHT)
 
 
-def stacked(wanted: Sequence[float], sizes: Sequence[float], length: float) -> list[float]:
-    """The centres of things in a line from 0 to `length`, in their order and nearest to `wanted`."""
-    from scipy.optimize import isotonic_regression  # Slow to import.
-
-    packed = np.array([*accumulate(sizes)]) - np.array(sizes) / 2
-    slack = isotonic_regression(np.array(wanted) - packed).x
-    return (packed + np.clip(slack, 0, length - sum(sizes))).tolist()
-
-
-def _radii(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """A mark is wider than each later one that would cover it, and so shows as a ring around them."""
-    radii = np.full(len(x), _RADIUS)
-    for i in reversed(range(len(x))):
-        covering = radii[i + 1 :][np.hypot(x[i + 1 :] - x[i], y[i + 1 :] - y[i]) < _RADIUS]
-        radii[i] = min(covering.max(initial=_RADIUS - _RING) + _RING, _RADIUS + _MOST_RINGS * _RING)
-    return radii
+def _labels(frame: pd.DataFrame) -> Iterator[dict[str, object]]:
+    """Each name that finds room, with its spot and the widths of plot for which that spot holds."""
+    named = frame.head(_MOST_NAMES).to_dict("records")
+    dots = list(zip(frame["across"], frame["down"], strict=True))
+    for narrowest, widest in pairwise(_WIDTHS):
+        wanted = [
+            Label(
+                wrapped(row["name"], narrowest // 14),
+                row["across"],
+                row["down"],
+                _FARTHEST_LINES if row["main"] else 2,
+            )
+            for row in named
+        ]
+        found = spots(wanted, dots, range(narrowest, widest + 1, 20), _HEIGHT)
+        shown = {"narrowest": narrowest if narrowest > _WIDTHS[0] else 0, "widest": widest}
+        for row, label, spot in zip(named, wanted, found, strict=True):
+            if spot:
+                yield (
+                    row | shown | spot._asdict() | {"label": label.text, "lines": label.text.count("\n") + 1}
+                )
 
 
 def _range(values: pd.Series, measure: Measure) -> list[float]:
     """Wide enough for ticks that differ in the digits shown, even around a single point."""
     low, high = float(values.min()), float(values.max())
     least = max(10 * 10**-measure.decimals, 0.01 * math.fabs(high))
-    start = low - max(least - (high - low), 0) / 2
-    start = max(start, 0.0) if low >= 0 else start
-    return [start, max(high, start + least)]
+    margin = max(least - (high - low), 0) / 2 + _MARGIN * max(least, high - low)
+    return [low - margin, high + margin]
 
 
-def _axis_title(measure: Measure) -> list[str]:
-    return [measure.title, f"({'higher' if measure.higher_is_better else 'lower'} is better)"]
+def _axis_title(measure: Measure) -> str:
+    return f"{measure.title} ({'higher' if measure.higher_is_better else 'lower'} is better)"

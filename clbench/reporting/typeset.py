@@ -38,8 +38,13 @@ _LONGEST_NAME = 120
 
 class File(NamedTuple):
     name: str
-    address: str
-    """A `data:` URL that holds the whole file."""
+    content: bytes
+    media_type: str
+
+    @property
+    def address(self) -> str:
+        """A `data:` URL that holds the whole file."""
+        return f"data:{self.media_type};base64,{base64.b64encode(self.content).decode()}"
 
 
 def as_file(form: str, table: Table, note: str, name: str) -> File:
@@ -49,9 +54,7 @@ def as_file(form: str, table: Table, note: str, name: str) -> File:
     else:
         content = (as_latex if form == "LaTeX" else as_markdown)(table, note).encode()
     suffix, media_type = FORMS[form]
-    return File(
-        f"clbench-{slug(name)}.{suffix}", f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-    )
+    return File(f"clbench-{slug(name)}.{suffix}", content, media_type)
 
 
 def slug(words: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from clbench.config.views import View
 from clbench.reporting.board import Board, Standing
-from clbench.reporting.rows import BoardRow
+from clbench.reporting.rows import BoardRow, run_name
 from clbench.reporting.table import estimate_text, number
 from clbench.results.baseline import text_change
 from clbench.results.language_modelling import LanguageResult
@@ -37,7 +37,7 @@ def of_run(result: Result, view: View) -> str:
             noise = " (within the noise of the test rows)" if found.verdict == "cannot tell" else ""
             clauses.append(f"perplexity on {name} {moved}{noise}")
     told = ", and ".join(filter(None, [", ".join(clauses[:-1]), *clauses[-1:]]))
-    return f"With {result.strategy} on {result.stream}, {told}."
+    return f"With {run_name(result)} on {result.stream}, {told}."
 
 
 def of_pair(board: Board, first: BoardRow, second: BoardRow, view: View) -> str:

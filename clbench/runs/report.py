@@ -10,13 +10,13 @@ from clbench.reporting import captions, verdicts
 from clbench.reporting.board import Board, boards_of
 from clbench.reporting.entry import Entry, Study, files_in, load_sound_result, read_entry_or_study
 from clbench.reporting.pages import blocks
-from clbench.reporting.pages.blocks import Page, tag
-from clbench.reporting.pages.board import Links, background, introduction, ranking
+from clbench.reporting.pages.blocks import Links, Page, tag
+from clbench.reporting.pages.board import background, introduction, ranking
 from clbench.reporting.pages.document import check_replaceable, write_page
 from clbench.reporting.pages.pair import pair
 from clbench.reporting.pages.run import run
 from clbench.reporting.pages.study import study
-from clbench.reporting.pages.trade_offs import trade_offs
+from clbench.reporting.pages.trade_offs import all_trade_offs
 from clbench.results.advice import Advice
 from clbench.results.schema import Result
 
@@ -76,7 +76,7 @@ def _section(title: str, board: Board, show_text: bool) -> Page:
         yield blocks.text(verdicts.of_pair(board, scored[0], scored[1], view))
         yield from pair(heading, board, scored[0], scored[1], view)
         yield blocks.heading("Trade-offs")
-        yield from trade_offs(board, view)
+        yield from all_trade_offs(board, view)
     yield from background(board, view)
     for row in rows:
         first = row.entries[0]

@@ -1,5 +1,5 @@
 schema: 1
-description: 150 assistant intents, learned 15 at a time and scored among all of them.
+description: 150 assistant intents, learned 15 at a time.
 stream: clinc150-pinned
 model: sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41
 settings: {train_size: 240, eval_size: 90, epochs: 1, max_length: 32}

@@ -1,5 +1,5 @@
 schema: 1
-description: Eight tasks on sentences and pairs of them, scored with task identity.
+description: Eight tasks on sentences and pairs of them.
 stream: glue-pinned
 model: sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41
 settings: {train_size: 320, eval_size: 200, epochs: 1, max_length: 96}

@@ -1,5 +1,5 @@
 schema: 1
-description: Three unrelated tasks, each with classes of its own, scored without task identity.
+description: Three unrelated tasks, each with classes of its own.
 stream: mixed-pinned
 model: sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41
 settings: {train_size: 480, eval_size: 400, epochs: 1, max_length: 64}

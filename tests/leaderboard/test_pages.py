@@ -76,39 +76,93 @@ def test_an_own_run_is_pointed_to_and_stands_among_the_shipped_ones(page, with_s
     assert {"cpt", "anchor", "base model"} <= set(column(page, 2).all_text_contents())
 
     page.get_by_role("link", name="Trade-offs").click()
-    expect(drawn(page, 3).first).to_contain_text("cpt (yours)")
+    expect(drawn(page, 1)).to_contain_text("cpt (yours)")
+    choose(page, "Board", "shift · pythia-14m · ranked")
+    expect(drawn(page, 1)).to_contain_text("anchor")
+    assert overlapping(drawn(page, 1)) == []
     connections = psutil.Process(with_shipped.pid).net_connections()
     assert {each.laddr.ip for each in connections if each.status == "LISTEN"} == {"127.0.0.1"}
 
     page.set_viewport_size(PHONE)
     page.wait_for_function("[...document.querySelectorAll('svg.marks')].every(svg => svg.clientWidth < 400)")
-    assert [overlapping(chart) for chart in drawn(page, 3).all()] == [[]] * 3
+    expect(drawn(page, 1)).to_contain_text("cpt (plain")
+    assert overlapping(drawn(page, 1)) == []
+
+
+def test_the_first_screen_answers_a_newcomer(page, with_shipped):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto(with_shipped.url)
+    expect(verdict(page)).to_contain_text("Try anchor")
+    # On `shift`, general perplexity goes from 84.0 to 90.1 with anchor, and to 125.3 with cpt.
+    expect(verdict(page)).to_contain_text("+7% where plain training has +49%, and it learns more")
+    assert copied(page, "Copy") == "clbench run --strategy anchor --stream my-data --model my-model"
+    lines = page.locator(".ranked li")
+    expect(lines.filter(has_text="plain training")).to_contain_text("cpt")
+    expect(page.locator(".ranked .reference .name")).to_contain_text(["joint", "base model"])
+    for part in (
+        page.locator("h1"),
+        page.locator(".questions"),
+        verdict(page),
+        page.locator("pre"),
+        lines.last,
+    ):
+        expect(part).to_be_in_viewport(ratio=1)
+    boxes = [point.bounding_box() for point in page.locator(".ranked .point").all()]
+    places = [round(box["x"] + box["width"] / 2, 1) for box in boxes]
+    assert places == sorted(places, reverse=True) and places[0] > places[-1] + 100
+
+    steps = [
+        ("Your task", "Instructions", "experts"),
+        ("one plain model", "Yes", "inflora"),
+        ("old data", "Yes", "derpp"),
+    ]
+    for question, answer, method in steps:
+        page.get_by_role("group", name=question).get_by_role("link", name=answer).click()
+        expect(page.locator("pre")).to_contain_text(f"--strategy {method} ")
+    expect(page.locator(".ranked .faint a")).to_have_text(["experts"])
+    lines.get_by_role("link", name="finetune").click()
+    expect(page.locator("table").first.locator("th")).to_contain_text(["Prompt", "Reference", "after dates"])
+
+
+def test_a_board_is_in_the_first_screen_and_its_names_stay_put(page, with_shipped):
+    page.set_viewport_size({"width": 1100, "height": 800})
+    page.goto(f"{with_shipped.url}/boards")
+    choose(page, "Board", "mixed-pinned")
+    expect(column(page, 2).first).to_have_text("experts")
+    expect(column(page, 2).nth(9)).to_be_in_viewport()
+    expect(column(page, 4).filter(has_text="Elastic weight consolidation")).to_have_count(1)
+    expect(page.get_by_text("The same in every row: Runs 3, Orders 3.")).to_be_attached()
+    assert "Runs" not in page.locator("th").all_text_contents()
+    page.locator(".board .scroll").evaluate("box => box.scrollTo(9999, 9999)")
+    expect(page.get_by_role("link", name="Strategy", exact=True)).to_be_in_viewport()
+    expect(column(page, 3).first).not_to_be_in_viewport()
 
 
 def test_papers_on_a_phone_lead_to_their_runs(page, with_shipped):
     page.set_viewport_size(PHONE)
     page.goto(f"{with_shipped.url}/papers")
-    claim = page.get_by_role("article").filter(has_text="It learns the new domain")
-    finding = claim.get_by_role("listitem").filter(has_text="trial run")
-    expect(finding).to_contain_text("perplexity just after training: cacpt 34.0, cpt 32.6")
+    page.get_by_role("link", name="It learns the new domain").click()
+    finding = page.get_by_role("listitem").filter(has_text="trial run")
+    expect(finding).to_contain_text("perplexity just after training: cacpt 34.0, cpt 32.6. That is +4.3%")
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
-    finding.get_by_role("link", name="123").first.click()
-    expect(page.locator("pre")).to_contain_text("--strategy cacpt --stream domains --preset quick --seed 123")
+    finding.get_by_role("link", name="cacpt").click()
+    expect(page.locator("pre")).to_contain_text("--strategy cacpt --stream domains --preset quick --seed 42")
     expect(drawn(page, 5).first).to_contain_text(re.compile("while trained.*afterwards"))
     assert [overlapping(chart) for chart in drawn(page, 5).all()] == [[]] * 5
 
 
 def test_the_first_page_leads_to_a_method_a_board_and_its_runs(page, own_only):
     page.goto(own_only.url)
-    expect(verdict(page)).to_contain_text("ranks first of 2, but no row is clearly better than another")
-    expect(column(page, 2)).to_have_text(["1 of 2 (1–2) 62.5"] * 2)
-    expect(column(page, 3)).to_have_text(["steers by general text, own inference", "nothing"])
-    page.get_by_role("link", name="ewc", exact=True).click()
-    expect(page.get_by_text("Fisher").first).to_be_visible()
-    expect(page.get_by_text("Tuning trials", exact=True)).to_be_attached()
+    expect(verdict(page)).to_contain_text("Try twin")  # ewc is as good, but it steers by old data.
+    page.get_by_role("group", name="old data").get_by_role("link", name="Yes").click()
+    verdict(page).get_by_role("link", name="ewc").click()
+    expect(page.locator("h1")).to_have_text("Elastic weight consolidation")
+    expect(page.locator("pre")).to_contain_text("clbench run --strategy ewc --stream")
+    expect(page.get_by_text("ewc.strength").first).to_be_visible()
+    expect(page.get_by_text("Tuning trials of ewc on contest")).to_be_visible()
 
     page.get_by_role("link", name="contest").click()
-    expect(page.get_by_text("FA ranks, and higher is better. Final accuracy:")).to_be_visible()
+    expect(verdict(page)).to_contain_text("ranks first of 2, but no row is clearly better than another")
     expect(page.get_by_text("Each submitted row had 3 tuning trials")).to_be_visible()
     expect(column(page, 2)).to_have_text(["ewc", "twin", "stray", GUESS])
     assert copied(page, "Copy") == "clbench submit --board FILE --strategy mine.py:Mine"
@@ -118,20 +172,17 @@ def test_the_first_page_leads_to_a_method_a_board_and_its_runs(page, own_only):
     expect(page.locator(".metrics dd").first).to_have_text("50.0")
     choose(page, "Seed and order", "1 · z → a")
     expect(page.locator(".metrics dd").first).to_have_text("75.0")
-    expect(page.get_by_text("no experts or prompts to choose among")).to_be_visible()
 
     page.get_by_role("link", name="Trade-offs").click()
-    chart = drawn(page, 3).first
-    expect(page.get_by_text("On the front: ewc, twin").first).to_be_visible()
-    expect(chart).to_contain_text("not ranked")  # stray has the best score, but only the easier order.
-    marks = chart.locator(".role-mark.mark-symbol path").all()
-    assert len({json.dumps(mark.bounding_box()) for mark in marks}) == 3  # The twins have one place.
+    chart = drawn(page, 1)
+    expect(page.get_by_text("beats on both axes: ewc, twin.")).to_be_visible()
+    expect(chart).to_contain_text("stray (not ranked)")  # It has the best score, but only the easier order.
     for name in ("ewc", "twin"):
         chart.get_by_text(name, exact=True).hover()
         expect(page.locator("#vg-tooltip-element")).to_contain_text(name)
 
 
-def test_a_board_keeps_names_as_text_and_a_download_follows_the_filter_at_once(page, own_only):
+def test_a_board_keeps_names_as_text_and_a_download_follows_the_filter(page, own_only):
     page.goto(f"{own_only.url}/boards")
     expect(column(page, 2)).to_have_text(ROWS)
     expect(column(page, 1)).to_have_text(["1", "2", "ref.", "ref."])
@@ -143,10 +194,10 @@ def test_a_board_keeps_names_as_text_and_a_download_follows_the_filter_at_once(p
 
     for typed, found in {"1+1": f"'{FORMULA}", "all-d": "all-data"}.items():
         page.get_by_role("textbox", name="Strategy").fill(typed)
+        expect(page.get_by_text(f"Showing 1 of 4 rows: named {typed}.")).to_be_visible()
         name, text = download(page, "CSV")
         assert [row["Strategy"] for row in records(text)] == [found]
         assert name.endswith(f"-task-agnostic-named-{typed}.csv")
-    expect(page.get_by_text("Showing 1 of 4 rows: named all-d.")).to_be_visible()
 
     choose(page, "Board", "tiny-gpt2")
     expect(column(page, 2)).to_have_text([LONG, "base model"])
@@ -157,7 +208,9 @@ def test_a_link_and_a_download_keep_view_filter_and_order(page, own_only):
     page.goto(f"{own_only.url}/boards")
     page.get_by_text("task-aware", exact=True).click()
     expect(column(page, 2)).to_have_text([FORMULA, HOSTILE, "all-data", GUESS])
-    page.get_by_role("button", name="stores data").click()
+    expect(page.get_by_text("The strategy is told the task")).to_be_visible()
+    choose(page, "Hide rows marked", "stores data")
+    page.keyboard.press("Escape")
     expect(column(page, 2)).to_have_text([FORMULA, "all-data", GUESS])
     page.get_by_role("link", name="Strategy", exact=True).click()
     page.get_by_text("Sorted by Strategy, ascending").wait_for()
@@ -200,6 +253,7 @@ def test_choices_reach_the_next_page_before_the_server_has_heard_of_them(page, o
     expect(verdict(page)).to_contain_text("cannot be told apart")
     expect(page.get_by_role("combobox", name="Board")).to_have_value(re.compile("contest"))
     expect(page.get_by_role("radio", name="task-aware")).to_be_checked()
+    page.wait_for_url(lambda url: "/compare?board=" in url and "view=task-aware" in url)
 
 
 def test_a_run_of_each_kind_and_a_board_of_one_row(page, own_only):
@@ -219,13 +273,15 @@ def test_a_run_of_each_kind_and_a_board_of_one_row(page, own_only):
     expect(drawn(page, 7).nth(1)).to_contain_text("403.4")
 
     page.get_by_role("link", name="Trade-offs").click()
-    chart = drawn(page, 3).nth(2)
+    choose(page, "Chart", "Score against tokens")
+    chart = drawn(page, 1)
+    expect(chart).to_contain_text("Tokens")
     expect(chart).to_contain_text(LONG)
     for axis in chart.locator(".role-axis-label").all():
         ticks = axis.locator("text").all_text_contents()
         assert len(set(ticks)) == len(ticks) > 1
 
-    label = chart.locator(".role-mark text")
+    label = chart.locator(".role-mark text").first
     for scheme, is_bright in {"dark": True, "light": False}.items():
         page.emulate_media(color_scheme=scheme)
         expect(label).to_have_css("fill", re.compile(r"rgb\(2\d\d," if is_bright else r"rgb\(\d\d?,"))
@@ -251,7 +307,7 @@ def test_real_results_that_finish_while_the_app_is_open(page, serve, tmp_path, r
     shutil.copytree(measurement.path.parent, tmp_path / "measurements" / "first")
     page.reload()
     page.get_by_role("link", name="finetune lr=0.01, seed 42").click()
-    expect(verdict(page)).to_contain_text("With finetune on")
+    expect(verdict(page)).to_contain_text("With finetune lr=0.01 on")
     expect(page.locator("table").first.locator("th")).to_have_text(
         ["Prompt", "Reference", "base model", "after sea", "after farm"]
     )
@@ -260,3 +316,7 @@ def test_real_results_that_finish_while_the_app_is_open(page, serve, tmp_path, r
     expect(ticks.nth(1)).to_be_attached()  # Even where every score is zero.
     page.get_by_text("The latest on your model").get_by_role("link").click()
     expect(verdict(page)).to_have_text(measurement_sentences(measurement)[0])
+    expect(column(page, 2)).to_have_text(["over", "over"])
+    first = measurement.stages[1].name
+    choose(page, "Checkpoint", f"{first} (over)")
+    expect(page.get_by_role("heading", name=f"{first} against the base model")).to_be_visible()

@@ -43,6 +43,14 @@ def test_each_is_sound_and_a_board_reads_the_same_figures(results):
             assert len(shared) >= 3 and all(stored[key] == outcome.figures[key] for key in shared)
 
 
+def test_each_ranked_row_of_answers_has_some_to_show(results):
+    rows = Counter()
+    for result in results:
+        if result.submission and result.kind == "generation":
+            rows[result.submission.row] += (result.path.parent / "answers.jsonl").is_file()
+    assert set(rows.values()) == {1}
+
+
 def test_they_are_small_and_name_no_machines_paths(results):
     assert sum(result.path.stat().st_size for result in results) < 15e6
     for result in results:

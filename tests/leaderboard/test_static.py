@@ -1,6 +1,7 @@
 """Reports and exported pages, opened as files in Chromium, and a downloaded table in TeX."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -108,7 +109,7 @@ def test_a_measurements_report(page, tmp_path, measurement):
     open_report(page, tmp_path, measurement)
     expect(verdict(page)).to_have_text(measurement_sentences(measurement)[0])
     expect(page.locator(".caution")).to_contain_text("OVER the budget of 3%")
-    expect(drawn(page, 3).first).to_contain_text("farm")
+    expect(drawn(page, 3).last).to_contain_text("farm")
     expect(page.get_by_role("heading", name="The texts that got worst")).to_be_visible()
     expect(page.locator("pre")).to_have_text(measurement.command)
 
@@ -125,18 +126,20 @@ def test_the_report_of_advice_with_and_without_a_recommendation(page, tmp_path):
 
 def test_exported_pages_lead_from_the_verdict_to_a_run(page, capsys, tmp_path):
     submitted(tmp_path / "runs", "ewc", [(seed, {"a": RIGHT, "b": RIGHT}) for seed in (1, 2)])
-    submitted(tmp_path / "runs", "../up", [(seed, {"a": HALF, "b": RIGHT}) for seed in (1, 2)])
+    aware = {"a": "1110" * 10, "b": RIGHT}
+    submitted(tmp_path / "runs", "../up", [(seed, {"a": HALF, "b": RIGHT}) for seed in (1, 2)], aware=aware)
     site = tmp_path / "site"
     assert call(capsys, "leaderboard", tmp_path / "runs", "--no-shipped", "--export", site)[0] == 0
+    linked = {name for file in site.iterdir() for name in re.findall(r'href="([^":]+)"', file.read_text())}
+    assert linked == {file.name for file in site.iterdir()}
     page.goto((site / "index.html").as_uri())
-    expect(verdict(page)).to_contain_text("contest: ewc (FA 100.0 ± 0.0) ranks first of 2.")
-    linked = set()
-    for name in ("../up", "contest", "ewc"):
-        linked |= set(page.locator("a:not([download])").evaluate_all("all => all.map(a => a.href)"))
-        page.get_by_role("link", name=name, exact=True).first.click()
-        page.wait_for_load_state()
-    expect(verdict(page)).to_contain_text("With ewc on")
-    assert linked == {file.as_uri() for file in site.iterdir()}
+    page.get_by_role("group", name="old data").get_by_role("link", name="Yes").click()
+    expect(page.locator("[aria-current]")).to_have_text(["Classification", "Yes", "No"])
+    expect(verdict(page)).to_contain_text("Try ewc")
+    for view, score in enumerate(["75.0", "87.5"]):
+        page.get_by_role("link", name="contest", exact=True).first.click()
+        page.get_by_role("link", name="../up", exact=True).nth(view).click()
+        expect(verdict(page)).to_contain_text(f"ends at {score} of 100")
 
 
 @pytest.mark.parametrize(

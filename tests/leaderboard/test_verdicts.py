@@ -1,5 +1,7 @@
 """What is concluded from whichever rows there are."""
 
+from itertools import product
+
 import pytest
 from markupsafe import Markup
 
@@ -8,8 +10,9 @@ from clbench.leaderboard.equal_learning import EqualLearning
 from clbench.leaderboard.evidence import Level
 from clbench.leaderboard.index import ResultIndex
 from clbench.leaderboard.overview import overview
-from clbench.reporting import verdicts
-from clbench.reporting.pages.board import Links
+from clbench.reporting import captions, verdicts
+from clbench.reporting.pages.blocks import Links
+from clbench.results.store import load_result, shipped_results
 from made_up import classified, modelled, submitted
 
 RIGHT, HALF = "1" * 40, "10" * 20
@@ -38,8 +41,8 @@ def enter_language(folder, row, general, ranked):
         modelled(folder, row, {"a": [1.0, 1.0], "general": [general] * (2 + ranked)}, seed, **fields)
 
 
-def first_page(folder):
-    return Markup(" ").join(overview(contents(folder), Links())).striptags()
+def first_page(folder, needs=()):
+    return Markup(" ").join(overview(contents(folder), dict(needs), Links())).striptags()
 
 
 def test_ranked_rows_overrule_unranked_ones_once_both_sides_have_one(tmp_path):
@@ -99,13 +102,36 @@ def test_forgetting_is_compared_at_equal_learning(tmp_path):
 def test_the_first_page_says_only_what_its_rows_show(tmp_path):
     classified(tmp_path, "stray", {"a": RIGHT, "b": RIGHT}, rows="same", origin="pinned")
     assert "these results cannot say" in first_page(tmp_path)
-    enter(tmp_path, "plain", HALF)
+    enter(tmp_path, "finetune", HALF)
     enter(tmp_path, "unfinished", RIGHT, seeds=[1])
-    assert "plain (FA 75.0 ± 0.0) is the only ranked row" in first_page(tmp_path)
-    enter(tmp_path, "keeper", RIGHT, traits={"stores_examples": True})
-    page = first_page(tmp_path)
-    assert "ranks first of 2. With no old data, the best is plain, at rank 2." in page
+    about = {"keeper": {"full_name": "Keeping <b>", "family": "hoarding", "idea": "Keeps all."}}
+    enter(tmp_path, "keeper", RIGHT, traits={"stores_examples": True}, about=about)
+    page = first_page(tmp_path, {"old-data": "nonsense"})
+    assert "No method that fits your choices ranks above plain training." in page
     assert "unfinished" not in page and "stray" not in page
+    page = first_page(tmp_path, {"old-data": "yes"})
+    assert "Try keeperKeeping <b>. Keeps all." in page and "hoarding" in page
+    assert "100.0 of 100 on all tasks, where plain training scores 75.0" in page
+    assert "Its lead over plain training is clear." in page
+
+
+def test_the_answers_command_has_the_settings_that_make_the_row_but_not_the_tuned_ones():
+    (file,) = (
+        file
+        for file in shipped_results()
+        if "dlepm-seed42" in file.parent.name and load_result(file).overrides.get("dlepm.literal")
+    )
+    run = load_result(file)
+    assert captions.on_your_data(run).endswith("--model my-model --set dlepm.literal=true")
+    assert verdicts.of_run(run, run.views()[0]).startswith("With dlepm literal=true on mixed-pinned")
+
+
+def test_rows_with_different_rates_do_not_decide_who_learns_more(tmp_path):
+    submission = {"board": "contest", "trials": [{"settings": {}, "score": 1}]}
+    for (row, lr), seed in product({"cpt": 0.1, "cacpt": 0.2}.items(), (1, 2)):
+        fields = {"rows": "same", "origin": "pinned", "submission": submission | {"row": row}}
+        modelled(tmp_path, row, {"a": [1.0, 1.0], "general": [5.0] * 3}, seed, {"lr": lr}, **fields)
+    assert judged(tmp_path, "learns the new domain") == ("Not measured", False)
 
 
 @pytest.mark.parametrize(("loss", "words"), [(5.0004, "0.0001 ± 0.0000"), (5.4, "0.144 ± 0.000")])

@@ -31,7 +31,7 @@ def advice(found: Advice) -> Page:
     yield blocks.command(found.command, purpose)
     if found.plain:
         yield blocks.command(found.plain.command, "To run the best plain training")
-    yield from map(blocks.small, found.notes)
+    yield from (blocks.small(blocks.message(note)) for note in found.notes)
 
 
 def _search(found: Advice) -> Figure:

@@ -22,12 +22,14 @@ def sample_answers(result: Result, show_text: bool) -> Page:
     kept = read_answers(result.path.parent) if result.path else ()
     lines = {(line.task, line.row): line for line in kept if (line.task, line.row) in chosen}
     if not lines:
-        yield blocks.small(f"This run kept no answers: there is no {ANSWERS_FILE} beside its result.")
+        if result.submission:
+            yield blocks.small(
+                "A submitted row keeps the answers of its first run only, and of no downloaded data."
+            )
+        else:
+            yield blocks.small(f"There is no {ANSWERS_FILE} beside this result.")
         return
-    yield blocks.small(
-        "For each task, the rows whose score fell most after it was trained, and then the first. "
-        f"{ANSWERS_FILE} has them all."
-    )
+    yield blocks.small("These are the rows of each task whose scores fell most after it was trained.")
     for done, task in enumerate(result.tasks, 1):
         stages = list(dict.fromkeys(Stage.after(result.tasks, n).name for n in (0, done, len(result.tasks))))
         rows = [

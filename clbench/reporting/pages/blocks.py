@@ -1,5 +1,6 @@
 """What a page is made of. Every `str` is escaped on its way into `Markup`, so users' text stays text."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
@@ -7,8 +8,12 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from clbench.reporting import typeset
+from clbench.config.views import View
+from clbench.reporting import families, typeset
+from clbench.reporting.board import Board
+from clbench.reporting.rows import BoardRow
 from clbench.reporting.table import Table
+from clbench.results.about import About
 
 if TYPE_CHECKING:
     from clbench.reporting.charts import Chart
@@ -46,6 +51,28 @@ class Downloads:
 
 Block = Markup | Figure | Choice | Downloads
 Page = Iterator[Block]
+
+
+class Links:
+    """The addresses of other pages. A report stands alone, so by default there are none."""
+
+    def overview(self, needs: Mapping[str, str]) -> str | None:
+        """The first page, with these answers to its questions."""
+        return None
+
+    def board(self, board: Board) -> str | None:
+        return None
+
+    def run(self, board: Board, view: View, row: BoardRow, number: int = 0) -> str | None:
+        """`number` is the run's position among the row's entries."""
+        return None
+
+    def strategy(self, name: str) -> str | None:
+        return None
+
+    def sorted_by(self, order: str) -> str | None:
+        """The current page, with its table sorted as `tables.in_order` reads `order`."""
+        return None
 
 
 def tag(name: str, *content: str, **attributes: str | None) -> Markup:
@@ -86,6 +113,27 @@ def caution(*content: str) -> Markup:
     return tag("p", *content, class_="caution")
 
 
+def message(words: str) -> Markup:
+    """An error or a note that was written for the terminal, where backticks set commands apart."""
+    parts = re.split("`([^`]+)`", words)
+    return joined("", (tag("code", part) if number % 2 else part for number, part in enumerate(parts)))
+
+
+def family_dot(family: str) -> Markup:
+    return tag("span", class_="dot", style=f"--family:{families.colour(family)}", title=family)
+
+
+def introduced(about: About, lead: str = "") -> Markup:
+    """A strategy's full name and idea, in a line that may open with `lead`."""
+    return text(lead, family_dot(about.family), tag("strong", about.full_name), f". {about.idea}")
+
+
+def legend(shown: Iterable[str]) -> Markup:
+    """The colours of the families that are `shown`."""
+    keys = (tag("span", family_dot(family), family) for family in families.in_legend_order(shown))
+    return tag("p", *keys, class_="small legend")
+
+
 def bullets(items: Iterable[str]) -> Markup:
     return tag("ul", *(tag("li", item) for item in items))
 
@@ -100,7 +148,9 @@ def copy_button(label: str, copied: str) -> Markup:
 
 def command(words: str, purpose: str = "") -> Markup:
     """The command line `words` with a button that copies it, below a line that gives its `purpose`."""
-    box = tag("div", tag("pre", words), copy_button("Copy", words), class_="command")
+    # A browser would break a line at a hyphen, which makes one flag look like two.
+    whole_words = joined(" ", (tag("span", word) for word in words.split(" ")))
+    box = tag("div", tag("pre", whole_words), copy_button("Copy", words), class_="command")
     return small(purpose) + box if purpose else box
 
 

@@ -1,4 +1,4 @@
-"""The parts of a board's page, and the links that lead to and from it."""
+"""The parts of a board's page."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,46 +6,26 @@ from dataclasses import replace
 from markupsafe import Markup
 
 from clbench.config.views import COSTS, View
-from clbench.reporting import captions, verdicts
+from clbench.reporting import captions, families, verdicts
 from clbench.reporting.board import Board, Standing
 from clbench.reporting.pages import blocks
-from clbench.reporting.pages.blocks import Downloads, Page, link, tag
-from clbench.reporting.rows import MARKS, BoardRow
+from clbench.reporting.pages.blocks import Downloads, Links, Page, link, tag
+from clbench.reporting.pages.ranked_chart import Axis
+from clbench.reporting.rows import MARKS
+from clbench.reporting.table import Table
 from clbench.reporting.tables import RANK_MEANING, WORST_ORDER, in_order, standings
 
-_RANKS = (
-    f"± is half the 95% interval of the mean over a row's runs; one run has none. {RANK_MEANING} "
-    "Filters and sorting do not change ranks."
+_HOW_TO_READ = (
+    f"± is half the 95% interval of the mean over a row's runs. {RANK_MEANING} Rows marked ref. are for "
+    "reference: the untrained model, always guessing the commonest class, or training on all data so far."
 )
-_REFERENCES = (
-    "Rows marked ref. are for reference: no training at all, always guessing the commonest class of the test "
-    "rows, or training on all data so far."
-)
-
-
-class Links:
-    """The addresses of other pages. A report stands alone, so by default there are none."""
-
-    def board(self, board: Board) -> str | None:
-        return None
-
-    def run(self, board: Board, view: View, row: BoardRow, number: int = 0) -> str | None:
-        """`number` is the run's position among the row's entries."""
-        return None
-
-    def strategy(self, name: str) -> str | None:
-        return None
-
-    def sorted_by(self, order: str) -> str | None:
-        """The current page, with its table sorted as `tables.in_order` reads `order`."""
-        return None
+_ALWAYS_SHOWN = 3
+"""The rank, the strategy and the score are the first columns of a table of standings."""
 
 
 def introduction(board: Board, view: View) -> Page:
     yield blocks.verdict(verdicts.of_board(board, view))
-    ranked_by = tag("strong", captions.ranking(view))
-    sentences = [captions.purpose(board), ranked_by, view.score.meaning, view.meaning, captions.tuning(board)]
-    yield blocks.text(blocks.joined(" ", sentences))
+    yield blocks.small(f"{captions.purpose(board)} {view.meaning} {captions.ranking(view)}")
     yield from map(blocks.caution, captions.cautions(board, view))
 
 
@@ -71,17 +51,62 @@ def ranking(
         remarks.append(f"Sorted by {column}, {'descending' if descending else 'ascending'}.")
         file_name += f" by {column} descending" if descending else f" by {column}"
         table = replace(table, rule_before=None)
-    downloaded = replace(table, title=f"{title} · {filters}") if filters else table
-    yield Downloads(downloaded, " ".join([*remarks, captions.note(board, view)]), file_name)
     if remarks:
         yield blocks.caution(" ".join(remarks))
-    linked = [
-        [rank, link(name, links.run(board, view, place.row)) if place.row.entries else name, *figures]
-        for place, (rank, name, *figures) in zip(places, table.rows, strict=True)
-    ]
-    heads = [_head(name, table.meanings[name], view, links, order) for name in table.header]
+    uniform = _uniform_columns(table, places)
+    yield _table(table, list(uniform), board, view, links, places, order)
+    yield blocks.legend(place.row.about.family for place in places)
+    if shared := [f"{name} {cell}" for name, cell in uniform.items() if cell not in ("", "-")]:
+        yield blocks.small(f"The same in every row: {', '.join(shared)}.")
+    downloaded = replace(table, title=f"{title} · {filters}") if filters else table
+    yield Downloads(downloaded, " ".join([*remarks, captions.note(board, view)]), file_name)
+
+
+def _uniform_columns(table: Table, places: Sequence[Standing]) -> dict[str, str]:
+    """The columns that tell no rows apart, each with its one value. Untrained rows have many blanks."""
+    trained = [cells for cells, place in zip(table.rows, places, strict=True) if place.row.entries]
+    found = {}
+    for column, name in enumerate(table.header[_ALWAYS_SHOWN:], _ALWAYS_SHOWN):
+        of_trained = {cells[column] for cells in trained}
+        others = {cells[column] for cells in table.rows} - of_trained - {"", "-"}
+        if len(of_trained) == 1 and not others and (len(trained) > 1 or of_trained <= {"", "-"}):
+            found[name] = of_trained.pop()
+    return found
+
+
+def _table(
+    table: Table,
+    left_out: Sequence[str],
+    board: Board,
+    view: View,
+    links: Links,
+    places: Sequence[Standing],
+    order: str,
+) -> Markup:
+    """Adds links, a bar for each score and the strategies' full names."""
+    scores = {row: found.mean for row in board.rows if (found := row.estimate(view.score, view))}
+    kept = [column for column, name in enumerate(table.header) if name not in left_out][_ALWAYS_SHOWN:]
+    axis, lines = Axis.over(scores.values() or [0], view.score), []
+    for place, cells in zip(places, table.rows, strict=True):
+        row, (rank, name, score) = place.row, cells[:_ALWAYS_SHOWN]
+        length = axis.percent(scores[row]) if row in scores else 0
+        bar = f"--family:{families.colour(row.about.family)};--length:{length:.0f}%"
+        lines.append(
+            [
+                rank,
+                blocks.family_dot(row.about.family)
+                + link(name, links.run(board, view, row) if row.entries else None),
+                tag("strong", score, class_="bar", style=bar),
+                tag("span", row.about.full_name if row.entries else "", title=row.about.idea),
+                *(cells[column] for column in kept),
+            ]
+        )
+    header = [*table.header[:_ALWAYS_SHOWN], *(table.header[column] for column in kept)]
+    heads = [_head(name, table.meanings[name], view, links, order) for name in header]
+    header.insert(_ALWAYS_SHOWN, "Method")
+    heads.insert(_ALWAYS_SHOWN, Markup("Method"))
     yours = {index for index, place in enumerate(places) if place.row.yours}
-    yield blocks.table(replace(table, rows=linked), heads, yours)
+    return tag("div", blocks.table(replace(table, header=header, rows=lines), heads, yours), class_="board")
 
 
 def _head(column: str, meaning: str, view: View, links: Links, order: str) -> Markup:
@@ -96,13 +121,13 @@ def _head(column: str, meaning: str, view: View, links: Links, order: str) -> Ma
 
 
 def background(board: Board, view: View) -> Page:
-    yield blocks.heading("Enter it, or repeat it")
+    yield blocks.heading("About this board")
+    yield blocks.text(f"{captions.protocol(board)} {captions.tuning(board)}")
     yield from (blocks.command(words, purpose) for purpose, words in captions.commands(board).items())
-    yield blocks.text(captions.protocol(board))
     meanings = {measure.title: measure.meaning for measure in (*view.measures, *COSTS)}
-    meanings |= {mark: f"A mark: the strategy {meaning}." for mark, meaning in MARKS.items()}
+    meanings |= {mark: f"The strategy {meaning}." for mark, meaning in MARKS.items()}
     yield blocks.details(
-        "How to read this board",
-        blocks.text(_RANKS, " ", _REFERENCES),
+        "Columns and marks",
+        blocks.text(_HOW_TO_READ),
         blocks.bullets(tag("strong", f"{word}. ") + meaning for word, meaning in meanings.items()),
     )

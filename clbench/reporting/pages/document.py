@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _BODY = """
 :root { color-scheme: light dark; }
+body { background: light-dark(#fff, #161616); }
 body { font: 16px/1.45 system-ui, sans-serif; max-width: 76rem; margin: auto; padding: 1rem min(2rem, 4vw); }
 @media print { :root { color-scheme: light; } body { padding: 0; } }
 """

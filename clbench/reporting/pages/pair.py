@@ -14,16 +14,13 @@ from clbench.reporting.tables import head_to_head
 def pair(title: str, board: Board, first: BoardRow, second: BoardRow, view: View) -> Page:
     """The table and the chart of `first` minus `second`. `title` heads the table's downloads."""
     table = head_to_head(title, board, first, second, view)
-    paired_over = "test rows and runs" if first.pairs == second.pairs else "test rows"
-    yield blocks.small(
-        f"{view.per_task} Runs: {len(first.entries) or 'none'} of A, {len(second.entries) or 'none'} of B. "
-        f"The 95% intervals are paired over {paired_over}. "
-        "Each is a single comparison, and the last is the one behind the ranges of the ranks."
-    )
+    yield blocks.introduced(first.about, "A: ")
+    yield blocks.introduced(second.about, "B: ")
+    yield blocks.table(replace(table, title=f"A is {first.name}, B is {second.name}"))
+    yield blocks.small(f"{view.per_task} ± is half the 95% interval of a difference.")
     yield Downloads(
         table, captions.note(board, view, [first, second]), f"{title} {first.name} against {second.name}"
     )
-    yield blocks.table(replace(table, title=f"A is {first.name}, B is {second.name}"))
     lines = zip(table.values["Task"], table.values["A − B"], table.values["A − B ±95%"], strict=True)
     gaps = [
         charts.Interval(name, gap, gap - (margin or 0), gap + (margin or 0)) for name, gap, margin in lines

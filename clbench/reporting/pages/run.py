@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from clbench.config.views import COSTS, View
 from clbench.reporting import charts, verdicts
+from clbench.reporting.families import about_run
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.answers import sample_answers
 from clbench.reporting.pages.blocks import Choice, Figure, Page, tag
@@ -27,6 +28,7 @@ def run(result: Result, view: View, show_text: bool = False) -> Page:
         view = result.headline_score()[0]
         yield blocks.caution(f"This strategy needs the task's identity, so its {view.name} scores are shown.")
     yield blocks.verdict(verdicts.of_run(result, view))
+    yield blocks.introduced(about_run(result))
     yield _metrics(result, view)
     yield from _scores(result, view)
     yield from _training(result)
@@ -34,10 +36,6 @@ def run(result: Result, view: View, show_text: bool = False) -> Page:
     yield from sample_answers(result, show_text)
     yield blocks.heading("Tables")
     yield from map(blocks.table, run_tables(result))
-    if result.description.scores_general_text and not result.probes:
-        yield blocks.small("This run has no probes. Add knowledge benchmarks with --probes arc_easy,piqa.")
-    if "routing" not in result.matrices and any(each.tells_task for each in result.views()):
-        yield blocks.small("This strategy has no experts or prompts to choose among, so it has no routing.")
     if isinstance(result, ClassificationResult) and result.notes and not show_text:
         left_out = "Its notes may quote labels, so they are left out. result.json and --show-text give them."
         result = result.model_copy(update={"notes": [left_out]})
@@ -140,17 +138,16 @@ def _diagnostics(result: Result, show_text: bool) -> Page:
 def provenance(result: Result) -> Page:
     yield blocks.heading("Repeat it")
     yield blocks.command(result.command)
-    yield from map(blocks.small, [f"Finished {result.finished_at}.", *result.notes])
-    yield blocks.details("Settings", settings_table(result))
-    facts = cost_cells(result.cost) | {
-        f"model {key}": value for key, value in result.model.model_dump().items()
-    }
+    yield from (blocks.small(blocks.message(note)) for note in result.notes)
+    yield blocks.details("Settings", _settings_table(result))
+    facts = {"finished": result.finished_at} | cost_cells(result.cost)
+    facts |= {f"model {key}": value for key, value in result.model.model_dump().items()}
     facts |= {f"code of {name}": str(code) for name, code in result.code.items()}
     facts |= {"data fingerprint": result.data_fingerprint} | result.hardware | result.versions
     yield blocks.details("Cost and origin", blocks.table_of("", ["Fact", "Value"], _as_text(facts)))
 
 
-def settings_table(result: Result) -> Markup:
+def _settings_table(result: Result) -> Markup:
     """All settings. Those that were changed come first, and then the strategy's own."""
     pairs = sorted(
         _as_text(result.flat_settings()),

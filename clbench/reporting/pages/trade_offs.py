@@ -4,49 +4,55 @@ from functools import partial
 
 from clbench.config.views import SECONDS, STORED, TOKENS, Measure, View
 from clbench.reporting.board import Board
-from clbench.reporting.pages import blocks
-from clbench.reporting.pages.blocks import Choice, Figure, Page
+from clbench.reporting.pages.blocks import Choice, Figure, Page, caution
 from clbench.reporting.rows import BoardRow
-from clbench.reporting.scatter import REFERENCE, UNRANKED, Point, front, trade_off
-
-HOW_TO_READ = (
-    "The line is the Pareto front: the points whose means no other beats on both axes. Their names are bold. "
-    "Marks in one place are drawn as rings around each other."
-)
+from clbench.reporting.scatter import Point, front, trade_off
+from clbench.results.about import PLAIN_TRAINING
 
 
-def trade_offs(board: Board, view: View) -> Page:
-    places = board.standings(view)
+def trade_offs(board: Board, view: View) -> Choice:
+    axes = {
+        "Learning against forgetting": (view.forgetting, view.learning),
+        "Score against storage": (STORED, view.score),
+        "Score against tokens": (TOKENS, view.score),
+        "Score against time": (SECONDS, view.score),
+    }
+    charts = {title: partial(_chart, board, view, title, *pair) for title, pair in axes.items()}
+    return Choice("Chart", "chart", charts)
+
+
+def all_trade_offs(board: Board, view: View) -> Page:
+    """For a static page, where nothing can be chosen."""
+    for chart in trade_offs(board, view).options.values():
+        yield from chart()
+
+
+def _chart(board: Board, view: View, title: str, across: Measure, up: Measure) -> Page:
     # A row of another protocol may have had an easier one, so it must not push a ranked row off the front.
-    unranked = {place.row for place in places if place.excluded} if board.ranked(view) else set()
+    unranked = {place.row for place in board.standings(view) if place.excluded and board.ranked(view)}
+    plain = board.plain_training(view)
 
-    def aside(row: BoardRow) -> str:
-        if row.for_reference:
-            return REFERENCE
-        return UNRANKED if row in unranked else ""
+    def label(row: BoardRow) -> str:
+        if row is plain:
+            return f"{row.name} ({PLAIN_TRAINING})"
+        return f"{row.name} (not ranked)" if row in unranked else row.name
 
-    def points(across: Measure, up: Measure) -> list[Point]:
-        return [
-            Point(row.name, x, y, "yours" if row.yours else "", aside(row))
-            for row in board.rows
-            if (x := row.estimate(across, view)) and (y := row.estimate(up, view))
-        ]
-
-    def figure(title: str, across: Measure, up: Measure) -> Figure:
-        best = front(found := points(across, up), across.sign, up.sign)
-        chart = trade_off(found, best, across, up, log_x=across == STORED)
-        return Figure(title, chart, f"On the front: {', '.join(point.name for point in best) or 'none'}")
-
-    yield blocks.small(HOW_TO_READ)
-    if points(view.forgetting, view.learning):
-        yield figure("Learning against forgetting", view.forgetting, view.learning)
-    else:
-        yield blocks.caution(f"No row has both {view.forgetting.title} and {view.learning.title}.")
-    if points(STORED, view.score):
-        yield figure("Score against storage", STORED, view.score)
-        costs = {"tokens": TOKENS, "time": SECONDS}
-        options = {
-            name: partial(iter, [figure("Score against compute", cost, view.score)])
-            for name, cost in costs.items()
-        }
-        yield Choice("Compute as", "compute", options)
+    points = [
+        Point(
+            label(row),
+            x,
+            y,
+            row.about,
+            competes=not (row.for_reference or row in unranked),
+            stands_out=row.yours or row.for_reference or row is plain,
+        )
+        for row in board.rows
+        if (x := row.estimate(across, view)) and (y := row.estimate(up, view))
+    ]
+    if not points:
+        yield caution(f"No row has both {across.title} and {up.title}.")
+        return
+    best = front(points, across.sign, up.sign)
+    names = ", ".join(point.name for point in best) or "none"
+    caption = f"The line joins the rows that no other beats on both axes: {names}."
+    yield Figure(title, trade_off(points, best, across, up, log_x=across == STORED), caption, large=True)

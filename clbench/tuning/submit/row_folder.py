@@ -8,6 +8,7 @@ from pathlib import Path
 
 from clbench.config.disk import writing
 from clbench.config.errors import UserError
+from clbench.results.answers import ANSWERS_FILE
 from clbench.results.schema import Result
 from clbench.results.store import RESULT_FILE, load_result, locked, replacing, stored_request, to_json
 from clbench.results.submission import Submission
@@ -66,6 +67,14 @@ def _result_files(
         if faults := contradictions(copy):
             raise UserError(f"{result.path} contradicts itself: {faults[0]}.")
         files[Path(result.path.parent.name, RESULT_FILE)] = to_json(copy).encode()
+        # One run's answers are enough to show. They quote the data, which only clbench's own text allows.
+        answers = result.path.parent / ANSWERS_FILE
+        if (
+            not number
+            and answers.is_file()
+            and {result.data_origins[t] for t in result.tasks} == {"embedded"}
+        ):
+            files[Path(result.path.parent.name, ANSWERS_FILE)] = answers.read_bytes()
     return files
 
 
