@@ -12,7 +12,16 @@ import submitit  # noqa: F401  Its first import closes the streams of all log ha
 from hypothesis import settings as hypothesis_settings
 
 import clbench
-from helpers import PIQA, SMALL, SMALL_CHATS, SMALL_LABELLED, save_tiny_model, sentences, write_jsonl
+from helpers import (
+    PIQA,
+    SMALL,
+    SMALL_CHATS,
+    SMALL_LABELLED,
+    save_tiny_model,
+    sentences,
+    with_own_general_only,
+    write_jsonl,
+)
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None
@@ -27,6 +36,17 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def empty_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CLBENCH_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def no_chat_checks(monkeypatch):
+    """The tiny models have a chat template, but pass no check. Asking them would only take time."""
+    monkeypatch.setattr("clbench.evaluation.chatting.run_checks", lambda *_, **__: [])
+
+
+@pytest.fixture(autouse=True)
+def few_steering_windows(monkeypatch):
+    monkeypatch.setattr("clbench.kinds.language_modelling.kind.STEERING_WINDOWS", 16)
 
 
 @pytest.fixture(scope="session")
@@ -45,6 +65,11 @@ def corpora(tmp_path_factory):
         title = {"title": "cow barn"} if topic == "farm" else {}
         write_jsonl(folder / f"{topic}.jsonl", [{"text": text, **title} for text in sentences(topic, 60, 25)])
     return folder
+
+
+@pytest.fixture(scope="session")
+def own_general(corpora, tmp_path_factory):
+    return with_own_general_only(corpora, tmp_path_factory.mktemp("stream"))
 
 
 @pytest.fixture(scope="session")

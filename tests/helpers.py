@@ -63,6 +63,13 @@ def write_jsonl(path, rows):
     return path
 
 
+def with_own_general_only(folder, out):
+    """A stream file of `folder` whose budget leaves out the embedded texts. Tiny models do not know them."""
+    tasks = [{"name": file.stem, "train": str(file)} for file in sorted(folder.glob("*.jsonl"))]
+    (out / "own.yaml").write_text(json.dumps({"embedded_general": False, "tasks": tasks}))
+    return out / "own.yaml"
+
+
 def save_tiny_model(family, folder, dtype=torch.float32, **changes):
     raw = Tokenizer(models.BPE())
     raw.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)

@@ -13,11 +13,11 @@ from clbench.runs.run.allocator import reuse_freed_memory
 
 def advise(
     stream: Annotated[str, Option(metavar="NAME|FILE|DIR", help="The texts or conversations to learn.")],
-    budget: Annotated[str, Option(metavar="N%", help="How far general perplexity may rise.")],
+    budget: Annotated[str, Option(metavar="N%", help="How far any general text's perplexity may rise.")],
     model: Annotated[str | None, Option(metavar="HUB_ID|DIR", help="By default, a quick run's.")] = None,
     minutes: Annotated[float, Option(metavar="N", help="How long this call may take.")] = 15,
     no_old_data: Annotated[
-        bool, Option("--no-old-data", help="Replay neither general text nor earlier tasks.")
+        bool, Option("--no-old-data", help="Replay neither old text nor earlier tasks.")
     ] = False,
     adapters_only: Annotated[bool, Option("--adapters-only", help="Train only LoRA adapters.")] = False,
     tasks: Annotated[str | None, Option(metavar="A,B,C", help="Pick and order the stream's tasks.")] = None,

@@ -30,7 +30,7 @@ def measure(
     tasks: Annotated[str | None, Option(metavar="A,B,C", help="Pick among the stream's tasks.")] = None,
     probes: Annotated[str | None, Option(metavar="A,B|paper", help="lm-eval tasks to score too.")] = None,
     budget: Annotated[
-        str | None, Option(metavar="N%", help="How far general perplexity may rise in any checkpoint.")
+        str | None, Option(metavar="N%", help="How far any general text's perplexity may rise.")
     ] = None,
     data_dir: DataDirs = None,
     assignments: Annotated[
@@ -44,7 +44,7 @@ def measure(
 ) -> None:
     """Show what models from any trainer have forgotten and learned, against their base model.
 
-    The exit status is 1 if a checkpoint exceeds the budget.
+    The exit status is 1 if a checkpoint exceeds the budget. A chat model that has clearly lost answers does.
     """
     settings = dict(map(assignment, assignments or []))
     reuse_freed_memory()

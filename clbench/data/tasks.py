@@ -21,20 +21,26 @@ class OpenTasks:
     """The general texts, which are scored and never trained."""
     replay: Source | None = None
     """General text that strategies may train on, if the stream keeps that apart from what it scores."""
-    guarded: Sequence[Source] = ()
-    """Further general texts, which are scored only to hold a budget."""
+    guarded: Sequence[TaskSpec] = ()
+    """The embedded texts that are scored only to hold a budget. Opening them first takes some seconds."""
     general_chats: Sequence[Source] = ()
     """The user's general conversations, whose answers a budget keeps. They are never trained."""
+    defaults: Sequence[TaskSpec] = ()
+    """The embedded texts that are among `general` because the stream has none of its own."""
 
     def with_budget(self) -> "OpenTasks":
         """With all the general texts on which a budget holds among those that are scored."""
-        return replace(self, general=[*self.general, *self.guarded], guarded=())
+        return replace(self, general=[*self.general, *open_embedded(self.guarded)], guarded=())
 
     def scoring_only(self, names: Sequence[str]) -> "OpenTasks":
-        """Leaves the embedded general texts that `names` lacks unscored. A budget still holds on them."""
-        others = [of for of in self.general if of.origin == "embedded" and of.name not in names]
-        scored = [source for source in self.general if source not in others]
+        """Leaves the default general texts that `names` lacks unscored. A budget still holds on them."""
+        others = [spec for spec in self.defaults if spec.name not in names]
+        scored = [source for source in self.general if source.name not in {spec.name for spec in others}]
         return replace(self, general=scored, guarded=[*others, *self.guarded]) if scored else self
+
+
+def open_embedded(specs: Iterable[TaskSpec]) -> list[Source]:
+    return [open_source(spec, Path(), (), []) for spec in specs]
 
 
 def open_tasks(
@@ -64,17 +70,15 @@ def open_tasks(
         return [open_source(spec, stream.folder, data_dirs, notes, stream.spec.kind) for spec in specs]
 
     general, chats = texts_and_chats(opened(general_specs.values()), kind)
-    embedded = embedded_general(stream.spec)
+    guarded, defaults = embedded_general(stream.spec), []
     if not general:
-        # The boards of the built-in streams score Wikipedia alone.
-        scored = embedded[:1] if stream.built_in else embedded
-        general, embedded = opened(scored or embedded_general()[:1]), embedded[len(scored) :]
-        text = (
-            f"The stream has no general text, so it gets embedded ones: {', '.join(s.name for s in general)}."
-        )
+        count = 1 if stream.built_in else len(guarded)  # The built-in streams' boards score Wikipedia alone.
+        defaults, guarded = guarded[:count] or embedded_general()[:1], guarded[count:]
+        general, corpora = open_embedded(defaults), ", ".join(str(spec.embedded) for spec in defaults)
+        text = f"The stream has no general text of its own, so it gets embedded text: {corpora}."
         notes.append(Note(text, NoteCode.DEFAULT_GENERAL_TEXT))
     replay = opened(task for task in stream.spec.tasks if task.role == "replay")
-    return OpenTasks(kind, tasks, general, replay[0] if replay else None, opened(embedded), chats)
+    return OpenTasks(kind, tasks, general, replay[0] if replay else None, guarded, chats, defaults)
 
 
 def texts_and_chats(general: list[Source], kind: KindDescription) -> tuple[list[Source], list[Source]]:

@@ -23,10 +23,16 @@ def trials_per_call(monkeypatch):
 
 
 @pytest.fixture
-def advise(tiny, corpora, tmp_path, trials_per_call):
+def advise(tiny, own_general, tmp_path, trials_per_call):
     def call(trials, settings=None, **arguments):
         trials_per_call(trials)
-        defaults = {"stream": corpora, "tasks": "farm", "model": tiny("gpt2"), "budget": "3%", "minutes": 60}
+        defaults = {
+            "stream": own_general,
+            "tasks": "farm",
+            "model": tiny("gpt2"),
+            "budget": "3%",
+            "minutes": 60,
+        }
         arguments = defaults | {"out": tmp_path / "advice", "quiet": True} | arguments
         return clbench.advise(settings=SMALL_TRIALS | (settings or {}), **arguments)
 

@@ -8,11 +8,12 @@ import pytest
 
 import clbench
 from clbench import UserError
+from clbench.evaluation.steering import Steering
 from clbench.models.pretrained import Pretrained
 from clbench.reporting.advice import advice_sentences
 from clbench.results.advice import load_advice
 from clbench.tuning.advise import advising, clock, scoring
-from helpers import call, set_flags
+from helpers import call, set_flags, with_own_general_only
 
 
 @pytest.fixture
@@ -26,18 +27,27 @@ def run_command(capsys, tmp_path):
     return run
 
 
+def test_a_model_over_the_budget_on_test_rows_is_never_recommended(advise, monkeypatch):
+    honest = Steering.rise  # The validation rows are made to show a sixth of the rise.
+    monkeypatch.setattr(Steering, "rise", lambda *arguments: honest(*arguments) / 6)
+    advice = advise(1, {"lr": 0.1, "anchor.strength": 0.01}, budget="1%")
+    first, *_, last = advice.trials
+    assert (first.state, first.limit, last.state) == ("over", 0.01, "finished")
+    assert (
+        advice.recommended.general_rise <= 0.01 > advice.recommended.settings["anchor.budget"] == last.limit
+    )
+
+
 def test_the_commands_repeat_the_reported_figures(advise, run_command, monkeypatch):
     report, reported = scoring.TestRows.report, []
     monkeypatch.setattr(scoring.TestRows, "report", lambda *a: reported.append(a[-1]) or report(*a))
-    # One far within the budget and one far over it, so that rounding cannot decide which of them is scaled.
-    proposals = [("cpt", {"lr": 5e-5}), ("anchor", {"lr": 0.01, "anchor.strength": 0.1})]
-    monkeypatch.setattr(advising, "next_trial", lambda advice, _: proposals[len(advice.trials)])
     advice = advise(2, tasks="farm,sea", budget="1%", no_old_data=True)
     best, plain = advice.recommended, advice.plain
-    assert (advice.trial_size, reported) == (None, [advice.trials[c.trial].label for c in (best, plain)])
-    assert 0 < best.scale < 1 == plain.scale
+    assert [trial.label for trial in advice.trials] == ["anchor lr=0.003 anchor.strength=4", "cpt lr=5e-05"]
+    assert (advice.trial_size, reported) == (None, [trial.label for trial in advice.trials])
+    assert (best.strategy, best.settings["anchor.budget"], plain.strategy) == ("anchor", 0.01, "cpt+budget")
     assert best.domain_ppl < plain.domain_ppl < plain.base_domain_ppl
-    assert advice.trials[best.trial].held.general_rise <= best.settings["budget.rise"] < 0.01
+    assert best.general_rise <= 0.01
     for choice in (best, plain):
         metrics = run_command(choice)["metrics"]
         for key in ("domain_ppl", "general_ppl", "base_domain_ppl", "base_general_ppl"):
@@ -46,10 +56,13 @@ def test_the_commands_repeat_the_reported_figures(advise, run_command, monkeypat
     assert [path.name for path in advice.path.parent.iterdir() if path.name != ".lock"] == ["advice.json"]
 
 
-def test_in_generation_adapters_are_ranked_by_the_answers_perplexity(advise, run_command, chats, tiny):
+def test_in_generation_adapters_are_ranked_by_the_answers_perplexity(
+    advise, run_command, chats, tiny, tmp_path
+):
+    chats = with_own_general_only(chats, tmp_path)
     settings = {"max_new_tokens": 2, "eval_size": 4, "lr": 0.03}
     advice = advise(2, settings, stream=chats, model=tiny("llama"), adapters_only=True, budget="0.5%")
-    assert [trial.label for trial in advice.trials] == ["lora", "anchor+lora anchor.strength=4"]
+    assert [trial.label for trial in advice.trials] == ["anchor+lora anchor.strength=4", "lora"]
     best, run = advice.recommended, run_command(advice.recommended)
     assert best.domain_ppl == pytest.approx(geometric_mean(np.exp(run["matrices"]["loss"][-1])), rel=1e-5)
     assert best.general_ppl == pytest.approx(run["metrics"]["general_ppl"], rel=1e-5)
@@ -57,13 +70,13 @@ def test_in_generation_adapters_are_ranked_by_the_answers_perplexity(advise, run
 
 def test_after_trials_on_a_part_the_command_holds_the_budget_on_all(advise, run_command, monkeypatch):
     monkeypatch.setattr(clock.Clock, "affordable_size", lambda *_: 8)
-    advice = advise(1, {"train_size": "all", "lr": 0.003})
+    advice = advise(1, {"train_size": "all", "lr": 0.01, "anchor.strength": 0.01})
     assert "a part of the corpus, 8 examples" in " ".join(advice_sentences(advice))
     run = run_command(advice.recommended)
     assert run["data"]["farm"]["train_examples"] > 80
     (scale,), (rise,) = (run["curves"]["farm"][name].values() for name in ("scale", "validation rise"))
     assert scale < advice.recommended.scale
-    assert 0.01 < rise <= advice.recommended.settings["budget.rise"] < 0.03
+    assert 0.01 < rise <= 0.03
 
 
 def test_an_interrupted_search_continues_as_an_unbroken_one(advise, monkeypatch, tmp_path):
@@ -91,16 +104,14 @@ def test_an_interrupted_search_continues_as_an_unbroken_one(advise, monkeypatch,
     assert comparable(continued) == comparable(advise(2, out=tmp_path / "unbroken"))
 
 
-def test_a_trial_far_over_the_budget_is_stopped_and_nothing_fits(
-    tiny, corpora, capsys, tmp_path, trials_per_call
-):
+def test_nothing_fits_a_budget_of_nothing(tiny, corpora, capsys, tmp_path, trials_per_call):
     trials_per_call(1)
-    flags = set_flags({"max_length": 16, "train_size": 48, "lr": 0.05})
+    flags = set_flags({"max_length": 16, "train_size": 8, "micro_batch_size": 48})
     words = ["advise", "--stream", corpora, "--tasks", "farm", "--model", tiny("gpt2"), *flags]
     status, out, _ = call(capsys, *words, "--budget", "0%", "--out", tmp_path, "--json")
-    (trial,), (stored,) = json.loads(out)["trials"], tmp_path.glob("*/advice.json")
+    (stored,) = tmp_path.glob("*/advice.json")
     assert (status, json.loads(out)["recommended"], out) == (0, None, stored.read_text())
-    assert (trial["state"], trial["points"]) == ("stopped", []) and trial["stopped_rise"] > 0.25
+    assert len(json.loads(out)["general"]) == 5  # The stream's own, and the four embedded ones.
     assert advice_sentences(load_advice(stored))[0].startswith("Nothing that was tried learns within")
 
 

@@ -135,7 +135,7 @@ def test_a_title_longer_than_the_window_and_an_empty_text(run_language, tmp_path
     result = run_language("cacpt", {"max_length": 64}, stream=tmp_path / "long.csv")
     assert all(math.isfinite(loss) and loss > 0 for loss in result.training_loss["long"])
     assert any("1 without text" in note for note in result.notes)
-    assert any("embedded Wikipedia" in note for note in result.notes)
+    assert result.general == ["general", "general-news", "general-speeches", "general-code"]
 
 
 def test_a_16_bit_checkpoint_trains_in_fp32(corpora, tmp_path):

@@ -79,21 +79,33 @@ def test_the_training_is_exactly_as_without_it(trainer_for, forgetting, tiny, ch
     assert watched == plain
 
 
-def test_it_stops_at_the_first_scoring_over_the_budget(trainer_for, forgetting, tmp_path):
-    free = trainer_for(tmp_path, [forgetting(every=2, tasks="farm")])
+def weights_of(folder):
+    return transformers.AutoModelForCausalLM.from_pretrained(folder).state_dict()
+
+
+def test_over_the_budget_it_stops_and_saves_the_last_model_within(
+    trainer_for, forgetting, own_general, tmp_path
+):
+    data = {"every": 2, "stream": own_general, "tasks": "farm"}
+    free = trainer_for(tmp_path / "free", [forgetting(**data)], save_strategy="steps", save_steps=4)
     free.train()
     rises = logged(free, RISE)
     assert rises[2] < rises[4] < rises[6]
-    callback = forgetting(every=2, tasks="farm", budget=f"{50 * (rises[4] + rises[6])}%")
-    trainer = trainer_for(tmp_path, [callback])
+    callback = forgetting(budget=f"{50 * (rises[4] + rises[6])}%", **data)
+    trainer = trainer_for(tmp_path / "held", [callback], save_strategy="steps")  # As it is by default.
     trainer.train()
-    assert (trainer.state.global_step, callback.stopped_at, list(logged(trainer, RISE))) == (6, 6, [2, 4, 6])
+    assert (callback.stopped_at, callback.restored_step, list(logged(trainer, RISE))) == (6, 4, [2, 4, 6])
+    (saved,) = (tmp_path / "held").glob("checkpoint-*")
+    for weights in (trainer.model.state_dict(), weights_of(saved)):
+        torch.testing.assert_close(weights, weights_of(tmp_path / "free/checkpoint-4"), rtol=0, atol=0)
 
 
-def test_a_diverged_training_is_over_any_budget(trainer_for, forgetting, tmp_path):
-    trainer = trainer_for(tmp_path, [forgetting(every=1, tasks="farm", budget="50%")], learning_rate=1e20)
+def test_a_diverged_training_is_found_early_and_undone(trainer_for, forgetting, own_general, tiny, tmp_path):
+    callback = forgetting(stream=own_general, tasks="farm", budget="50%")
+    trainer = trainer_for(tmp_path, [callback], learning_rate=1e20, max_steps=1000)
     trainer.train()
-    assert logged(trainer, RISE) == {1: math.inf}
+    assert (logged(trainer, RISE), callback.restored_step) == ({1: math.inf}, 0)
+    torch.testing.assert_close(trainer.model.state_dict(), weights_of(tiny("gpt2")))
 
 
 def test_a_resumed_training_keeps_its_base(trainer_for, forgetting, trained, tmp_path):

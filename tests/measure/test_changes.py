@@ -8,8 +8,9 @@ from scipy import stats
 
 from clbench import UserError
 from clbench.config.request import parse_budget
+from clbench.evaluation.steering import likely_highest_rise
 from clbench.results.baseline import Baseline
-from clbench.results.change import general_rise
+from clbench.results.budget import standing
 from clbench.results.generation import AnswerScores
 from clbench.results.language_modelling import WindowScores
 from clbench.results.probes import ProbeMetric, ProbeScore
@@ -26,7 +27,7 @@ def windows(loss, documents=None):
 
 def of_text(before, after, documents=None, in_bits=False):
     base = Baseline({"a": windows(before, documents)}, {}, ["a"], {})
-    (change,) = base.compare("later", {"a": windows(after, documents)}, {}, in_bits)
+    (change,) = base.compare("later", {"a": windows(after, documents)}, {}, in_bits=in_bits)
     return change
 
 
@@ -73,11 +74,25 @@ def test_general_texts_count_equally_whatever_their_size():
     assert (overall.role, overall.change) == ("overall", pytest.approx(math.exp(0.2) - 1))
 
 
-def test_the_general_rise_is_that_of_the_geometric_mean():
-    base = {"a": 10, "b": 300}
-    assert general_rise(base, {"b": 8 * 300, "a": 2 * 10}) == pytest.approx(3)
-    assert general_rise(base, base) == 0
-    assert general_rise(base, base | {"a": math.inf}) == math.inf
+def test_a_gain_on_one_general_text_hides_no_loss_on_another():
+    base = Baseline(
+        {name: windows([10] * 2) for name in ("task", "prose", "code")}, {}, ["prose", "code"], {}
+    )
+    later = {"task": windows([90] * 2), "prose": windows([10.5] * 2), "code": windows([5] * 2)}
+    found = standing(base.compare("later", later, {}))
+    assert (found.worst_text, found.rise) == ("prose", pytest.approx(math.exp(0.05) - 1))
+    assert found.is_within(0.052) and not found.is_within(0.051)
+
+
+def test_the_margin_covers_test_rows_19_times_in_20():
+    """Both samples come from one population of windows, whose loss has risen by 0.02 a token."""
+    rng, base = np.random.default_rng(0), {"text": windows([10] * 48)}
+    covered = 0
+    for _ in range(400):
+        validation, test = (rng.normal(0.2, 0.4, size) for size in (48, 100))
+        likely = likely_highest_rise("text", base, {"text": windows((10 + validation).tolist())})
+        covered += math.expm1(test.mean() / 10) <= likely
+    assert 0.92 < covered / 400 < 0.98
 
 
 def test_answers_lost_are_counted_apart_from_answers_gained():

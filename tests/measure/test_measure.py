@@ -204,8 +204,10 @@ def test_the_budget_sets_the_status_and_json_is_the_stored_result(tiny, trained,
     status, out, _ = call(capsys, *words, "--budget", "1%", "--json")
     (stored,) = tmp_path.glob("*/result.json")
     assert (status, out) == (1, stored.read_text())
-    base, *later = (row[-1] for row in json.loads(out)["matrices"]["perplexity"])
-    most = 100 * (max(later) / base - 1)
+    embedded = ["general-wikipedia", "general-news", "general-speeches", "general-code"]
+    assert json.loads(out)["general"] == ["general", *embedded]
+    base, *later = (row[-5:] for row in json.loads(out)["matrices"]["perplexity"])
+    most = 100 * max(after / before - 1 for row in later for before, after in zip(base, row, strict=True))
     assert call(capsys, *words, "--budget", f"{most - 0.01}%")[0] == 1
     status, out, _ = call(capsys, *words, "--budget", f"{most + 0.01}%")
     assert status == 0

@@ -81,25 +81,24 @@ def test_the_base_model_is_kept_if_no_scale_fits():
 @pytest.mark.parametrize(
     ("strategy", "setting"), [("cpt+budget", "budget.rise"), ("anchor", "anchor.budget")]
 )
-def test_a_budget_holds_where_plain_training_breaks_it(run_language, strategy, setting):
+def test_a_budget_holds_where_plain_training_breaks_it(run_language, own_general, strategy, setting):
     settings = {"lr": 0.02, "epochs": 2, "eval_size": 24, "anchor.strength": 0.01}
     settings = {key: value for key, value in settings.items() if "." not in key or strategy == "anchor"}
     free = run_language(strategy.split("+")[0], settings, tasks="farm").matrices["perplexity"]
-    held = run_language(strategy, settings | {setting: "2%"}, tasks="farm")
+    held = run_language(strategy, settings | {setting: "2%"}, stream=own_general, tasks="farm")
     (base_domain, base_general), (domain, general) = held.matrices["perplexity"]
     assert free[1][1] > 1.05 * base_general
-    assert general <= 1.03 * base_general
+    assert general <= 1.02 * base_general
     assert domain < 0.9 * base_domain
     assert held.traits["steers_by_probes"]
 
 
 @pytest.mark.parametrize("other", ["wise_ft", "magmax"])
-def test_a_budget_has_the_last_word_after_another_merge(corpora, tiny, other):
-    bench = Bench(f"budget+{other}", corpora, tiny("gpt2", initializer_range=0.2), **SMALL | {"lr": 0.02})
+def test_a_budget_has_the_last_word_after_another_merge(own_general, tiny, other):
+    bench = Bench(f"budget+{other}", own_general, tiny("gpt2", initializer_range=0.2), **SMALL | {"lr": 0.02})
     for task in range(3):
         bench.train(task)
-        now, base = bench.learner.general_perplexities(), bench.learner.base_perplexities
-        assert now["general"] / base["general"] <= 1.03 + 1e-6
+        assert bench.learner.steering.rise(bench.learner) <= 0.03 + 1e-6
 
 
 def test_the_weights_of_every_phase_are_merged(labelled, tiny):

@@ -19,8 +19,8 @@ def test_a_token_moves_as_far_as_it_is_common_in_the_task_and_rare_in_the_sample
     assert shares.tolist() == [0, 0.5, 0.75, 0.5]
 
 
-def test_sensitivity_foretells_how_far_random_steps_change_the_predictions(corpora, tiny):
-    bench = Bench("cpt", corpora, tiny("gpt2", initializer_range=0.2), **SMALL)
+def test_sensitivity_foretells_how_far_random_steps_change_the_predictions(own_general, tiny):
+    bench = Bench("cpt", own_general, tiny("gpt2", initializer_range=0.2), **SMALL)
     model, weights = bench.model, list(bench.model.backbone.transformer.h.parameters())
     torch.manual_seed(0)
     samples = [Example(tuple(text), -1) for text in write(model, 64, 12, 1, None)[0].tolist()]
@@ -38,9 +38,9 @@ def test_sensitivity_foretells_how_far_random_steps_change_the_predictions(corpo
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
-def test_each_weight_takes_its_share_of_the_first_step(corpora, tiny, family):
+def test_each_weight_takes_its_share_of_the_first_step(own_general, tiny, family):
     """AdamW's first step moves every weight that has a gradient by the learning rate."""
-    bench = Bench("anchor", corpora, tiny(family, initializer_range=0.2), **ONE_STEP)
+    bench = Bench("anchor", own_general, tiny(family, initializer_range=0.2), **ONE_STEP)
     before, head = bench.weights(), bench.model.head.weight.detach().clone()
     bench.train(0)
 
@@ -56,9 +56,9 @@ def test_each_weight_takes_its_share_of_the_first_step(corpora, tiny, family):
     assert common < 1 and torch.stack(inner).tolist() == pytest.approx([1e-3 * common] * len(inner), rel=0.01)
 
 
-def test_a_larger_budget_holds_the_samples_less_firmly(corpora, tiny):
+def test_a_larger_budget_holds_the_samples_less_firmly(own_general, tiny):
     def sample_weight(budget):
-        bench = Bench("anchor", corpora, tiny("gpt2"), **ONE_STEP | {"anchor.budget": budget})
+        bench = Bench("anchor", own_general, tiny("gpt2"), **ONE_STEP | {"anchor.budget": budget})
         bench.train(0)
         rows = list(bench.tasks[0].train)
         added = bench.strategy.batch(rows, TaskContext(bench.learner, bench.tasks[0].info, 0))[len(rows) :]
@@ -68,20 +68,28 @@ def test_a_larger_budget_holds_the_samples_less_firmly(corpora, tiny):
 
 
 @pytest.mark.parametrize("other", ["lora", "llama_pro", "cacpt"])
-def test_it_learns_within_the_budget_beside_another_method(corpora, tiny, other):
+def test_it_learns_within_the_budget_beside_another_method(own_general, tiny, other):
     model = tiny("gpt2", num_hidden_layers=4, initializer_range=0.2)
-    bench = Bench(f"anchor+{other}", corpora, model, **SMALL | {"anchor.budget": "2%", "lr": 0.02})
-    domain, general = bench.score(0).perplexity(), bench.learner.general_perplexities()["general"]
+    bench = Bench(f"anchor+{other}", own_general, model, **SMALL | {"anchor.budget": "2%", "lr": 0.02})
+    domain = bench.score(0).perplexity()
     bench.train(0)
     assert bench.score(0).perplexity() < 0.95 * domain
-    assert bench.learner.general_perplexities()["general"] <= 1.02 * general
+    assert bench.learner.steering.rise(bench.learner) <= 0.02
 
 
-def test_tokens_that_a_model_reads_but_cannot_write_are_left_alone(corpora, tiny):
-    bench = Bench("anchor", corpora, tiny("llama"), **ONE_STEP)
+def test_tokens_that_a_model_reads_but_cannot_write_are_left_alone(own_general, tiny):
+    bench = Bench("anchor", own_general, tiny("llama"), **ONE_STEP)
     words, width = bench.model.head.weight.shape
     bench.model.backbone.set_input_embeddings(table := torch.nn.Embedding(words + 8, width))
     before = table.weight.detach().clone()
     bench.train(0)
     moved = (table.weight != before).any(1)
     assert moved[:words].any() and not moved[words:].any()
+
+
+def test_under_a_budget_a_quarter_of_the_samples_open_like_code(own_general, tiny):
+    bench = Bench("anchor", own_general, tiny("gpt2"), **SMALL | {"anchor.budget": 0.5, "epochs": 2})
+    bench.train(0)
+    texts = [bench.model.tokenizer.decode(text) for text in bench.strategy.stages[0].texts]
+    assert [text.startswith(("def", "import")) for text in texts] == [True, False, False, False] * 2
+    assert bench.plan.overrides["anchor.code"] == 0.25

@@ -14,12 +14,12 @@ import torch
 from clbench import Strategy
 from clbench.results.store import load_result, shipped_results
 from clbench.runs.plan.registry import available, find
-from helpers import SMALL, SMALL_CHATS, SMALL_LABELLED, Bench
+from helpers import SMALL, SMALL_CHATS, SMALL_LABELLED, Bench, with_own_general_only
 
 RECORD = Path(__file__).with_name("versions.json")
 # Each changes which code runs. A penalty is made strong enough to show in a tiny model's losses.
 VARIANTS = {
-    "anchor": [{"budget": 0.5}],
+    "anchor": [{"budget": 0.5, "code": 0.25}],
     "adapter_fusion": [{"fusion": "per_task"}],
     "cacpt": [{"materialize": True, "rules": "metadata,80/20"}, {"rules": "first_k"}],
     "dlepm": [{"literal": True}, {"routing": False, "prototypes": False}],
@@ -66,13 +66,15 @@ def numbers(name, kind, variant, dropout, stream, model):
 
 @pytest.mark.parametrize(("name", "kind", "variant", "dropout"), CASES)
 def test_a_strategy_gives_the_numbers_of_its_version(
-    name, kind, variant, dropout, corpora, labelled, chats, tiny, request
+    name, kind, variant, dropout, corpora, labelled, chats, tiny, request, tmp_path
 ):
     stream, family = (
         (labelled, "bert")
         if kind == "classification"
         else (chats if kind == "generation" else corpora, "gpt2")
     )
+    if name == "budget" or (name == "anchor" and "budget" in variant):
+        stream = with_own_general_only(stream, tmp_path)
     found = numbers(name, kind, variant, dropout, stream, tiny(family))
     versions = "+".join(str(find(part).cls.version) for part in name.split("+"))
     records, key = json.loads(RECORD.read_text()), f"{request.node.callspec.id} v{versions}"

@@ -244,7 +244,7 @@ def test_an_unknown_tracker_is_refused_before_training(run_language, tmp_path):
     assert not list(tmp_path.glob("runs/*"))
 
 
-def test_steering_reads_no_test_row_and_needs_its_trait(corpora, tiny, run_language):
+def test_steering_reads_no_test_row_and_needs_its_trait(corpora, own_general, tiny, run_language):
     class Undeclared(Strategy):
         def end_task(self, model, data, ctx):
             ctx.general_rise()
@@ -260,7 +260,7 @@ def test_steering_reads_no_test_row_and_needs_its_trait(corpora, tiny, run_langu
 
     with pytest.raises(UserError, match="steers_by_probes"):
         run_language(Undeclared)
-    result = run_language(Steering, tasks="farm")
+    result = run_language(Steering, stream=own_general, tasks="farm")
     [before], [after] = (result.curves["farm"][name].values() for name in ("before", "after"))
     base, trained = (row[-1] for row in result.matrices["perplexity"])
     assert before == pytest.approx(0, abs=1e-6)
@@ -268,6 +268,7 @@ def test_steering_reads_no_test_row_and_needs_its_trait(corpora, tiny, run_langu
     assert after != pytest.approx(trained / base - 1, abs=1e-5)
 
     kind = bench_of(Steering, corpora, tiny).kind
+    assert len(kind.steering_texts()) == 5 and len(kind.scored_after(0)) == len(kind.tasks) + 1
     tested = {window.tokens for task in kind.scored_after(0) for window in task.eval}
     steering = {window.tokens for probe in kind.steering_texts() for window in probe.eval}
     assert steering

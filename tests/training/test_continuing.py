@@ -73,3 +73,11 @@ def test_a_long_task_resumes_at_the_very_step(run_language, tmp_path, task, step
     unbroken = run_language(**arguments, out=tmp_path / "unbroken")
     assert (resumed.scores, resumed.training_loss) == (unbroken.scores, unbroken.training_loss)
     assert resumed.cost.tokens_processed == unbroken.cost.tokens_processed
+
+
+def test_a_run_that_scored_wikipedia_alone_is_continued_with_that(run_language, corpora, monkeypatch):
+    with monkeypatch.context() as release:
+        release.setattr("clbench.data.general.GENERAL_TEXTS", {"general": "wikipedia"})
+        earlier = run_language("cpt", stream=corpora / "farm.jsonl", keep_checkpoint=True)
+    result = run_language("cpt", stream=corpora / "sea.jsonl", continue_from=earlier.path.parent)
+    assert (result.tasks, result.general, result.resumed_from_task) == (["farm", "sea"], ["general"], 1)

@@ -60,10 +60,10 @@ def launch(*arguments, cwd):
 
 
 @pytest.fixture(scope="module")
-def jobs(corpora, labelled, tiny):
+def jobs(own_general, labelled, tiny):
     def job(name, strategy, family, settings):
         stream, small, tasks = (
-            (labelled, SMALL_LABELLED, "a,b") if family == "bert" else (corpora, SMALL, "farm,sea")
+            (labelled, SMALL_LABELLED, "a,b") if family == "bert" else (own_general, SMALL, "farm,sea")
         )
         return {
             "strategy": strategy,

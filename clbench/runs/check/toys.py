@@ -111,7 +111,13 @@ class Toy:
             file.parent.mkdir(parents=True, exist_ok=True)
             rows = (self._columns(row) for row in ROWS if (row.task, row.split) == (task, split))
             file.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
-        return stream
+        tasks = [
+            {"name": name, "train": f"{name}/train.jsonl", "test": f"{name}/test.jsonl"} for name in names
+        ]
+        # The toy model knows no word of the embedded texts, so a budget cannot hold on them.
+        described = {"name": test_split, "embedded_general": "general" not in names, "tasks": tasks}
+        (stream / "stream.yaml").write_text(json.dumps(described), encoding="utf-8")
+        return stream / "stream.yaml"
 
     def _columns(self, row: ToyRow) -> dict[str, str]:
         if "answer" in self.kind.description.columns and row.task != GENERAL:

@@ -37,7 +37,8 @@ def measure(
         probes: lm-eval tasks to score too.
         data_dir: Folders from which hub data sets and pinned files are read.
         settings: What `--set` would give.
-        budget: How far general perplexity may rise, as `"3%"` or 0.03.
+        budget: How far the perplexity of any general text may rise, as `"3%"` or 0.03. A chat model must
+            also keep its answers.
         out: Gets one folder for each measurement.
         quiet: Prints no progress.
         show_text: Prints your texts that got worst to standard error.

@@ -17,7 +17,7 @@ from clbench.data.selection import Rows, Selection, select, select_to_score
 from clbench.data.sources import Source, open_source
 from clbench.data.spec import GENERAL_NAME, StreamSpec
 from clbench.data.streams import Stream, find_stream
-from clbench.data.tasks import OpenTasks, kind_of, texts_and_chats
+from clbench.data.tasks import OpenTasks, kind_of, open_embedded, texts_and_chats
 from clbench.evaluation.probes.probe import Probe
 from clbench.kinds import kind_class
 from clbench.kinds.language_modelling.kind import LanguageModelling
@@ -95,7 +95,7 @@ def _open(stream: Stream, request: Request, data_dirs: list[Path], notes: list[s
         )
     general, chats = texts_and_chats(general, kind)
     if request.budget is not None or not general:
-        general += [open_source(spec, Path(), (), notes) for spec in embedded_general(stream.spec)]
+        general += open_embedded(embedded_general(stream.spec))
     return OpenTasks(kind, tasks, general, general_chats=chats)
 
 

@@ -19,7 +19,7 @@ from clbench.data.hub import data_folders
 from clbench.data.questions import read_questions
 from clbench.data.selection import Selection, fingerprint, select_together
 from clbench.data.streams import Stream, find_streams
-from clbench.data.tasks import OpenTasks, open_tasks
+from clbench.data.tasks import OpenTasks, open_embedded, open_tasks
 from clbench.evaluation.probes.loading import load_probes, question_probe
 from clbench.evaluation.probes.probe import Probe
 from clbench.kinds import Kind, kind_class
@@ -172,10 +172,16 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
 
     data = once((source, resolved.model, request.probes, settings.model_dump(include=_DATA_SETTINGS)), read)
     if strategy.traits.steers_by_probes and data.general and opened.guarded and not data.kind.guarded:
-        data.kind.guarded = select_together([], opened.guarded, settings, opened.kind, [])[1]
+        data.kind.guarded = select_together([], open_embedded(opened.guarded), settings, opened.kind, [])[1]
     kind = copy.copy(data.kind)
     kind.settings = settings
     kind.check_settings()
+    replays_general = strategy.traits.uses_general_data and kind.offers_general_text and not opened.replay
+    if replays_general and len(data.general) == 1 and not stream.built_in:
+        notes.append(
+            f"The strategy replays other rows of '{data.general[0].name}', so that score does not show what "
+            "it forgets elsewhere. `clbench measure --budget` also judges by four embedded texts."
+        )
     if data.probes and strategy.defines_prediction:
         notes.append("Probes call the model itself, so they do not pass through the strategy's `forward`.")
     notes += [text for part, text in stream.spec.cautions.items() if part.lower() in resolved.model.lower()]

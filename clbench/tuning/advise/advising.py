@@ -106,8 +106,7 @@ class _Search:
             **environment(base.processes, with_probes=False),
         )
         self._earlier_seconds = 0.0
-        # A search scores no answers, and the folders of stored searches are named without the scorer.
-        self.folder = out / self._folder_name(plan.kind.settings.model_dump(exclude={"scorer", "withhold"}))
+        self.folder = out / self._folder_name(plan.kind.settings.model_dump())
 
     def _folder_name(self, shared: object) -> str:
         """The same for the same request, however many minutes it is given."""

@@ -40,13 +40,14 @@ def advise(
 
     Args:
         stream: The texts or conversations to learn: a built-in stream, a file or a folder.
-        budget: How far general perplexity may rise, as `"3%"` or 0.03.
+        budget: How far the perplexity of any general text may rise, as `"3%"` or 0.03. A chat model must
+            also keep its answers.
         model: A hub id or a folder. By default, that of a quick run.
         minutes: How long this call may take.
         tasks: Picks and orders the stream's tasks.
         data_dir: Folders from which hub data sets and pinned files are read.
         settings: What `--set` would give. These are fixed, and not searched.
-        no_old_data: Replays neither general text nor earlier tasks.
+        no_old_data: Replays neither the stream's `replay` source nor earlier tasks.
         adapters_only: Trains only LoRA adapters.
         out: Gets one folder for each search.
         quiet: Prints no progress.
