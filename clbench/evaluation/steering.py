@@ -57,8 +57,7 @@ class Steering:
 def likely_highest_rise(name: str, base: Scores, later: Scores) -> float:
     """The rise of the text `name` on validation rows, plus a margin that test rows exceed once in 20 times.
 
-    The validation rows and the test rows are two samples of the text,
-    so the variances of their means add up.
+    The validation rows and the test rows are two samples of the text, so their variances add up.
     """
     change = text_change("", name, "general", [name], base, later)
     loss = math.log1p(change.change)

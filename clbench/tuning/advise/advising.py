@@ -106,6 +106,7 @@ class _Search:
             **environment(base.processes, with_probes=False),
         )
         self._earlier_seconds = 0.0
+        self._choices: dict[int, Choice] = {}
         self.folder = out / self._folder_name(plan.kind.settings.model_dump())
 
     def _folder_name(self, shared: object) -> str:
@@ -152,9 +153,8 @@ class _Search:
         advice = self._advice
         for _ in range(MOST_TRIALS):
             shortest = min((trial.seconds for trial in advice.trials if trial.points), default=0)
-            if self._clock.left <= shortest or not (
-                proposal := next_trial(advice.trials, self._space.ranges)
-            ):
+            proposal = next_trial(advice.trials, self._space.ranges)
+            if self._clock.left <= shortest or not proposal:
                 return
             limit = min((trial.limit for trial in advice.trials if trial.limit), default=advice.budget)
             try:
