@@ -13,7 +13,7 @@ from .parts.weights import Weights
 
 
 class BudgetSettings(StrategySettings):
-    rise: Share = Field(0.03, gt=0, description="The rise in general perplexity that is allowed: 0.03 or 3%.")
+    rise: Share = Field(0.03, gt=0, description="How far any general text's perplexity may rise: 0.03 or 3%.")
 
 
 class Budget(Strategy):
@@ -21,7 +21,7 @@ class Budget(Strategy):
 
     full_name = "Forgetting budget"
     family = "merging"
-    version = 1
+    version = 2
     Settings = BudgetSettings
     settings: BudgetSettings
     traits = Traits(kinds=("language_modelling", "generation"), steers_by_probes=True)

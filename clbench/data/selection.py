@@ -70,6 +70,16 @@ def select(source: Source, settings: RunSettings, kind: KindDescription, notes: 
     return select_together([source], [], settings, kind, notes)[0][0]
 
 
+def select_to_score(source: Source, most: int | None) -> Selection:
+    """Up to `most` rows of a source that nothing trains or tunes on, so that none has to be withheld."""
+    split = partial(source.test or source.train, most and max(HUB_SAMPLE, most))
+    index, _ = scan(split(), False, f"Task '{source.name}'", [], for_training=False)
+    positions = index.first(most).position
+    wanted, empty = set(positions.tolist()), Rows([], positions[:0])
+    rows = Rows((row for position, row in enumerate(split()) if position in wanted), positions)
+    return Selection(source.name, source.origin, empty, rows, {}, lambda _: empty)
+
+
 def select_together(
     tasks: Sequence[Source],
     general: Sequence[Source],
@@ -80,7 +90,9 @@ def select_together(
     """The rows of a run's tasks and general texts. No text that one is scored on is trained in another."""
     splits = [_Splits(source, settings, kind, notes) for source in tasks]
     of_general = settings.model_copy(update={"withhold": True})
-    splits += [_Splits(source, of_general, LANGUAGE_MODELLING, notes) for source in general]
+    for source in general:
+        remarks = [] if source.origin == "embedded" else notes  # A user cannot change an embedded text.
+        splits.append(_Splits(source, of_general, LANGUAGE_MODELLING, remarks))
     scored = _ScoredTexts(splits)
     training = [split.training_rows(scored) for split in splits]
     trained = np.concatenate([rows.key for rows in training])

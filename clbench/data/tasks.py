@@ -1,13 +1,13 @@
 """Opens a stream's tasks, and finds their kind and the general text that is scored beside them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clbench.config.errors import UserError
-from clbench.config.kinds import KINDS, KindDescription
+from clbench.config.kinds import GENERATION, KINDS, KindDescription
 from clbench.config.notes import Note, NoteCode
-from clbench.data.embedded import DEFAULT_GENERAL_TEXT
+from clbench.data.general import embedded_general
 from clbench.data.sources import Source, open_source
 from clbench.data.spec import GENERAL_NAME, TaskSpec
 from clbench.data.streams import Stream
@@ -21,6 +21,26 @@ class OpenTasks:
     """The general texts, which are scored and never trained."""
     replay: Source | None = None
     """General text that strategies may train on, if the stream keeps that apart from what it scores."""
+    guarded: Sequence[TaskSpec] = ()
+    """The embedded texts that are scored only to hold a budget. Opening them first takes some seconds."""
+    general_chats: Sequence[Source] = ()
+    """The user's general conversations, whose answers a budget keeps. They are never trained."""
+    defaults: Sequence[TaskSpec] = ()
+    """The embedded texts that are among `general` because the stream has none of its own."""
+
+    def with_budget(self) -> "OpenTasks":
+        """With all the general texts on which a budget holds among those that are scored."""
+        return replace(self, general=[*self.general, *open_embedded(self.guarded)], guarded=())
+
+    def scoring_only(self, names: Sequence[str]) -> "OpenTasks":
+        """Leaves the default general texts that `names` lacks unscored. A budget still holds on them."""
+        others = [spec for spec in self.defaults if spec.name not in names]
+        scored = [source for source in self.general if source.name not in {spec.name for spec in others}]
+        return replace(self, general=scored, guarded=[*others, *self.guarded]) if scored else self
+
+
+def open_embedded(specs: Iterable[TaskSpec]) -> list[Source]:
+    return [open_source(spec, Path(), (), []) for spec in specs]
 
 
 def open_tasks(
@@ -45,17 +65,31 @@ def open_tasks(
         for task in tasks
         if task.name.casefold().startswith(f"{GENERAL_NAME}-")
     ]
-    if not general_specs:
-        text = (
-            f"The stream has no task named '{GENERAL_NAME}', so the embedded Wikipedia is its general text."
-        )
+
+    def opened(specs: Iterable[TaskSpec]) -> list[Source]:
+        return [open_source(spec, stream.folder, data_dirs, notes, stream.spec.kind) for spec in specs]
+
+    general, chats = texts_and_chats(opened(general_specs.values()), kind)
+    guarded, defaults = embedded_general(stream.spec), []
+    if not general:
+        count = 1 if stream.built_in else len(guarded)  # The built-in streams' boards score Wikipedia alone.
+        defaults, guarded = guarded[:count] or embedded_general()[:1], guarded[count:]
+        general, corpora = open_embedded(defaults), ", ".join(str(spec.embedded) for spec in defaults)
+        text = f"The stream has no general text of its own, so it gets embedded text: {corpora}."
         notes.append(Note(text, NoteCode.DEFAULT_GENERAL_TEXT))
-        general_specs = {GENERAL_NAME: TaskSpec(name=GENERAL_NAME, embedded=DEFAULT_GENERAL_TEXT)}
-    general = [open_source(spec, stream.folder, data_dirs, notes) for spec in general_specs.values()]
-    pools = (task for task in stream.spec.tasks if task.role == "replay")
-    return OpenTasks(
-        kind, tasks, general, *(open_source(pool, stream.folder, data_dirs, notes) for pool in pools)
-    )
+    replay = opened(task for task in stream.spec.tasks if task.role == "replay")
+    return OpenTasks(kind, tasks, general, replay[0] if replay else None, guarded, chats, defaults)
+
+
+def texts_and_chats(general: list[Source], kind: KindDescription) -> tuple[list[Source], list[Source]]:
+    """Divides a stream's own general sources. `kind` is that of its tasks."""
+    chats = [source for source in general if source.holds_chats]
+    if chats and kind is not GENERATION:
+        raise UserError(
+            f"'{chats[0].name}' holds conversations, but the tasks are texts. Move it out of this stream, "
+            "and give it to `clbench measure` as a --stream of its own."
+        )
+    return [source for source in general if not source.holds_chats], chats
 
 
 def kind_of(stream: Stream, sources: list[Source]) -> KindDescription:

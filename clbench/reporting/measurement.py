@@ -3,7 +3,9 @@
 from more_itertools import map_reduce
 
 from clbench.reporting.table import Table, number, percent
+from clbench.results.budget import Standing
 from clbench.results.change import BITS_PER_BYTE, Change
+from clbench.results.chat_checks import lost_answers
 from clbench.results.measured import MeasuredResult
 from clbench.results.worst import WORST_FILE, WorstText, read_worst
 
@@ -11,6 +13,7 @@ CHANGE_COLUMNS = ("before", "after", "change", "95% interval", "verdict")
 SHOWN_TEXTS = 3
 """How many of the worst texts are quoted from each task or general text."""
 _SHOWN_CHARACTERS = 70
+_SHOWN_ANSWERS = 5
 
 
 def change_cells(change: Change) -> list[str]:
@@ -22,6 +25,8 @@ def change_cells(change: Change) -> list[str]:
 
 
 def _decimals(change: Change) -> int:
+    if change.role == "checks":
+        return 0
     return 3 if change.role == "probe" or change.quantity == BITS_PER_BYTE else 1
 
 
@@ -31,8 +36,23 @@ def _signed(change: Change, amount: float) -> str:
 
 def measurement_tables(result: MeasuredResult) -> list[Table]:
     """An overview if there are several checkpoints, and then the main one in full."""
-    main = checkpoint_table(result, result.main_checkpoint)
-    return [overview_table(result), main] if len(result.checkpoints) > 1 else [main]
+    tables = [overview_table(result)] if len(result.checkpoints) > 1 else []
+    tables.append(checkpoint_table(result, result.main_checkpoint))
+    if lost := lost_answers_table(result, result.main_checkpoint):
+        tables.append(lost)
+    return tables
+
+
+def lost_answers_table(result: MeasuredResult, checkpoint: str) -> Table | None:
+    """A few of the chat checks that the base model passes and `checkpoint` fails, if there are any."""
+    base, later = (result.chat_checks.get(name, []) for name in (result.stages[0].name, checkpoint))
+    lost = lost_answers(base, later)
+    rows = [
+        [_opening(text, _SHOWN_CHARACTERS // 2) for text in (old.question, old.answer, new.answer)]
+        for old, new in lost[:_SHOWN_ANSWERS]
+    ]
+    title = f"{len(rows)} of the {len(lost)} chat answers that {checkpoint} lost"
+    return Table(title, ["question", "before", "after"], rows, label_columns=3) if rows else None
 
 
 def standing_in_budget(result: MeasuredResult) -> dict[str, str]:
@@ -96,15 +116,23 @@ def measurement_sentences(result: MeasuredResult) -> list[str]:
             f"The tokenizer of {', '.join(result.other_tokenizer)} is not the base model's, so texts are "
             f"compared in {BITS_PER_BYTE}. Any perplexity is per token of the base model."
         )
-    if result.budget is not None and (rises := result.general_rises()):
-        most, over = max(rises, key=rises.__getitem__), result.over_budget
-        highest = ", its highest" if len(rises) > 1 else ""
-        count = f" {len(over)} of {len(rises)} checkpoints are over." if len(over) > 1 else ""
-        lines.append(
-            f"{'OVER' if over else 'Within'} the budget of {100 * result.budget:g}%: general perplexity "
-            f"changes by {percent(rises[most])} at {most}{highest}.{count}"
-        )
+    if result.budget is not None and result.general:
+        standings, over = result.standings(), result.over_budget
+        most = max(over or standings, key=lambda stage: standings[stage].rise)
+        count = f" {len(over)} of {len(standings)} checkpoints are over." if len(over) > 1 else ""
+        verdict = f"{'OVER' if over else 'Within'} the budget of {100 * result.budget:g}%"
+        lines.append(f"{verdict}: at {most}, {standing_words(standings[most])}.{count}")
     return lines
+
+
+def standing_words(standing: Standing) -> str:
+    """What a budget limits, as part of a sentence."""
+    words = f"the perplexity of {standing.worst_text} changes by {percent(standing.rise)}"
+    if len(standing.rises) > 1:
+        words += f", the worst of {len(standing.rises)} general texts"
+    if standing.lost_answers:
+        words += f", and answers are clearly lost in {', '.join(standing.lost_answers)}"
+    return words
 
 
 def _what_to_keep(result: MeasuredResult) -> str:

@@ -1,8 +1,6 @@
 """How one text or probe fared under one checkpoint, against the base model."""
 
-import math
 from collections.abc import Iterable, Mapping
-from statistics import fmean
 from typing import Any, Literal
 
 from pydantic import NonNegativeInt
@@ -10,12 +8,12 @@ from pydantic import NonNegativeInt
 from clbench.results.record import Record
 
 ALL_GENERAL = "all general texts"
-PERPLEXITY, BITS_PER_BYTE = "perplexity", "bits per byte"
+PERPLEXITY, BITS_PER_BYTE, CHECKS_PASSED = "perplexity", "bits per byte", "checks passed"
 ANSWER_QUANTITIES = {"exact_match": "exact match", "rouge_l": "ROUGE-L"}
 """What a stored change has as its `quantity`, by the headline of its task."""
 
-Role = Literal["task", "general", "overall", "probe"]
-"""`overall` is the general texts together."""
+Role = Literal["task", "general", "overall", "probe", "checks"]
+"""`overall` is the general texts together, and `checks` is a group of the chat checks or all of them."""
 Verdict = Literal["worse", "better", "cannot tell"]
 Scores = Mapping[str, Any]
 """One model's per-example scores, by the name of the task or general text."""
@@ -26,7 +24,7 @@ class Change(Record):
     name: str
     role: Role
     quantity: str
-    """`perplexity`, `bits per byte`, `exact match`, `ROUGE-L`, or a probe's metric."""
+    """`perplexity`, `bits per byte`, `exact match`, `ROUGE-L`, `checks passed`, or a probe's metric."""
     before: float
     after: float
     change: float
@@ -46,12 +44,3 @@ class Change(Record):
 def perplexities(scores: Scores, names: Iterable[str]) -> dict[str, float]:
     """The perplexity in `scores` of each of the texts `names`."""
     return {name: scores[name].perplexity() for name in names}
-
-
-def general_rise(base: Mapping[str, float], later: Mapping[str, float]) -> float:
-    """What every budget limits: the share by which the geometric mean of general perplexities has risen.
-
-    `base` and `later` have each general text's perplexity under the base model and under the later one.
-    """
-    before, after = (fmean(math.log(of[name]) for name in base) for of in (base, later))
-    return math.expm1(after - before)

@@ -6,7 +6,9 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from clbench.results.change import Change, general_rise, perplexities
+from clbench.results.budget import Standing, standing
+from clbench.results.change import Change
+from clbench.results.chat_checks import CheckedAnswer
 from clbench.results.generation import STAGES, Flips, answer_faults, answer_matrices
 from clbench.results.language_modelling import WindowScores, mean_perplexity, window_faults, window_matrices
 from clbench.results.outcome import Outcome
@@ -47,8 +49,10 @@ class MeasuredResult(Result):
     other_tokenizer: list[str]
     """The stages whose tokenizer is not the base model's."""
     budget: NonNegativeFloat | None
-    """The share by which general perplexity may rise."""
+    """The share by which the perplexity of any general text may rise."""
     changes: list[Change]
+    chat_checks: dict[str, list[CheckedAnswer]] = Field(default_factory=dict)
+    """Each stage's answers, if the base is a chat model. The questions are clbench's, not the user's."""
 
     is_run: ClassVar = False
     max_length_bounds_examples: ClassVar = False
@@ -77,7 +81,7 @@ class MeasuredResult(Result):
         other_tokenizer: list[str],
         budget: float | None,
     ) -> Self:
-        """Completes `draft`, but for `changes`. The other arguments are the fields of those names."""
+        """Completes `draft`, but for `changes` and `chat_checks`. The other arguments are fields."""
         stages: list[Any] = STAGES.validate_python(draft.scores)
         tasks, general = draft.tasks, draft.general
         figures = _text_figures("general", stages, general)
@@ -116,11 +120,19 @@ class MeasuredResult(Result):
             return super().columns(matrix)
         return self.general if matrix in ("perplexity", "bits_per_byte") else self.tasks
 
+    def standings(self) -> dict[str, Standing]:
+        """By checkpoint: all that a budget limits."""
+        found = {}
+        for stage, scores in zip(self.stages[1:], self.scores[1:], strict=True):
+            # The changes of a model with another tokenizer are in bits per byte, but a budget is not.
+            base = self.scores[0]
+            rises = {name: scores[name].perplexity() / base[name].perplexity() - 1 for name in self.general}
+            found[stage.name] = standing(self.changes_at(stage.name))._replace(rises=rises)
+        return found
+
     def general_rises(self) -> dict[str, float]:
-        """By checkpoint: the share by which general perplexity rose, which is what a budget limits."""
-        base, *later = (perplexities(scores, self.general) for scores in self.scores)
-        pairs = zip(self.stages[1:], later, strict=True)
-        return {stage.name: general_rise(base, of) for stage, of in pairs} if base else {}
+        """By checkpoint: the highest share by which the perplexity of any general text rose."""
+        return {name: of.rise for name, of in self.standings().items()} if self.general else {}
 
     def changes_at(self, checkpoint: str) -> list[Change]:
         return [change for change in self.changes if change.stage == checkpoint]
@@ -151,8 +163,9 @@ class MeasuredResult(Result):
     @property
     def over_budget(self) -> list[str]:
         """The checkpoints that exceed the budget; none if there is no budget."""
-        rises = self.general_rises()
-        return [name for name in rises if self.budget is not None and rises[name] > self.budget]
+        if self.budget is None:
+            return []
+        return [name for name, of in self.standings().items() if not of.is_within(self.budget)]
 
     def outcomes(self) -> dict[str, Outcome]:
         """None, because nothing is known of how its checkpoints were trained."""

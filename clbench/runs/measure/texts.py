@@ -7,16 +7,17 @@ from typing import Any, cast
 import numpy as np
 
 from clbench.config.errors import UserError
-from clbench.config.kinds import LANGUAGE_MODELLING, KindDescription
+from clbench.config.kinds import GENERATION, LANGUAGE_MODELLING, KindDescription
 from clbench.config.notes import NoteCode, without
 from clbench.config.request import Request
 from clbench.config.settings import RunSettings, differences, validated
+from clbench.data.general import JUDGED_WINDOWS, embedded_general
 from clbench.data.hub import data_folders
-from clbench.data.selection import Rows, Selection, select
+from clbench.data.selection import Rows, Selection, select, select_to_score
 from clbench.data.sources import Source, open_source
-from clbench.data.spec import GENERAL_NAME, StreamSpec, TaskSpec
+from clbench.data.spec import GENERAL_NAME, StreamSpec
 from clbench.data.streams import Stream, find_stream
-from clbench.data.tasks import OpenTasks, kind_of
+from clbench.data.tasks import OpenTasks, kind_of, open_embedded, texts_and_chats
 from clbench.evaluation.probes.probe import Probe
 from clbench.kinds import kind_class
 from clbench.kinds.language_modelling.kind import LanguageModelling
@@ -24,14 +25,6 @@ from clbench.models.pretrained import Pretrained
 from clbench.runs.plan.planner import probes_of
 
 PRESET = "quick"
-EVAL_SIZE = 100
-"""A quick run's 20 windows come from about five documents, which is too few for an interval."""
-GENERAL_TEXTS = {
-    GENERAL_NAME: "wikipedia",
-    f"{GENERAL_NAME}-news": "lee-news",
-    f"{GENERAL_NAME}-speeches": "state-of-the-union",
-    f"{GENERAL_NAME}-code": "python-functions",
-}
 _SCORING_SETTINGS = {
     *("eval_size", "eval_split", "max_length", "max_new_tokens", "scorer", "probe_size"),
     *("micro_batch_size", "precision", "shortcuts"),
@@ -60,7 +53,9 @@ def choose_texts(request: Request) -> Texts:
     notes: list[str] = []
     data_dirs = data_folders(request.data_dirs)
     if not request.stream:
-        stream = Stream(StreamSpec.model_validate({"name": GENERAL_NAME, "tasks": _embedded()}), Path())
+        stream = Stream(
+            StreamSpec.model_validate({"name": GENERAL_NAME, "tasks": embedded_general()}), Path()
+        )
     else:
         stream = find_stream(request.stream, notes)
     opened = _open(stream, request, data_dirs, notes)
@@ -77,12 +72,9 @@ def choose_texts(request: Request) -> Texts:
 
     probes = probes_of(request.probes, stream, opened, settings, data_dirs, notes)
     tasks = [scored_rows(source, opened.kind) for source in opened.tasks]
+    tasks += [select_to_score(source, settings.eval_size) for source in opened.general_chats]
     general = [scored_rows(source, LANGUAGE_MODELLING) for source in opened.general]
     return Texts(stream, opened.kind, settings, overrides, tasks, general, probes, notes)
-
-
-def _embedded() -> list[TaskSpec]:
-    return [TaskSpec(name=name, role="probe", embedded=corpus) for name, corpus in GENERAL_TEXTS.items()]
 
 
 def _open(stream: Stream, request: Request, data_dirs: list[Path], notes: list[str]) -> OpenTasks:
@@ -92,16 +84,19 @@ def _open(stream: Stream, request: Request, data_dirs: list[Path], notes: list[s
         raise UserError("--tasks names no task.")
     own = {spec.name: spec for spec in specs if spec.is_general_text}
     tasks = stream.open([name for name in names if name not in own], data_dirs, notes)
-    kind = kind_of(stream, tasks) if tasks else LANGUAGE_MODELLING
+    general = [open_source(spec, stream.folder, data_dirs, notes) for spec in own.values()]
+    kind = GENERATION if any(source.holds_chats for source in general) else LANGUAGE_MODELLING
+    if tasks:
+        kind = kind_of(stream, tasks)
     if not kind.scores_general_text:
         raise UserError(
             f"'{stream.spec.name}' is a {kind.title} stream, but only language modelling and generation can "
             "be measured. To score its texts alone, say `kind: language_modelling` in a stream file."
         )
-    learned = {spec.embedded for spec in specs}
-    embedded = [spec for spec in _embedded() if spec.embedded not in learned and spec.name not in names]
-    general = [open_source(spec, stream.folder, data_dirs, notes) for spec in own.values() or embedded]
-    return OpenTasks(kind, tasks, general)
+    general, chats = texts_and_chats(general, kind)
+    if request.budget is not None or not general:
+        general += open_embedded(embedded_general(stream.spec))
+    return OpenTasks(kind, tasks, general, general_chats=chats)
 
 
 def _settings(
@@ -110,7 +105,7 @@ def _settings(
     """The settings, and those of them that differ from the defaults."""
     of_stream = {key.strip().lower(): value for key, value in stream.spec.settings(PRESET).items()}
     defaults = {key: value for key, value in kind.presets[PRESET].items() if key != "model"}
-    defaults |= {"eval_size": EVAL_SIZE} | {
+    defaults |= {"eval_size": JUDGED_WINDOWS} | {
         key: of_stream[key] for key in _SCORING_SETTINGS & of_stream.keys()
     }
     validated(RunSettings, defaults | request.settings)
