@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from clbench import Context, Example, Examples, Model, Strategy, StrategySettings, TaskInfo, Traits, UserError
 
 from .parts.blocks import has_encoder
+from .parts.chats import Chats, chat_frame
 from .parts.pace import Pace
 from .parts.sampling import write
 from .parts.scaling import Share, within_budget
@@ -21,6 +22,7 @@ from .parts.weights import Weights
 _DRAWS = 128
 """Tokens that stand for the teacher's distribution at each position."""
 _PACE_SAMPLES = 8
+_CHATS = 1.0
 _FULL_STRENGTH = 0.002
 """The budget at which `strength` applies as given. A rise goes with the inverse square of the strength."""
 
@@ -34,6 +36,9 @@ class AnchorSettings(StrategySettings):
         500_000, gt=0, description="Most sampled tokens of the base model, and of all tasks."
     )
     budget: Share = Field(0, ge=0, description="The most that general perplexity may rise: 0.03 or 3%.")
+    chats: float | None = Field(
+        None, ge=0, le=4, description="Its own chats per new row. By default 1, if it is a chat model."
+    )
 
 
 class Samples(nn.Module):
@@ -86,6 +91,7 @@ class Anchor(Strategy):
         self.register_buffer("counts", None)
         self.register_buffer("turns", torch.tensor(0))
         self._rows_per_step = 0
+        self.chats = Chats() if self.settings.chats else None
         self.base, self.pace = Weights(), Pace()
         self.traits = replace(self.traits, steers_by_probes=self.settings.budget > 0)
 
@@ -103,6 +109,12 @@ class Anchor(Strategy):
             raise UserError(
                 "anchor holds a model to text that it writes unprompted, which an encoder-decoder cannot."
             )
+        can_chat = chat_frame(model) is not None
+        if self.settings.chats and not can_chat:
+            raise UserError("anchor.chats needs a model with a chat template that marks a user's turn.")
+        if self.settings.chats is None and can_chat:
+            # The setting records the choice, so that a stored run without chats never stands for this one.
+            self.settings, self.chats = self.settings.model_copy(update={"chats": _CHATS}), Chats()
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         self.stages.append(Samples())
@@ -116,11 +128,15 @@ class Anchor(Strategy):
         self._rows_per_step = max(1, round(extra * new_tokens / length))
         steps = shared.epochs * math.ceil(len(data) / shared.batch_size)
         self._write_samples(model, self._rows_per_step * steps, length)
+        if self.chats:
+            per_step = max(1, round((settings.chats or 0) * min(shared.batch_size, len(data))))
+            self.chats.begin_task(model, per_step, steps, settings.capacity, _DRAWS)
 
         self.counts = torch.zeros(len(model.head.get_parameter("weight")), device=model.backbone.device)
         self.counts[list(used)] = self.counts.new_tensor(list(used.values()))
         if settings.budget:
-            self.pace.begin_task(self.counts, [samples.expected for samples in self.stages])
+            draws = [samples.expected for samples in self.stages]
+            self.pace.begin_task(self.counts, [*draws, self.chats.draws()] if self.chats else draws)
 
     def _write_samples(self, model: Model, needed: int, length: int) -> None:
         """A domain is sampled only when the next task begins, which saves sampling the last one."""
@@ -141,7 +157,12 @@ class Anchor(Strategy):
         weight = self.settings.strength * easing * ctx.weight(rows) / (count * length)
         first = int(self.turns) + ctx.step * count
         turns = map(self._whose_turn, range(first, first + count))
-        return rows + [self.stages[source].example(number, weight) for source, number in turns]
+        samples = [self.stages[source].example(number, weight) for source, number in turns]
+        if (
+            self.chats
+        ):  # A larger budget allows more perplexity, but no more lost answers, so it eases nothing.
+            samples += self.chats.examples(ctx.step, self.settings.strength * ctx.weight(rows))
+        return rows + samples
 
     def gradients(self, model: Model, ctx: Context) -> None:
         if self.settings.budget:
@@ -158,6 +179,8 @@ class Anchor(Strategy):
 
     def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
         self.turns += ctx.step * self._rows_per_step
+        if self.chats:
+            self.chats.end_task(ctx.step)
 
     def _whose_turn(self, turn: int) -> tuple[int, int]:
         """Which set the `turn`th sample is from, and its number there. The earlier tasks take turns."""

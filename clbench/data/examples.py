@@ -52,6 +52,8 @@ class Example:
     """For a strategy's own use: a row of stored logits for each target."""
     logit_ids: tuple[tuple[int, ...], ...] = ()
     """The class or token of each of `logits`, where only some are kept."""
+    is_chat: bool = False
+    """Marks general text whose `context` is a whole prompt in its template, so that no BOS is added."""
 
     def weighted(self, weights: Sequence[float]) -> "Example":
         """A copy whose weights are multiplied by `weights`."""

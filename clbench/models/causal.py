@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from transformers.models.auto import modeling_auto
 
 from clbench.config.errors import UserError
+from clbench.models.chat_template import ChatFrame, own_template
 from clbench.models.model import Inputs, Model, Output
 from clbench.models.pretrained import Pretrained
 
@@ -56,6 +57,12 @@ class CausalModel(Model):
         one, other = self.backbone(input_ids=tokens, attention_mask=torch.ones_like(tokens)).logits[:, :3]
         rounding = max(1e-4, 2 * torch.finfo(self.backbone.dtype).eps)
         return bool((one - other).abs().max() > rounding * one.abs().max())
+
+    def chat_frame(self) -> ChatFrame | None:
+        """Not public: None unless the model came with a chat template that marks a user's turn."""
+        template = own_template(self.tokenizer)
+        frame = template.frame() if template else None
+        return frame if frame and frame.before and frame.after else None
 
     def forward(self, inputs: Inputs) -> Output:
         return self.run(inputs)

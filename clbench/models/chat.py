@@ -15,8 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers.models.auto import modeling_auto
 
 from clbench.models.causal import CausalModel, as_causal
-from clbench.models.chat_rendering import has_own_template
-from clbench.models.chat_template import ChatTemplate
+from clbench.models.chat_template import ChatTemplate, own_template
 from clbench.models.files import quietly
 from clbench.models.model import Inputs, Model, Output
 from clbench.models.pretrained import Pretrained
@@ -43,7 +42,7 @@ def chat_model(backbone: Any, tokenizer: Any) -> "ChatModel":
 def is_chat_model(model: Model) -> bool:
     """Whether it is causal and came with a chat template. The plain one that clbench gives does not count."""
     causal = isinstance(model, CausalModel) and not _has_encoder(model.backbone.config)
-    return causal and has_own_template(model.tokenizer)
+    return causal and own_template(model.tokenizer) is not None
 
 
 @contextmanager

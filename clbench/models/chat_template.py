@@ -4,14 +4,43 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from clbench.data.decoding import trimmed
 from clbench.data.turns import END_THINK, REASONING, THINK, TOOL_CALLS, Turn, split_trace
-from clbench.models.chat_rendering import ANSWER, CALL, QUESTION, THOUGHT, CannotRender, Renderer, opens_trace
+from clbench.models.chat_rendering import (
+    ANSWER,
+    CALL,
+    QUESTION,
+    THOUGHT,
+    CannotRender,
+    Renderer,
+    has_own_template,
+    opens_trace,
+)
 
 _MARK = "\ufdd0"  # Unicode reserves this character for a program's own use.
 _TOKENS_OF_A_CUE = 8
+
+
+class ChatFrame(NamedTuple):
+    """The tokens that a template puts around a lone question, and those that end its answer."""
+
+    before: list[int]
+    after: list[int]
+    ends: list[int]
+
+
+def own_template(tokenizer: Any) -> "ChatTemplate | None":
+    """None unless the tokenizer came with a chat template that can hold a question and its answer."""
+    if has_own_template(tokenizer):
+        with suppress(CannotRender):
+            return ChatTemplate(tokenizer, for_encoder=False)
+    return None
+
+
+def _shared_start(one: Sequence[int], other: Sequence[int]) -> list[int]:
+    return [a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))]
 
 
 class ChatTemplate:
@@ -71,8 +100,13 @@ class ChatTemplate:
         """The tokens with which every answer without reasoning begins, such as the end of an empty trace."""
         prompt = self.prompt([QUESTION])
         one, other = (self.answer([QUESTION], prompt, ANSWER._replace(content=text)) for text in ("A", "7"))
-        shared = [a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))]
+        shared = _shared_start(one, other)
         return shared if any(map(self._is_tag, shared)) or END_THINK in self._decode(shared) else []
+
+    def frame(self) -> ChatFrame:
+        one, other = (self.prompt([QUESTION._replace(content=text)]) for text in ("A", "7"))
+        after = _shared_start(one[::-1], other[::-1])[::-1]
+        return ChatFrame(_shared_start(one, other), after + self.plain_opening(), self.end_tokens)
 
     def text(self, prompt: Sequence[int], answer: Sequence[int], has_stopped: bool) -> str:
         """What the model wrote after `prompt`. Reasoning stands between think tags, whatever marked it."""

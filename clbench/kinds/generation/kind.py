@@ -92,7 +92,7 @@ class Generation(LanguageModelling):
 
     def collate(self, examples: Sequence[Example]) -> Batch:
         batch = super().collate(examples)
-        lengths = [0 if example.task == GENERAL else len(example.context) for example in examples]
+        lengths = [len(row.context) if row.is_chat or row.task != GENERAL else 0 for row in examples]
         inputs = replace(batch.inputs, prompt_lengths=batch.inputs.input_ids.new_tensor(lengths))
         return replace(batch, inputs=inputs)
 

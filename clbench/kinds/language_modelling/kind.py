@@ -91,7 +91,7 @@ class LanguageModelling(Kind):
 
     def _context(self, example: Example) -> tuple[int, ...]:
         """The tokens before the example's first target."""
-        return self.model.start_token, *example.context
+        return example.context if example.is_chat else (self.model.start_token, *example.context)
 
     def collate(self, examples: Sequence[Example]) -> Batch:
         contexts = list(map(self._context, examples))

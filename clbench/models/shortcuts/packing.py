@@ -4,6 +4,7 @@ Every layer but attention treats tokens one by one, so the model's own forward p
 is the part that transformers lets a caller supply; the one here keeps each text to itself.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -65,6 +66,7 @@ def _attention(
     attention_mask: Tensor | None,
     text_lengths: list[int] | None = None,
     opening_length: int = 0,
+    sharing: Sequence[int] = (),
     **options: Any,
 ) -> tuple[Tensor, None]:
     """Takes [rows, heads, tokens, width], and gives [rows, tokens, heads, width]."""
@@ -72,7 +74,9 @@ def _attention(
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     probability, scale = options.get("dropout", 0.0), options.get("scaling") or query.shape[-1] ** -0.5
     if opening_length:
-        return _after_opening(query, key, value, text_lengths, opening_length, probability, scale), None
+        return _after_opening(
+            query, key, value, text_lengths, opening_length, sharing, probability, scale
+        ), None
     mixed, groups = [], _groups(text_lengths) if probability else [[length] for length in text_lengths]
     parts = (part.split([sum(group) for group in groups], 2) for part in (query, key, value))
     for group, q, k, v in zip(groups, *parts, strict=True):
@@ -88,13 +92,21 @@ def _attention(
 
 
 def _after_opening(
-    query: Tensor, key: Tensor, value: Tensor, lengths: list[int], opening: int, dropout: float, scale: float
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    lengths: list[int],
+    opening: int,
+    sharing: Sequence[int],
+    dropout: float,
+    scale: float,
 ) -> Tensor:
-    """Every text but the first lacks the opening, and attends to that of the first."""
+    """The first of the texts numbered in `sharing` has the opening. The others lack it, and attend to it."""
     mixed: list[Tensor] = []
-    opening_keys, opening_values = key[:, :, :opening], value[:, :, :opening]
+    start = sum(lengths[: sharing[0]])
+    opening_keys, opening_values = (part[:, :, start : start + opening] for part in (key, value))
     for q, k, v in zip(*(part.split(lengths, 2) for part in (query, key, value)), strict=True):
-        if mixed:
+        if len(mixed) in sharing[1:]:
             k, v = torch.cat([opening_keys, k], 2), torch.cat([opening_values, v], 2)
         earlier = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool).tril(k.shape[2] - q.shape[2])
         mixed.append(scaled_dot_product_attention(q, k, v, earlier, dropout, scale=scale, enable_gqa=True))

@@ -10,7 +10,7 @@ from clbench.models.shortcuts.base import Shortcut
 
 
 class SharedOpening(Shortcut):
-    """In a packed row, the first text keeps the opening, and the others attend to it."""
+    """In a packed row, the first prompt keeps the opening, and the others attend to it."""
 
     name = "shared opening"
 
@@ -22,11 +22,16 @@ class SharedOpening(Shortcut):
 
 
 def _without_copies(inputs: Inputs, row: dict[str, Any], wanted: Tensor) -> tuple[dict[str, Any], Tensor]:
-    real = inputs.attention_mask.bool()
-    shared = ((inputs.input_ids == inputs.input_ids[0]) & real & ~inputs.predicted).all(0)
-    if len(real) == 1 or not (opening := int(shared.cumprod(0).sum())):
+    real, prompts = inputs.attention_mask.bool(), inputs.prompt_lengths
+    # General text has no prompt, and so no part in the opening.
+    sharing = list(range(len(real))) if prompts is None else prompts.nonzero()[:, 0].tolist()
+    if len(sharing) < 2:
+        return row, wanted
+    shared = ((inputs.input_ids == inputs.input_ids[sharing[0]]) & real & ~inputs.predicted)[sharing].all(0)
+    if not (opening := int(shared.cumprod(0).sum())):
         return row, wanted
     kept = real.clone()
-    kept[1:, :opening] = False
+    kept[sharing[1:], :opening] = False
     row = {name: row[name][:, kept[real]] for name in ("input_ids", "attention_mask", "position_ids")}
-    return row | {"text_lengths": kept.sum(1).tolist(), "opening_length": opening}, wanted[:, kept[real]]
+    layout = {"text_lengths": kept.sum(1).tolist(), "opening_length": opening, "sharing": sharing}
+    return row | layout, wanted[:, kept[real]]
