@@ -103,7 +103,7 @@ def trained(request: Request, split: Any, out: Path) -> dict[str, Any]:
     learner = Learner(plan.kind, plan.strategy, torch.device("cpu"), "fp32")
     base = base_answers(learner, split, out / f"base-{plan.kind.record.fingerprint[:8]}-{split}.json")
     if plan.strategy.traits.steers_by_probes:
-        learner.base_perplexities = learner.general_perplexities()
+        learner.begin_steering()
     learner.grow_to(1, request.seed)
     (task,), curves, start = plan.kind.tasks, {}, time.process_time()
     losses = Loop(learner, request.seed, Reporter(quiet=True)).train_task(task, Cost(), curves=curves)

@@ -1,13 +1,13 @@
 """Opens a stream's tasks, and finds their kind and the general text that is scored beside them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clbench.config.errors import UserError
-from clbench.config.kinds import KINDS, KindDescription
+from clbench.config.kinds import GENERATION, KINDS, KindDescription
 from clbench.config.notes import Note, NoteCode
-from clbench.data.embedded import DEFAULT_GENERAL_TEXT
+from clbench.data.general import embedded_general
 from clbench.data.sources import Source, open_source
 from clbench.data.spec import GENERAL_NAME, TaskSpec
 from clbench.data.streams import Stream
@@ -21,6 +21,20 @@ class OpenTasks:
     """The general texts, which are scored and never trained."""
     replay: Source | None = None
     """General text that strategies may train on, if the stream keeps that apart from what it scores."""
+    guarded: Sequence[Source] = ()
+    """Further general texts, which are scored only to hold a budget."""
+    general_chats: Sequence[Source] = ()
+    """The user's general conversations, whose answers a budget keeps. They are never trained."""
+
+    def with_budget(self) -> "OpenTasks":
+        """With all the general texts on which a budget holds among those that are scored."""
+        return replace(self, general=[*self.general, *self.guarded], guarded=())
+
+    def scoring_only(self, names: Sequence[str]) -> "OpenTasks":
+        """Leaves the embedded general texts that `names` lacks unscored. A budget still holds on them."""
+        others = [of for of in self.general if of.origin == "embedded" and of.name not in names]
+        scored = [source for source in self.general if source not in others]
+        return replace(self, general=scored, guarded=[*others, *self.guarded]) if scored else self
 
 
 def open_tasks(
@@ -45,17 +59,33 @@ def open_tasks(
         for task in tasks
         if task.name.casefold().startswith(f"{GENERAL_NAME}-")
     ]
-    if not general_specs:
+
+    def opened(specs: Iterable[TaskSpec]) -> list[Source]:
+        return [open_source(spec, stream.folder, data_dirs, notes, stream.spec.kind) for spec in specs]
+
+    general, chats = texts_and_chats(opened(general_specs.values()), kind)
+    embedded = embedded_general(stream.spec)
+    if not general:
+        # The boards of the built-in streams score Wikipedia alone.
+        scored = embedded[:1] if stream.built_in else embedded
+        general, embedded = opened(scored or embedded_general()[:1]), embedded[len(scored) :]
         text = (
-            f"The stream has no task named '{GENERAL_NAME}', so the embedded Wikipedia is its general text."
+            f"The stream has no general text, so it gets embedded ones: {', '.join(s.name for s in general)}."
         )
         notes.append(Note(text, NoteCode.DEFAULT_GENERAL_TEXT))
-        general_specs = {GENERAL_NAME: TaskSpec(name=GENERAL_NAME, embedded=DEFAULT_GENERAL_TEXT)}
-    general = [open_source(spec, stream.folder, data_dirs, notes) for spec in general_specs.values()]
-    pools = (task for task in stream.spec.tasks if task.role == "replay")
-    return OpenTasks(
-        kind, tasks, general, *(open_source(pool, stream.folder, data_dirs, notes) for pool in pools)
-    )
+    replay = opened(task for task in stream.spec.tasks if task.role == "replay")
+    return OpenTasks(kind, tasks, general, replay[0] if replay else None, opened(embedded), chats)
+
+
+def texts_and_chats(general: list[Source], kind: KindDescription) -> tuple[list[Source], list[Source]]:
+    """Divides a stream's own general sources. `kind` is that of its tasks."""
+    chats = [source for source in general if source.holds_chats]
+    if chats and kind is not GENERATION:
+        raise UserError(
+            f"'{chats[0].name}' holds conversations, but the tasks are texts. Move it out of this stream, "
+            "and give it to `clbench measure` as a --stream of its own."
+        )
+    return [source for source in general if not source.holds_chats], chats
 
 
 def kind_of(stream: Stream, sources: list[Source]) -> KindDescription:

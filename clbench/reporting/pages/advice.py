@@ -31,7 +31,7 @@ def advice(found: Advice) -> Page:
     yield blocks.command(found.command, purpose)
     if found.plain:
         yield blocks.command(found.plain.command, "To run the best plain training")
-    yield from map(blocks.small, found.notes)
+    yield from (blocks.small(blocks.message(note)) for note in found.notes)
 
 
 def _search(found: Advice) -> Figure:
@@ -52,8 +52,8 @@ def _search(found: Advice) -> Figure:
     return Figure(
         "Learning against forgetting",
         charts.search(points, 100 * found.budget),
-        "On validation rows; lower and further left is better. Each line is one trained model, with its "
-        "change from the base scaled. The dashed line is the budget.",
+        "On validation rows; lower and further left is better. Forgetting is that of the worst general "
+        "text, with a margin for noise. The dashed line is the budget.",
     )
 
 
