@@ -27,7 +27,7 @@ from clbench.runs.run.allocator import reuse_freed_memory
 from clbench.training.learner import Learner
 from clbench.training.loop import Loop
 
-SHARED = {"train_size": 192, "eval_size": 64, "max_length": 64, "max_new_tokens": 16, "micro_batch_size": 24}
+SHARED = {"train_size": 192, "eval_size": 100, "max_length": 64, "max_new_tokens": 16, "micro_batch_size": 24}
 METHODS: dict[str, tuple[list[str], dict[str, Any]]] = {
     "lora": (["lora"], {}),
     "anchor+lora": (["anchor", "lora"], {}),

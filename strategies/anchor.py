@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from clbench import Context, Example, Examples, Model, Strategy, StrategySettings, TaskInfo, Traits, UserError
 
 from .parts.blocks import has_encoder
-from .parts.chats import Chats, chat_frame
+from .parts.chat_writing import chat_frame
+from .parts.chats import Chats
 from .parts.pace import Pace
 from .parts.sampling import write
 from .parts.scaling import Share, within_budget
@@ -137,10 +138,10 @@ class Anchor(Strategy):
         extra = settings.extra / 2 if settings.budget else settings.extra  # Steering takes the time saved.
         self._rows_per_step = max(1, round(extra * new_tokens / length))
         steps = shared.epochs * math.ceil(len(data) / shared.batch_size)
-        self._write_samples(model, self._rows_per_step * steps, length)
         if self.chats:
             per_step = max(1, round((settings.chats or 0) * min(shared.batch_size, len(data))))
             self.chats.begin_task(model, per_step, steps, settings.capacity, _DRAWS)
+        self._write_samples(model, self._rows_per_step * steps, length)
 
         self.counts = torch.zeros(len(model.head.get_parameter("weight")), device=model.backbone.device)
         self.counts[list(used)] = self.counts.new_tensor(list(used.values()))
@@ -168,9 +169,8 @@ class Anchor(Strategy):
         first = int(self.turns) + ctx.step * count
         turns = map(self._whose_turn, range(first, first + count))
         samples = [self.stages[source].example(number, weight) for source, number in turns]
-        if (
-            self.chats
-        ):  # A larger budget allows more perplexity, but no more lost answers, so it eases nothing.
+        if self.chats:
+            # A larger budget allows more perplexity but no more lost answers, so it does not ease these.
             samples += self.chats.examples(ctx.step, self.settings.strength * ctx.weight(rows))
         return rows + samples
 
