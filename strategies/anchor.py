@@ -13,6 +13,8 @@ from torch import Tensor, nn
 from clbench import Context, Example, Examples, Model, Strategy, StrategySettings, TaskInfo, Traits, UserError
 
 from .parts.blocks import has_encoder
+from .parts.chat_writing import chat_frame
+from .parts.chats import Chats
 from .parts.pace import Pace
 from .parts.sampling import write
 from .parts.scaling import Share, within_budget
@@ -22,6 +24,7 @@ _CODE = 0.25
 _DRAWS = 128
 """Tokens that stand for the teacher's distribution at each position."""
 _PACE_SAMPLES = 8
+_CHATS = 1.0
 _FULL_STRENGTH = 0.002
 """The budget at which `strength` applies as given. A rise goes with the inverse square of the strength."""
 
@@ -39,6 +42,9 @@ class AnchorSettings(StrategySettings):
     length: int = Field(0, ge=0, description="Tokens in a sample; 0 for three eighths of `max_length`.")
     capacity: int = Field(
         500_000, gt=0, description="Most sampled tokens of the base model, and of all tasks."
+    )
+    chats: float | None = Field(
+        None, ge=0, le=4, description="Its own chats per new row. By default 1, if it is a chat model."
     )
     budget: Share = Field(0, ge=0, description="How far any general text may rise: 0.03 or 3%.")
 
@@ -96,6 +102,7 @@ class Anchor(Strategy):
         self.register_buffer("counts", None)
         self.register_buffer("turns", torch.tensor(0))
         self._rows_per_step = 0
+        self.chats = Chats() if self.settings.chats else None
         self.base, self.pace = Weights(), Pace()
         self.traits = replace(self.traits, steers_by_probes=self.settings.budget > 0)
 
@@ -113,6 +120,12 @@ class Anchor(Strategy):
             raise UserError(
                 "anchor holds a model to text that it writes unprompted, which an encoder-decoder cannot."
             )
+        can_chat = chat_frame(model) is not None
+        if self.settings.chats and not can_chat:
+            raise UserError("anchor.chats needs a model with a chat template that marks a user's turn.")
+        if self.settings.chats is None and can_chat:
+            # The setting records the choice, so that a stored run without chats never stands for this one.
+            self.settings, self.chats = self.settings.model_copy(update={"chats": _CHATS}), Chats()
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         self.stages.append(Samples())
@@ -125,12 +138,16 @@ class Anchor(Strategy):
         extra = settings.extra / 2 if settings.budget else settings.extra  # Steering takes the time saved.
         self._rows_per_step = max(1, round(extra * new_tokens / length))
         steps = shared.epochs * math.ceil(len(data) / shared.batch_size)
+        if self.chats:
+            per_step = max(1, round((settings.chats or 0) * min(shared.batch_size, len(data))))
+            self.chats.begin_task(model, per_step, steps, settings.capacity, _DRAWS)
         self._write_samples(model, self._rows_per_step * steps, length)
 
         self.counts = torch.zeros(len(model.head.get_parameter("weight")), device=model.backbone.device)
         self.counts[list(used)] = self.counts.new_tensor(list(used.values()))
         if settings.budget:
-            self.pace.begin_task(self.counts, [samples.expected for samples in self.stages])
+            draws = [samples.expected for samples in self.stages]
+            self.pace.begin_task(self.counts, [*draws, self.chats.draws()] if self.chats else draws)
 
     def _write_samples(self, model: Model, needed: int, length: int) -> None:
         """A domain is sampled only when the next task begins, which saves sampling the last one."""
@@ -151,7 +168,11 @@ class Anchor(Strategy):
         weight = self.settings.strength * easing * ctx.weight(rows) / (count * length)
         first = int(self.turns) + ctx.step * count
         turns = map(self._whose_turn, range(first, first + count))
-        return rows + [self.stages[source].example(number, weight) for source, number in turns]
+        samples = [self.stages[source].example(number, weight) for source, number in turns]
+        if self.chats:
+            # A larger budget allows more perplexity but no more lost answers, so it does not ease these.
+            samples += self.chats.examples(ctx.step, self.settings.strength * ctx.weight(rows))
+        return rows + samples
 
     def gradients(self, model: Model, ctx: Context) -> None:
         if self.settings.budget:
@@ -168,6 +189,8 @@ class Anchor(Strategy):
 
     def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
         self.turns += ctx.step * self._rows_per_step
+        if self.chats:
+            self.chats.end_task(ctx.step)
 
     def _whose_turn(self, turn: int) -> tuple[int, int]:
         """Which set the `turn`th sample is from, and its number there. The earlier tasks take turns."""
