@@ -124,7 +124,9 @@ def read_entry_or_study(file: Path, shipped: bool = False) -> Entry | Study:
         return read_entry(file, shipped)
     except NotARun:
         result = read_result(file, MAX_BOARD_MEGABYTES)
-        title = f"{result.stages[-1].name} against {short_name(result.model)}"
+        count, last = len(result.stages) - 1, result.stages[-1].name
+        measured = f"{count:,} checkpoints, up to {last}," if count > 1 else last
+        title = f"{measured} against {short_name(result.model)}"
         return Study(file, f"{title} · {result.stream}" if result.tasks else title, result.finished_at)
 
 

@@ -138,7 +138,7 @@ def _labels(frame: pd.DataFrame) -> Iterator[dict[str, object]]:
     for narrowest, widest in pairwise(_WIDTHS):
         wanted = [
             Label(
-                wrapped(row["name"], narrowest // 14),
+                wrapped(row["name"], narrowest // 12),
                 row["across"],
                 row["down"],
                 _FARTHEST_LINES if row["main"] else 2,
