@@ -38,6 +38,10 @@ CALL = '<tool_call>\n{"name": "add", "arguments": {"a": 1, "b": "X"}}\n</tool_ca
         ("Use </think> here", "Say </think> here", 250 / 3),
         ("C", "C++", 0),
         ("$5", "€5", 50),
+        ("ls -r", "ls -R", 100),
+        ("5 mW", "5 MW", 100),
+        ("100Mb", "100 MB", 100),
+        ("if a:\n  b()\nc()", "if a:\n  b()\n  c()", 100),
         ("👎", "👍", 0),
         ("👍🏿", "👍", 0),
         ("!", "?", 0),
@@ -90,6 +94,10 @@ def test_answers_that_differ_for_a_reader_do_not_match(answer, reference, rouge)
         ("<think>\nRome? No.\n</think>\n\nParis", "Paris"),
         ("Rome? No.\n</think>\n\nParis", "<think>Easy.</think>Paris"),
         ('```json\n{"b": 2.0,\n "a": "é"}\n```', '{"a": "\\u00e9", "b": 2}'),
+        ("3 pm", "3 PM"),
+        ("E-Mail", "e-mail"),
+        ("if a:\n\tb()\nc()", "if a:\n    b()\n\nc()"),
+        ("Bring:\n- tea", "Bring:\n  - tea"),
     ],
 )
 def test_answers_that_are_the_same_for_a_reader_match(answer, reference):

@@ -21,6 +21,10 @@ _MARKED_RESULT = regex.compile(
     r"|<answer>(?P<tagged>[^<]*+)</answer>|^\#{4}\ *(?P<number>[-$]?\d[\d.,/]*)\s*\Z",
     regex.MULTILINE,
 )
+_FLAG = regex.compile(r"(?<![\w)\]-])-([A-Za-z]+)")
+_UNIT = regex.compile(r"\d ?([A-Za-z]{2,4})\b")
+_BLOCK = regex.compile(r":\ *\n[\ \t]+[^-*\d\s]")
+"""A block that only its indentation marks, as in Python and YAML. A list in prose is none."""
 _WRITTEN_CALL = regex.compile(r"<(?:tool_call|function_?call)>|\[TOOL_CALLS\]")
 
 
@@ -63,7 +67,25 @@ def _is_right_or_wrong(text: str) -> bool:
 def _same(answer: str, reference: str) -> bool:
     if (value := value_of(reference)) is not None:
         return value_of(answer) == value
-    return words(answer) == words(reference)
+    return words(answer) == words(reference) and _same_spelling(answer, reference)
+
+
+def _same_spelling(answer: str, reference: str) -> bool:
+    """Whether two texts with the same words also agree where letter case or indentation has a meaning."""
+    if _FLAG.findall(answer) != _FLAG.findall(reference):
+        return False
+    # A unit that is all in lower case may stand for any, as in "3 pm", but mW is not MW.
+    units = zip(_UNIT.findall(answer), _UNIT.findall(reference), strict=False)
+    if any(said != right and not said.islower() and not right.islower() for said, right in units):
+        return False
+    return not _BLOCK.search(reference) or _depths(answer) == _depths(reference)
+
+
+def _depths(text: str) -> list[int]:
+    """How deeply each line is nested, whatever the width of one level."""
+    indents = [len(line) - len(line.lstrip()) for line in text.splitlines() if line.strip()]
+    depth_of = {indent: depth for depth, indent in enumerate(sorted(set(indents)))}
+    return [depth_of[indent] for indent in indents]
 
 
 def _final(text: str) -> str:
