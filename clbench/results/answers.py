@@ -11,6 +11,8 @@ from clbench.config.errors import UserError, explain
 from clbench.results.record import Record
 
 ANSWERS_FILE = "answers.jsonl"
+REPEATED_ANSWERS_FILE = "repeated-answers.jsonl"
+"""Beside a shipped result: the answers of a repeat of its run, whose scores were not quite the same."""
 _MOST_LINE_BYTES = 2**28
 
 Line = TypeVar("Line", bound=Record)

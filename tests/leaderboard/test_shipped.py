@@ -13,6 +13,7 @@ from clbench.leaderboard.index import ResultIndex
 from clbench.reporting.board import boards_of
 from clbench.reporting.captions import description
 from clbench.reporting.entry import read_entries, read_entry
+from clbench.reporting.pages.answers import sample_answers
 from clbench.results.store import shipped_results
 from clbench.results.verify import contradictions
 from clbench.runs.sweep.grid import expand
@@ -47,7 +48,7 @@ def test_each_ranked_row_of_answers_has_some_to_show(results):
     rows = Counter()
     for result in results:
         if result.submission and result.kind == "generation":
-            rows[result.submission.row] += (result.path.parent / "answers.jsonl").is_file()
+            rows[result.submission.row] += "<td>" in "".join(sample_answers(result, show_text=True))
     assert set(rows.values()) == {1}
 
 

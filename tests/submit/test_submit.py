@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,9 +8,11 @@ import clbench
 from clbench import UserError
 from clbench.config.errors import Diverged
 from clbench.reporting.ranked import find_board, shipped_boards
+from clbench.results.store import shipped_results
 from clbench.results.verify import contradictions
 from clbench.training.loop import Loop
 from clbench.tuning.submit import entering, reproducing
+from clbench.tuning.submit.row_folder import write_row
 from helpers import call, command
 from stand_in_hub import commit_of, serving
 
@@ -54,6 +57,18 @@ def mine(tmp_path, search='"pull": (0.01, 100.0)', detach=""):
     (tmp_path / "own").mkdir(exist_ok=True)
     (tmp_path / "own/mine.py").write_text(MINE.replace("SEARCH", search).replace("DETACH", detach))
     return f"{tmp_path}/own/mine.py:Mine"
+
+
+@pytest.mark.parametrize(("origin", "kept"), [("embedded", 1), ("pinned", 0)])
+def test_a_row_keeps_its_first_runs_answers_unless_they_quote_downloaded_data(tmp_path, origin, kept):
+    shipped = next(
+        file for file in shipped_results() if file.parent.name.startswith("skills-finetune-seed42")
+    )
+    results = [clbench.load_result(shutil.copytree(shipped.parent, tmp_path / name)) for name in "ab"]
+    for result in results:
+        result.data_origins = dict.fromkeys(result.data_origins, origin)
+    write_row(results, results[0].submission, SimpleNamespace(found=[]), tmp_path / "out")
+    assert [file.parent.name for file in tmp_path.glob("out/*/*/answers.jsonl")] == ["a"] * kept
 
 
 def test_a_row_is_tuned_on_validation_data_and_left_ready_to_ship(board, unchecked, tmp_path, capsys):

@@ -2,7 +2,7 @@
 
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import Page
-from clbench.results.answers import ANSWERS_FILE, read_answers
+from clbench.results.answers import ANSWERS_FILE, REPEATED_ANSWERS_FILE, AnswerLine, read_lines
 from clbench.results.generation import GenerationResult
 from clbench.results.schema import Result
 from clbench.results.stages import Stage
@@ -19,17 +19,19 @@ def sample_answers(result: Result, show_text: bool) -> Page:
         yield blocks.small(f"A run keeps them in {ANSWERS_FILE}. --show-text quotes some of them here.")
         return
     chosen = {(task, row): None for task in result.tasks for row in _most_forgotten_rows(result, task)}
-    kept = read_answers(result.path.parent) if result.path else ()
+    folder = result.path.parent if result.path else None
+    is_repeat = folder is not None and (folder / REPEATED_ANSWERS_FILE).is_file()
+    file = REPEATED_ANSWERS_FILE if is_repeat else ANSWERS_FILE
+    kept = read_lines(folder / file, AnswerLine) if folder else ()
     lines = {(line.task, line.row): line for line in kept if (line.task, line.row) in chosen}
     if not lines:
-        if result.submission:
-            yield blocks.small(
-                "A submitted row keeps the answers of its first run only, and of no downloaded data."
-            )
-        else:
-            yield blocks.small(f"There is no {ANSWERS_FILE} beside this result.")
+        reason = " A submitted row keeps those of its first run, unless its data was downloaded."
+        yield blocks.small(f"This run's answers were not kept.{reason if result.submission else ''}")
         return
-    yield blocks.small("These are the rows of each task whose scores fell most after it was trained.")
+    source = " The answers are from a repeat of this run, whose scores differed." if is_repeat else ""
+    yield blocks.small(
+        f"These are the rows of each task whose scores fell most after it was trained.{source}"
+    )
     for done, task in enumerate(result.tasks, 1):
         stages = list(dict.fromkeys(Stage.after(result.tasks, n).name for n in (0, done, len(result.tasks))))
         rows = [

@@ -36,7 +36,7 @@ def write_row(results: Sequence[Result], submission: Submission, plan: Plan, out
             if not (folder / file).exists():
                 with replacing(folder / file, private=False) as draft:
                     draft.write_bytes(content)
-    return [load_result(folder / file) for file in runs]
+    return [load_result(folder / file) for file in runs if file.name == RESULT_FILE]
 
 
 def _is_taken(folder: Path, files: Mapping[Path, bytes]) -> bool:
@@ -54,7 +54,7 @@ def _is_taken(folder: Path, files: Mapping[Path, bytes]) -> bool:
 def _result_files(
     results: Sequence[Result], submission: Submission, sources: Mapping[str, Path]
 ) -> dict[Path, bytes]:
-    """Each run's result as it is shipped, by its path inside the row's folder."""
+    """Each run's files as they are shipped, by their paths inside the row's folder."""
     files = {}
     for number, result in enumerate(results):
         assert result.path is not None
