@@ -66,7 +66,7 @@ def screenshot(file: Path) -> None:
         page.goto(url)
         page.locator(".ranked").wait_for()
         page.wait_for_selector("[data-test-script-state=notRunning]")
-        page.locator(".beside").screenshot(path=file)
+        page.screenshot(path=file, clip={"x": 8, "y": 60, "width": 1184, "height": 720})
 
 
 if __name__ == "__main__":

@@ -38,7 +38,9 @@ def manual_sections() -> dict[str, str]:
 
 
 def _a_run_of_each(contents: Contents) -> dict[str, Result]:
-    return {entry.run.strategy: entry.run for board in contents.boards.values() for entry in board.entries}
+    """A user's class may have the name of a built-in strategy, whose page it must not take over."""
+    runs = (entry.run for board in contents.boards.values() for entry in board.entries)
+    return {run.strategy: run for run in runs if run.strategy not in built_in_strategies()}
 
 
 def strategies(contents: Contents) -> dict[str, str]:
@@ -60,7 +62,7 @@ def method(strategy: str, contents: Contents, links: Links) -> Page:
         blocks.message("`--set KEY=VALUE` changes a setting, and `clbench list` shows them all.")
     )
     for part in strategy.split("+"):
-        if part in manual_sections() and about_part(part, run) == about_part(part):
+        if part in manual_sections():
             yield blocks.heading(f"How {part} works")
             yield from_markdown(manual_sections()[part])
     places = [

@@ -48,7 +48,7 @@ def all_needs(contents: Contents) -> list[Needs]:
 
 def overview(contents: Contents, asked: Needs, links: Links) -> Page:
     """An answer in `asked` that is missing, or is not among the `options`, counts as the default."""
-    purpose = "A benchmark of the ways to teach a language model new things without its forgetting the old."
+    purpose = "A benchmark of training methods that help language models learn without forgetting."
     yield tag("header", tag("h1", "clbench"), blocks.text(purpose))
     if not ranked_boards(contents):
         yield blocks.caution("No ranked board has a row here, so these results cannot say.")
@@ -64,10 +64,11 @@ def overview(contents: Contents, asked: Needs, links: Links) -> Page:
         "From the board ",
         link(board.name or "", links.board(board)),
         f", with {short_name(board.run.model)}. {captions.purpose(board)} ",
-        "The boards' models are small, so compare the method with plain training on your own.",
+        "Its model is small and every row was tuned on it, so your own figures will differ.",
     )
     elsewhere = [_on_another_board(other, needs, links) for other in others]
-    key = blocks.small(f"{view.score.meaning} Bands are 95% intervals. Faint rows do not fit your choices.")
+    faint = " Faint rows do not fit your choices." if ruled_out else ""
+    key = blocks.small(f"{view.score.meaning} Bands are 95% intervals.{faint}")
     yield tag(
         "div",
         tag("div", *_answer(board, fitting, links), source, *elsewhere),
@@ -134,16 +135,18 @@ def _gain(board: Board, best: BoardRow, plain: BoardRow | None) -> str:
     if view.score.higher_is_better:
         ours, theirs = (row.score_text(view, with_margin=False) for row in (best, plain))
         return (
-            f"After the last task it scores {ours} of 100 on all tasks, where plain training scores {theirs}."
+            f"Its mean score over all tasks ends at {ours} of 100, where plain training's ends at {theirs}."
         )
     (general, plain_general), (domain, plain_domain) = (
         [_change(board, row, measure) for row in (best, plain)]
         for measure in (view.forgetting, view.learning)
     )
-    learns = "and it learns more" if domain < plain_domain else "but it learns no more"
+    gap = board.difference(best, plain, view, dict.fromkeys(board.run.tasks, 1 / len(board.run.tasks)))
+    learns = "and it learns more" if gap.mean < 0 else "but it learns less"
     return (
-        f"General perplexity {general:+.0%} where plain training has {plain_general:+.0%}, {learns}: "
-        f"{domain:+.0%} on the new text, against {plain_domain:+.0%}."
+        f"General perplexity {general:+.0%} where plain training has {plain_general:+.0%}, "
+        f"{learns if gap.excludes_zero else 'and it may learn as much'}: "
+        f"perplexity on the new text {domain:+.0%}, against {plain_domain:+.0%}."
     ).replace("-", "−")
 
 
@@ -156,9 +159,10 @@ def _change(board: Board, row: BoardRow, measure: Measure) -> float:
 
 def _on_another_board(board: Board, needs: Needs, links: Links) -> Markup:
     view, finding = board.views[0], "no ranked method fits"
+    told = ", where the model is told the task" if view.tells_task else ""
     if fitting := _fitting(board, needs):
         best = fitting[0]
         finding = f"the best that fits is {best.name} with {best.score_text(view, with_margin=False)}"
         if (plain := board.plain_training(view)) and plain is not best:
             finding += f", and plain training has {plain.score_text(view, with_margin=False)}"
-    return blocks.small("On ", link(board.name or "", links.board(board)), f", {finding}.")
+    return blocks.small("On ", link(board.name or "", links.board(board)), f"{told}, {finding}.")

@@ -47,9 +47,9 @@ class Router(nn.Module):
 
 
 class Dlepm(LoraStack):
-    """Trains a LoRA expert for each task, mixes them with a router, and also matches class prototypes."""
+    """Trains a LoRA expert for each task. By default a router mixes them, and class prototypes help."""
 
-    full_name = "Dynamic LoRA experts with prototypes"
+    full_name = "Dynamic LoRA experts"
     family = "experts and prototypes"
     version = 1
     Settings = DlepmSettings

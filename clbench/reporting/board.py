@@ -93,8 +93,9 @@ class Board:
         return [place for place in self.standings(view) if place.rank]
 
     def plain_training(self, view: View) -> BoardRow | None:
-        """The best ranked row that does nothing against forgetting."""
-        return next((at.row for at in self.ranked(view) if at.row.about.family == PLAIN_TRAINING), None)
+        """The best ranked row that does nothing against forgetting. A shipped one goes before a user's."""
+        plain = (place.row for place in self.ranked(view) if place.row.about.family == PLAIN_TRAINING)
+        return min(plain, key=lambda row: row.yours, default=None)
 
     def _standings(self, view: View) -> list[Standing]:
         """Best first, then the rows without a score, those that are excluded, and those for reference."""

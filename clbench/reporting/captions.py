@@ -84,11 +84,8 @@ def purpose(board: Board) -> str:
     run = board.run
     if board.shipped_file and board.shipped_file.description:
         return board.shipped_file.description
-    kept = "that and of general text" if run.general else "that"
     count = f"{len(run.tasks):,} tasks" if len(run.tasks) > 1 else "one task"
-    sentence = (
-        f"How well a strategy learns {count} of {run.description.title}, and how much of {kept} it keeps."
-    )
+    sentence = f"This board tests what is learned and forgotten over {count} of {run.description.title}."
     return f"{sentence} {_TRIAL}" if board.is_trial else sentence
 
 
@@ -171,7 +168,9 @@ def on_your_data(run: Result, with_settings: bool = True) -> str:
 
 def strategy_command(strategy: str, settings: Mapping[str, Any] | None = None) -> str:
     flags = [
-        word for key, value in (settings or {}).items() for word in ("--set", f"{key}={setting_text(value)}")
+        word
+        for key, value in ({"train_size": "all"} | dict(settings or {})).items()
+        for word in ("--set", f"{key}={setting_text(value)}")
     ]
     return shlex.join(
         ["clbench", "run", "--strategy", strategy, "--stream", "my-data", "--model", "my-model", *flags]

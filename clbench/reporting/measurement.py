@@ -89,7 +89,7 @@ def checkpoint_sentence(result: MeasuredResult, checkpoint: str) -> str:
 def measurement_sentences(result: MeasuredResult) -> list[str]:
     """The outcome in words: what to keep and its verdicts, any changed tokenizer, and the budget."""
     lines = [checkpoint_sentence(result, result.main_checkpoint)]
-    if result.budget is not None and len(result.checkpoints) > 1:
+    if len(result.checkpoints) > 1:
         lines[0] = f"{_what_to_keep(result)} {lines[0]}"
     if result.other_tokenizer:
         lines.append(
@@ -108,8 +108,12 @@ def measurement_sentences(result: MeasuredResult) -> list[str]:
 
 
 def _what_to_keep(result: MeasuredResult) -> str:
-    if not result.to_keep:
+    if result.budget is None:
+        return "To have a checkpoint chosen, measure with a limit on forgetting, such as --budget 3%."
+    if len(result.over_budget) == len(result.checkpoints):
         return "Keep none of these checkpoints, because each is over the budget."
+    if not result.to_keep:
+        return "Keep none of these checkpoints, because those within the budget have not learned your tasks."
     reason = "does best on your tasks" if result.tasks else "is the latest"
     return f"Keep {result.to_keep}, which {reason} among the checkpoints within the budget."
 

@@ -107,8 +107,8 @@ def trade_off(
     labels = alt.Chart(pd.DataFrame(_labels(frame[::-1]))).encode(x=x, y=y)
     labels = labels.transform_filter("datum.narrowest <= width && width < datum.widest")
     layers = [
-        dots.transform_filter("datum.front").mark_line(color=GREY, opacity=0.6),
-        labels.transform_filter(f"abs(datum.lower) > {LINE_HEIGHT / 2}")
+        dots.transform_filter("datum.front").mark_line(color=GREY, opacity=0.3, strokeWidth=1.5),
+        labels.transform_filter("datum.lower != 0")
         .mark_rule(
             color=GREY, x2Offset=alt.ExprRef(f"datum.side * {GAP - 2}"), y2Offset=alt.ExprRef("datum.lower")
         )
@@ -163,4 +163,4 @@ def _range(values: pd.Series, measure: Measure) -> list[float]:
 
 
 def _axis_title(measure: Measure) -> str:
-    return f"{measure.title} ({'higher' if measure.higher_is_better else 'lower'} is better)"
+    return f"{measure.title}, where {'higher' if measure.higher_is_better else 'lower'} is better"

@@ -8,6 +8,7 @@ from importlib.resources import files
 from clbench.results.record import Record
 
 PLAIN_TRAINING = "plain training"
+_AVALANCHE = "avalanche:"
 
 
 class About(Record):
@@ -19,13 +20,12 @@ class About(Record):
 def declared_by(cls: type, name: str) -> About:
     """What the strategy class `cls`, which goes by `name`, says of itself.
 
-    A subclass is another method than its parent, so of these three it inherits only the family.
+    A subclass is another method than its parent, so it inherits none of this.
     """
     own = vars(cls)
-    family = getattr(cls, "family", "")
     return About(
         full_name=str(own.get("full_name") or name),
-        family=family.strip().lower() if isinstance(family, str) else "",
+        family=str(own.get("family") or "").strip().lower(),
         idea=_first_paragraph(own.get("__doc__")),
     )
 
@@ -33,13 +33,14 @@ def declared_by(cls: type, name: str) -> About:
 @cache
 def built_in_strategies() -> dict[str, About]:
     """By name. They are read from their source, because importing a strategy loads torch, which is slow."""
+    strategies = (file for file in files("clbench.strategies").iterdir() if file.name.endswith(".py"))
+    sources = {file.name.removesuffix(".py"): file for file in strategies}
+    sources[_AVALANCHE] = files("clbench") / "runs" / "avalanche" / "methods.py"
     found = {}
-    for file in sorted(files("clbench.strategies").iterdir(), key=lambda file: file.name):
-        if not file.name.endswith(".py"):
-            continue
+    for name, file in sources.items():
         for node in ast.parse(file.read_text("utf-8")).body:
             if isinstance(node, ast.ClassDef) and "full_name" in (constants := _constants(node)):
-                found[file.name.removesuffix(".py")] = About(
+                found[name + node.name.lower() if name == _AVALANCHE else name] = About(
                     full_name=constants["full_name"],
                     family=constants["family"],
                     idea=_first_paragraph(ast.get_docstring(node)),

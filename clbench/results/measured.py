@@ -129,12 +129,14 @@ class MeasuredResult(Result):
     def to_keep(self) -> str | None:
         """Of the checkpoints within the budget, the best on the tasks, and the latest of equals.
 
-        None if there is no budget, or if every checkpoint is over it.
+        None if there is no budget, or if none within it is better on the tasks than the base model.
         """
         if self.budget is None:
             return None
         over = self.over_budget
         within = [row for row, stage in enumerate(self.stages) if row and stage.name not in over]
+        if self.tasks:
+            within = [row for row in within if self._learning(row) > self._learning(0)]
         return self.stages[max(reversed(within), key=self._learning)].name if within else None
 
     def _learning(self, row: int) -> float:

@@ -95,7 +95,10 @@ def test_the_first_screen_answers_a_newcomer(page, with_shipped):
     expect(verdict(page)).to_contain_text("Try anchor")
     # On `shift`, general perplexity goes from 84.0 to 90.1 with anchor, and to 125.3 with cpt.
     expect(verdict(page)).to_contain_text("+7% where plain training has +49%, and it learns more")
-    assert copied(page, "Copy") == "clbench run --strategy anchor --stream my-data --model my-model"
+    assert (
+        copied(page, "Copy")
+        == "clbench run --strategy anchor --stream my-data --model my-model --set train_size=all"
+    )
     lines = page.locator(".ranked li")
     expect(lines.filter(has_text="plain training")).to_contain_text("cpt")
     expect(page.locator(".ranked .reference .name")).to_contain_text(["joint", "base model"])

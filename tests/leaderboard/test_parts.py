@@ -49,13 +49,14 @@ def test_a_name_takes_the_nearest_free_spot_or_none():
         ((1, 2, 9), (2, 3, 1), 1),
         ((9, 1, 1), (1, 2, 2), 3),
         ((4, 9, 9), (3, 2, 1), None),
+        ((1, 2, 9), (5, 4, 1), None),
     ],
 )
 def test_the_checkpoint_to_keep_is_the_best_within_the_budget(measurement, general, on_task, kept):
-    """`general` has each checkpoint's rise in percent, against a budget of 3%."""
+    """`general` has each checkpoint's rise in percent, and the budget is 3%. The base's loss is 4."""
 
     def scored(rise, loss):
-        added = dict.fromkeys(measurement.tasks, loss) | dict.fromkeys(
+        added = dict.fromkeys(measurement.tasks, loss - 4) | dict.fromkeys(
             measurement.general, math.log1p(rise / 100)
         )
         return {

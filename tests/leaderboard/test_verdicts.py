@@ -111,7 +111,7 @@ def test_the_first_page_says_only_what_its_rows_show(tmp_path):
     assert "unfinished" not in page and "stray" not in page
     page = first_page(tmp_path, {"old-data": "yes"})
     assert "Try keeperKeeping <b>. Keeps all." in page and "hoarding" in page
-    assert "100.0 of 100 on all tasks, where plain training scores 75.0" in page
+    assert "ends at 100.0 of 100, where plain training's ends at 75.0" in page
     assert "Its lead over plain training is clear." in page
 
 
@@ -122,7 +122,7 @@ def test_the_answers_command_has_the_settings_that_make_the_row_but_not_the_tune
         if "dlepm-seed42" in file.parent.name and load_result(file).overrides.get("dlepm.literal")
     )
     run = load_result(file)
-    assert captions.on_your_data(run).endswith("--model my-model --set dlepm.literal=true")
+    assert captions.on_your_data(run).endswith("--set train_size=all --set dlepm.literal=true")
     assert verdicts.of_run(run, run.views()[0]).startswith("With dlepm literal=true on mixed-pinned")
 
 

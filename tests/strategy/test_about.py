@@ -13,7 +13,7 @@ def test_what_is_read_from_the_source_is_what_each_class_declares():
         assert found.about.full_name != found.name and found.about.family and found.about.idea.endswith(".")
 
 
-def test_a_subclass_inherits_only_its_family():
+def test_a_subclass_inherits_none_of_it():
     class Silent(Replay):
         pass
 
@@ -27,7 +27,7 @@ def test_a_subclass_inherits_only_its_family():
         full_name = "Hard replay"
         family = " Coresets"
 
-    assert declared_by(Silent, "silent") == About(full_name="silent", family="replay", idea="")
+    assert declared_by(Silent, "silent") == About(full_name="silent", family="", idea="")
     assert declared_by(Mine, "mine") == About(
         full_name="Hard replay", family="coresets", idea="Keeps the hardest rows."
     )

@@ -34,7 +34,7 @@ class StrategyClass:
 
     @property
     def is_built_in(self) -> bool:
-        return self.cls.__module__.startswith(f"{_BUILT_IN}.")
+        return self.cls.__module__.startswith((f"{_BUILT_IN}.", avalanche.__name__))
 
     @property
     def about(self) -> About:
@@ -42,7 +42,7 @@ class StrategyClass:
 
     @cached_property
     def code(self) -> Code:
-        if self.is_built_in or self.cls.__module__ == avalanche.__name__:
+        if self.is_built_in:
             return Code(version=self.cls.version)
         return Code(source_hash=source_hash(self.cls))
 
