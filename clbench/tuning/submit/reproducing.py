@@ -109,7 +109,7 @@ def _request(result: Result, strategy: str | None, data_dir: Any) -> Request:
         result.preset,
         result.seed,
     )
-    return replace(request, inherited=stored_settings(result))
+    return replace(request, inherited=stored_settings(result), inherited_general=result.general)
 
 
 def _compare(stored: list[Result], again: list[Result]) -> Reproduction:
