@@ -144,6 +144,8 @@ def test_each_month_is_added_by_naming_its_folder(tiny, tmp_path, monkeypatch, c
     assert march.training_loss == unbroken["training_loss"] and not list(tmp_path.glob("other/*/checkpoint"))
     assert contradictions(march) == [] and clbench.reproduce(march.path, quiet=True).agrees
 
+    with pytest.raises(UserError, match="give new tasks"):
+        clbench.run(stream="feb", continue_from=february)
     (tmp_path / "jan").rename("moved")
     with pytest.raises(UserError, match="--stream OLD-FOLDER --stream NEW-FOLDER"):
         clbench.run(stream="mar", continue_from=february)

@@ -53,7 +53,9 @@ def _streams_and_tasks(
     request: Request, stored: Request, earlier: Result
 ) -> tuple[Sequence[str], Sequence[str] | None]:
     """The earlier streams come first, unless those of the request hold the earlier tasks themselves."""
-    streams = request.streams if request.stream else stored.streams
+    streams = request.streams
+    if not request.stream or _places(streams) <= _places(stored.streams):
+        streams = stored.streams
     offered = _task_names(streams, earlier)
     holds_earlier_tasks = set(earlier.tasks) < set(offered)
     if holds_earlier_tasks or _places(streams) & _places(stored.streams):
