@@ -38,9 +38,18 @@ METHODS: dict[str, tuple[list[str], dict[str, Any]]] = {
     "anchor, budget": (["anchor"], {"anchor.budget": 0.03}),
 }
 
-THINGS = "lamp kettle desk jacket printer sofa camera blender tent mirror guitar heater drill rug fan clock".split()
-NAMES = "Anna Ben Clara David Emma Frank Grace Henry Ivan Julia Kate Leo Mia Noah Olga Paul".split()
-TOWNS = "Leeds Lyon Turin Porto Ghent Basel Graz Cork Bergen Split Bonn York".split()
+THINGS = (
+    *("lamp", "kettle", "desk", "jacket", "printer", "sofa", "camera", "blender"),
+    *("tent", "mirror", "guitar", "heater", "drill", "rug", "fan", "clock"),
+)
+NAMES = (
+    *("Anna", "Ben", "Clara", "David", "Emma", "Frank", "Grace", "Henry"),
+    *("Ivan", "Julia", "Kate", "Leo", "Mia", "Noah", "Olga", "Paul"),
+)
+TOWNS = (
+    *("Leeds", "Lyon", "Turin", "Porto", "Ghent", "Basel"),
+    *("Graz", "Cork", "Bergen", "Split", "Bonn", "York"),
+)
 COMPLAINTS = {
     "shipping": ["My {} has not arrived", "Where is my {}?", "The {} was sent to the wrong house"],
     "billing": ["I paid twice for the {}", "Why did the {} cost so much?", "Send me an invoice for the {}"],

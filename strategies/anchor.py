@@ -44,7 +44,7 @@ class AnchorSettings(StrategySettings):
         500_000, gt=0, description="Most sampled tokens of the base model, and of all tasks."
     )
     chats: float | None = Field(
-        None, ge=0, le=4, description="Its own chats per new row. By default 1, if it is a chat model."
+        None, ge=0, le=4, description="Self-written chats per new row. By default 1 for a chat model."
     )
     budget: Share = Field(0, ge=0, description="How far any general text may rise: 0.03 or 3%.")
 
@@ -102,6 +102,7 @@ class Anchor(Strategy):
         self.register_buffer("counts", None)
         self.register_buffer("turns", torch.tensor(0))
         self._rows_per_step = 0
+        self._chats_asked_for = self.settings.chats
         self.chats = Chats() if self.settings.chats else None
         self.base, self.pace = Weights(), Pace()
         self.traits = replace(self.traits, steers_by_probes=self.settings.budget > 0)
@@ -120,12 +121,14 @@ class Anchor(Strategy):
             raise UserError(
                 "anchor holds a model to text that it writes unprompted, which an encoder-decoder cannot."
             )
-        can_chat = chat_frame(model) is not None
-        if self.settings.chats and not can_chat:
+        chats, can_chat = self._chats_asked_for, chat_frame(model) is not None
+        if chats and not can_chat:
             raise UserError("anchor.chats needs a model with a chat template that marks a user's turn.")
-        if self.settings.chats is None and can_chat:
-            # The setting records the choice, so that a stored run without chats never stands for this one.
-            self.settings, self.chats = self.settings.model_copy(update={"chats": _CHATS}), Chats()
+        if chats is None and can_chat:
+            chats = _CHATS
+        # The setting records what is done, so that runs with and without chats never stand for each other.
+        self.settings = self.settings.model_copy(update={"chats": chats or None})
+        self.chats = Chats() if chats else None
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         self.stages.append(Samples())

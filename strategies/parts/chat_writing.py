@@ -83,7 +83,8 @@ class _Questions:
 
         device = model.backbone.device
         self._special = model.tokenizer.all_special_ids
-        self._ends = [end_of_turn, encoded("a?")[-1], encoded("a.")[-1]]
+        self._ends = torch.tensor([end_of_turn, encoded("a?")[-1], encoded("a.")[-1]], device=device)
+        self._after_mark = torch.zeros(rows, dtype=torch.bool, device=device)
         self._words = torch.tensor([encoded(word)[0] for word in _OPENING_WORDS], device=device)
         self._urges = torch.empty(rows, 1, device=device).uniform_(*_URGES_TO_END)
 
@@ -91,9 +92,12 @@ class _Questions:
         """One for each row that `is_asking`."""
         odds = probabilities[is_asking]
         to_end = odds[:, self._ends] * self._urges[is_asking] ** step
+        to_end[self._after_mark[is_asking], 1:] = 0  # The urge would otherwise write a row of question marks.
         odds[:, self._special] = 0
         odds[:, self._ends] = to_end if step >= _SHORTEST_QUESTION else 0
-        return evenly_drawn(odds, 1)[:, 0] if step else self._first_tokens(odds[0], len(odds))
+        chosen = evenly_drawn(odds, 1)[:, 0] if step else self._first_tokens(odds[0], len(odds))
+        self._after_mark[is_asking] = torch.isin(chosen, self._ends)
+        return chosen
 
     def _first_tokens(self, odds: Tensor, rows: int) -> Tensor:
         likeliest = odds.topk(min(_LIKELIEST_OPENINGS, len(odds)))
