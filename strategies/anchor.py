@@ -16,7 +16,7 @@ from .parts.blocks import has_encoder
 from .parts.chat_writing import chat_frame
 from .parts.chats import Chats
 from .parts.pace import Pace
-from .parts.sampling import write
+from .parts.sampling import opens_like_code, write
 from .parts.scaling import Share, within_budget
 from .parts.weights import Weights
 
@@ -69,8 +69,10 @@ class Samples(nn.Module):
     def trim(self, rows: int) -> None:
         self.texts, self.expected = self.texts[:rows].clone(), self.expected[:rows].clone()
 
-    def as_written(self, rows: int) -> list[Example]:
-        return [Example(tuple(text), -1) for text in self.texts[:rows].tolist()]
+    def as_written(self, rows: int, code: float) -> list[Example]:
+        """The first texts that are wholly the model's own. A share `code` of all had their opening given."""
+        own = [row for row in range(len(self.texts)) if not opens_like_code(row, code)]
+        return [Example(tuple(text), -1) for text in self.texts[own[:rows] or [0]].tolist()]
 
     def example(self, number: int, weight: float) -> Example:
         opening, *tokens = self.texts[number % len(self.texts)].tolist()
@@ -180,7 +182,8 @@ class Anchor(Strategy):
     def gradients(self, model: Model, ctx: Context) -> None:
         if self.settings.budget:
             self.base.keep_new(ctx.trainable())
-            self.pace.before_step(model, self.stages[0].as_written(_PACE_SAMPLES), ctx)
+            samples = self.stages[0].as_written(_PACE_SAMPLES, self.settings.code or 0)
+            self.pace.before_step(model, samples, ctx)
 
     def after_step(self, model: Model, ctx: Context) -> None:
         if self.settings.budget:

@@ -8,7 +8,16 @@ from torch import Tensor
 from clbench import Model
 
 _TOKENS_AT_ONCE = 8192
-_CODE_OPENINGS = ("def", "import", "    if", "for (int", "class")
+# Left to itself, a model trained on prose seldom indents, so each opening shows some indentation.
+_CODE_OPENINGS = (
+    "def area(shape):\n    if not shape:\n        return 0\n    for",
+    "for (int i = 0; i < n; i++) {\n    if (a[i] > 0) {\n        total",
+    "class Queue:\n    def __init__(self, size=None):\n        self",
+    "import os\n\ntry:\n    with open(path) as f:\n        lines =",
+    "function send(url, data) {\n  if (!data) {\n    return;\n  }\n  const",
+    "while True:\n    item = next(items, None)\n    if item is None:\n        break\n   ",
+    '{\n    "name": "report",\n    "options": {\n        "',
+)
 
 
 def evenly_drawn(probabilities: Tensor, count: int) -> Tensor:
@@ -63,8 +72,13 @@ def _write_batch(
     return torch.cat(tokens[1:], 1).int(), torch.stack(expected, 1)
 
 
+def opens_like_code(row: int, share: float) -> bool:
+    """That `share` of the rows do, and they are spread evenly."""
+    return math.ceil((row + 1) * share) > math.ceil(row * share)
+
+
 def _code_openings(model: Model, rows: int, share: float) -> dict[int, list[int]]:
-    """The first tokens of that `share` of the rows, which are spread evenly."""
-    chosen = [row for row in range(rows) if math.ceil((row + 1) * share) > math.ceil(row * share)]
+    """The first tokens of each row that opens like code."""
+    chosen = [row for row in range(rows) if opens_like_code(row, share)]
     openings = [model.tokenizer.encode(text, add_special_tokens=False) for text in _CODE_OPENINGS]
     return {row: openings[number % len(openings)] for number, row in enumerate(chosen)}

@@ -91,5 +91,5 @@ def test_under_a_budget_a_quarter_of_the_samples_open_like_code(own_general, tin
     bench = Bench("anchor", own_general, tiny("gpt2"), **SMALL | {"anchor.budget": 0.5, "epochs": 2})
     bench.train(0)
     texts = [bench.model.tokenizer.decode(text) for text in bench.strategy.stages[0].texts]
-    assert [text.startswith(("def", "import")) for text in texts] == [True, False, False, False] * 2
+    assert [text.startswith(("def area", "for (int")) for text in texts] == [True, False, False, False] * 2
     assert bench.plan.overrides["anchor.code"] == 0.25
