@@ -16,7 +16,7 @@ from .parts.blocks import has_encoder
 from .parts.chat_writing import chat_frame
 from .parts.chats import Chats
 from .parts.pace import Pace
-from .parts.sampling import write
+from .parts.sampling import opens_like_code, write
 from .parts.scaling import Share, within_budget
 from .parts.weights import Weights
 
@@ -44,7 +44,7 @@ class AnchorSettings(StrategySettings):
         500_000, gt=0, description="Most sampled tokens of the base model, and of all tasks."
     )
     chats: float | None = Field(
-        None, ge=0, le=4, description="Its own chats per new row. By default 1, if it is a chat model."
+        None, ge=0, le=4, description="Self-written chats per new row. By default 1 for a chat model."
     )
     budget: Share = Field(0, ge=0, description="How far any general text may rise: 0.03 or 3%.")
 
@@ -69,8 +69,10 @@ class Samples(nn.Module):
     def trim(self, rows: int) -> None:
         self.texts, self.expected = self.texts[:rows].clone(), self.expected[:rows].clone()
 
-    def as_written(self, rows: int) -> list[Example]:
-        return [Example(tuple(text), -1) for text in self.texts[:rows].tolist()]
+    def as_written(self, rows: int, code: float) -> list[Example]:
+        """The first texts that are wholly the model's own. A share `code` of all had their opening given."""
+        own = [row for row in range(len(self.texts)) if not opens_like_code(row, code)]
+        return [Example(tuple(text), -1) for text in self.texts[own[:rows] or [0]].tolist()]
 
     def example(self, number: int, weight: float) -> Example:
         opening, *tokens = self.texts[number % len(self.texts)].tolist()
@@ -102,6 +104,7 @@ class Anchor(Strategy):
         self.register_buffer("counts", None)
         self.register_buffer("turns", torch.tensor(0))
         self._rows_per_step = 0
+        self._chats_asked_for = self.settings.chats
         self.chats = Chats() if self.settings.chats else None
         self.base, self.pace = Weights(), Pace()
         self.traits = replace(self.traits, steers_by_probes=self.settings.budget > 0)
@@ -120,12 +123,14 @@ class Anchor(Strategy):
             raise UserError(
                 "anchor holds a model to text that it writes unprompted, which an encoder-decoder cannot."
             )
-        can_chat = chat_frame(model) is not None
-        if self.settings.chats and not can_chat:
+        chats, can_chat = self._chats_asked_for, chat_frame(model) is not None
+        if chats and not can_chat:
             raise UserError("anchor.chats needs a model with a chat template that marks a user's turn.")
-        if self.settings.chats is None and can_chat:
-            # The setting records the choice, so that a stored run without chats never stands for this one.
-            self.settings, self.chats = self.settings.model_copy(update={"chats": _CHATS}), Chats()
+        if chats is None and can_chat:
+            chats = _CHATS
+        # The setting records what is done, so that runs with and without chats never stand for each other.
+        self.settings = self.settings.model_copy(update={"chats": chats or None})
+        self.chats = Chats() if chats else None
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         self.stages.append(Samples())
@@ -177,7 +182,8 @@ class Anchor(Strategy):
     def gradients(self, model: Model, ctx: Context) -> None:
         if self.settings.budget:
             self.base.keep_new(ctx.trainable())
-            self.pace.before_step(model, self.stages[0].as_written(_PACE_SAMPLES), ctx)
+            samples = self.stages[0].as_written(_PACE_SAMPLES, self.settings.code or 0)
+            self.pace.before_step(model, samples, ctx)
 
     def after_step(self, model: Model, ctx: Context) -> None:
         if self.settings.budget:
