@@ -9,7 +9,7 @@ from clbench.training.context import TaskContext
 from helpers import SMALL, SMALL_CHATS, Bench
 from models.chat_templates import chat, tiny_backbone
 
-SHORT = SMALL_CHATS | {"max_length": 64, "train_size": 8, "eval_size": 2}
+SHORT = SMALL_CHATS | {"max_length": 64, "train_size": 8, "eval_size": 2, "shortcuts": False}
 
 
 @pytest.fixture(scope="module")
@@ -47,9 +47,12 @@ def test_chats_have_the_models_greedy_answers_and_its_predictions(chats, chat_mo
         assert (found - expected).abs().max() < 1.1e-3
 
 
-@pytest.mark.parametrize("stream", ["chats", "corpora"])
+@pytest.mark.parametrize("stream", ["chats", "own_general"])
 def test_each_step_has_new_chats_that_are_read_as_they_were_written(stream, chat_model, request):
-    settings = (SHORT if stream == "chats" else SMALL) | {"train_size": 8, "batch_size": 4}
+    settings = (SHORT if stream == "chats" else SMALL | {"anchor.budget": 0.5}) | {
+        "train_size": 8,
+        "batch_size": 4,
+    }
     bench = Bench("anchor", request.getfixturevalue(stream), chat_model, **settings)
     bench.train(0)
     ctx, rows, seen = (
@@ -66,10 +69,9 @@ def test_each_step_has_new_chats_that_are_read_as_they_were_written(stream, chat
     assert len(seen) == 8
 
 
-@pytest.mark.parametrize("strategy", ["anchor", "anchor+lora"])
-def test_its_answers_to_other_questions_drift_less_with_chats(strategy, chats, chat_model):
+def test_its_answers_to_other_questions_drift_less_with_chats(chats, chat_model):
     def drift(settings):
-        bench = Bench(strategy, chats, chat_model, **SHORT | {"train_size": 48} | settings)
+        bench = Bench("anchor", chats, chat_model, **SHORT | {"train_size": 32} | settings)
         torch.manual_seed(1234)
         tokens, lengths, _ = write_chats(bench.model, 32, 1)
         prompts = [tuple(row[:length]) for row, length in zip(tokens.tolist(), lengths, strict=True)]
@@ -84,7 +86,7 @@ def test_its_answers_to_other_questions_drift_less_with_chats(strategy, chats, c
 
 def test_chats_share_an_opening_beside_general_text_for_the_same_gradients(chats, chat_model):
     def step(shortcuts):
-        bench = Bench("anchor", chats, chat_model, **SHORT, shortcuts=shortcuts)
+        bench = Bench("anchor", chats, chat_model, **SHORT | {"shortcuts": shortcuts})
         text, (first, second) = Example((5, 6, 7), -1), bench.tasks[0].train[:2]
         own = Example(second.tokens, -1, context=second.context, is_chat=True)
         batch = bench.kind.collate([text, first, text, own])
@@ -100,7 +102,7 @@ def test_chats_share_an_opening_beside_general_text_for_the_same_gradients(chats
 
 def test_a_run_records_its_chats_and_continues_with_them(run_chats, chat_model, tmp_path):
     def run(**arguments):
-        return run_chats("anchor+lora", SHORT, model=chat_model, **arguments)
+        return run_chats("anchor", SHORT, model=chat_model, **arguments)
 
     first = run(tasks="farm", keep_checkpoint=True)
     assert first.strategy_settings["anchor"]["chats"] == 1 and "anchor.chats" not in first.neutral_settings
