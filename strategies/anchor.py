@@ -60,10 +60,12 @@ class Samples(nn.Module):
         self.register_buffer("texts", torch.zeros(0, dtype=torch.int32))
         self.register_buffer("expected", torch.zeros(0, dtype=torch.int32))
 
-    def fill(self, model: Model, rows: int, length: int, counts: Tensor | None, code: float = 0) -> None:
+    def fill(
+        self, model: Model, rows: int, length: int, counts: Tensor | None, code: float, gpu_memory: int | None
+    ) -> None:
         """Has `model` write samples until there are `rows`."""
         if rows > len(self.texts):
-            texts, expected = write(model, rows - len(self.texts), length, _DRAWS, counts, code)
+            texts, expected = write(model, rows - len(self.texts), length, _DRAWS, counts, code, gpu_memory)
             self.texts, self.expected = torch.cat([self.texts, texts]), torch.cat([self.expected, expected])
 
     def trim(self, rows: int) -> None:
@@ -88,7 +90,7 @@ class Anchor(Strategy):
     version = 1
     Settings = AnchorSettings
     settings: AnchorSettings
-    traits = Traits(kinds=("language_modelling", "generation"))
+    traits = Traits(kinds=("language_modelling", "generation"), shardable=True)
     counts: Tensor | None
     """How often the latest task used each token: all that is kept of its text."""
     turns: Tensor
@@ -143,10 +145,12 @@ class Anchor(Strategy):
         extra = settings.extra / 2 if settings.budget else settings.extra  # Steering takes the time saved.
         self._rows_per_step = max(1, round(extra * new_tokens / length))
         steps = shared.epochs * math.ceil(len(data) / shared.batch_size)
-        if self.chats:
-            per_step = max(1, round((settings.chats or 0) * min(shared.batch_size, len(data))))
-            self.chats.begin_task(model, per_step, steps, settings.capacity, _DRAWS)
-        self._write_samples(model, self._rows_per_step * steps, length)
+        gpu_memory = ctx.device_memory()
+        with ctx.autocast():
+            if self.chats:
+                per_step = max(1, round((settings.chats or 0) * min(shared.batch_size, len(data))))
+                self.chats.begin_task(model, per_step, steps, settings.capacity, _DRAWS, gpu_memory)
+            self._write_samples(model, self._rows_per_step * steps, length, gpu_memory)
 
         self.counts = torch.zeros(len(model.head.get_parameter("weight")), device=model.backbone.device)
         self.counts[list(used)] = self.counts.new_tensor(list(used.values()))
@@ -154,16 +158,16 @@ class Anchor(Strategy):
             draws = [samples.expected for samples in self.stages]
             self.pace.begin_task(self.counts, [*draws, self.chats.draws()] if self.chats else draws)
 
-    def _write_samples(self, model: Model, needed: int, length: int) -> None:
+    def _write_samples(self, model: Model, needed: int, length: int, gpu_memory: int | None) -> None:
         """A domain is sampled only when the next task begins, which saves sampling the last one."""
         base, *domains = self.stages
         room = max(1, self.settings.capacity // length)
         general = math.ceil(needed * self.settings.general) if domains else needed
         # A task longer than the first needs more. The model, anchored so far, stands in for the base.
-        base.fill(model, min(general, room), length, counts=None, code=self.settings.code or 0)
+        base.fill(model, min(general, room), length, None, self.settings.code or 0, gpu_memory)
         if domains:
             share = max(1, room // len(domains))
-            domains[-1].fill(model, min(max(1, needed - general), share), length, self.counts)
+            domains[-1].fill(model, min(max(1, needed - general), share), length, self.counts, 0, gpu_memory)
             for domain in domains:
                 domain.trim(share)
 

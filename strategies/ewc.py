@@ -1,7 +1,7 @@
 """Elastic weight consolidation (Kirkpatrick et al. 2017; online form by Schwarz et al. 2018)."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from clbench import Context, Examples, Model, Output, Strategy, StrategySettings, TaskInfo
+from clbench import Context, Examples, Model, Output, Strategy, StrategySettings, TaskInfo, Traits
 
 
 class EwcSettings(StrategySettings):
@@ -53,6 +53,7 @@ class Ewc(Strategy):
     version = 1
     Settings = EwcSettings
     settings: EwcSettings
+    traits = Traits(shardable=True, penalty_on_weights=True)
 
     def __init__(self, settings: EwcSettings | None = None) -> None:
         super().__init__(settings)
@@ -93,16 +94,17 @@ class Ewc(Strategy):
         # One example at a time: in a batch, opposite gradients would cancel before they are squared.
         losses = map(ctx.loss, ctx.batches(data.select(chosen.tolist()), size=1))
         weights = ctx.trainable()
-        self.anchors[-1].move_to(weights, mean_squared_gradient(losses, weights))
+        gradients = (ctx.gradient(loss, list(weights.values())) for loss in losses)
+        self.anchors[-1].move_to(weights, mean_squares(gradients, weights))
 
 
-def mean_squared_gradient(losses: Iterable[Tensor], weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def mean_squares(gradients: Iterable[Sequence[Tensor]], weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Each of `gradients` has a part for each of `weights`."""
     sums = {name: torch.zeros_like(weight) for name, weight in weights.items()}
     count = 0
-    for loss in losses:
-        gradients = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
-        for total, gradient in zip(sums.values(), gradients, strict=True):
-            total.addcmul_(gradient, gradient)
+    for gradient in gradients:
+        for total, part in zip(sums.values(), gradient, strict=True):
+            total.addcmul_(part, part)
         count += 1
     return {name: total / count for name, total in sums.items()}
 

@@ -25,7 +25,7 @@ class Lora(LoraStack):
 
     def __init__(self, settings: SequentialLoraSettings | None = None) -> None:
         super().__init__(settings)
-        self.traits = replace(self.traits, grows=self.settings.per_task)
+        self.traits = replace(self.traits, grows=self.settings.per_task, shardable=not self.settings.per_task)
         if not self.settings.per_task:
             self.incompatible = {}  # type: ignore[misc]
 

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 from torch import Tensor
 
-from clbench import Context, Model, Output
+from clbench import Context, Model, Output, Traits
 
 from .parts.lora_bank import LoraSettings
 from .parts.lora_stack import LoraStack, stacked_rates
@@ -24,6 +24,7 @@ class OLora(LoraStack):
     version = 1
     Settings = OLoraSettings
     settings: OLoraSettings
+    traits = Traits(grows=True, penalty_on_weights=True)
 
     def search(self, kind: str) -> Mapping[str, Any]:
         return stacked_rates(kind) | {"strength": (5e-4, 5.0)}

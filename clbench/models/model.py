@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.distributed.fsdp import FSDPModule
 
 from clbench.data.examples import Example
 
@@ -91,7 +92,15 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def _find_width(self) -> int:
-        return self.embed(self.sample_inputs([2])).shape[1]
+        inputs = self.sample_inputs([2])
+        if self.is_sharded:
+            return self.backbone(inputs.input_ids, output_hidden_states=True).hidden_states[-1].shape[2]
+        return self.embed(inputs).shape[1]
+
+    @property
+    def is_sharded(self) -> bool:
+        """Not public: if so, only the whole backbone can be called, and all processes must call it alike."""
+        return isinstance(self.backbone, FSDPModule)
 
     @property
     def text_config(self) -> Any:

@@ -34,7 +34,7 @@ class Traits:
     """Opens `ctx.general_text()`."""
     grows: bool = False
     shardable: bool = False
-    """Works with `shard=true`: it only chooses rows and weights, and grows only the backbone, once."""
+    """Works with `shard=true`: it trains only the backbone, and grows that only before the first task."""
     # The hash of a notebook's class includes this repr. Later fields stay out of it, so that the hashes in
     # stored runs remain valid.
     stage: Literal["data", "model", "loss"] | None = field(default=None, repr=False)
@@ -44,6 +44,8 @@ class Traits:
     """Calls `ctx.general_rise`, which scores the validation rows of the general text."""
     uses_teacher: bool = field(default=False, repr=False)
     """Needed only if `ctx.teacher()` is first called after a task's weights have begun to change."""
+    penalty_on_weights: bool = field(default=False, repr=False)
+    """Its `penalty` reads neither `output` nor `ctx.batch`, and so is called only once a step."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,10 @@ class Strategy(nn.Module):
         return model(inputs)
 
     def penalty(self, model: Model, output: Output, ctx: Context) -> Tensor | float:
-        """Called for each micro-batch. The step adds the mean of these calls, weighted by their rows."""
+        """Called for each micro-batch. The step adds the mean of these calls, weighted by their rows.
+
+        With the trait `penalty_on_weights`, it is called for a step's first micro-batch only.
+        """
         return 0.0
 
     def gradients(self, model: Model, ctx: Context) -> None:

@@ -115,7 +115,13 @@ class Combination(Strategy):
         return self._owners["forward"](model, inputs, task_id)
 
     def penalty(self, model: Model, output: Output, ctx: Context) -> Tensor | float:
-        return sum(part.penalty(model, output, ctx) for part in self.parts)
+        """The sum of the penalties that depend on the micro-batch."""
+        parts = (part for part in self.parts if not part.traits.penalty_on_weights)
+        return sum(part.penalty(model, output, ctx) for part in parts)
+
+    def penalty_on_weights(self, model: Model, output: Output, ctx: Context) -> Tensor | float:
+        """The sum of the others, which are the same for all of a step's micro-batches."""
+        return sum(part.penalty(model, output, ctx) for part in self.parts if part.traits.penalty_on_weights)
 
     def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
         for part in self.parts:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 from torch import Tensor, nn
@@ -39,6 +40,18 @@ class Context(ABC):
     @abstractmethod
     def predict(self, inputs: Inputs) -> Output:
         """The prediction under the whole combination of strategies."""
+
+    @abstractmethod
+    def gradient(self, loss: Tensor, weights: Sequence[Tensor]) -> Sequence[Tensor]:
+        """The gradient of `loss` for each of `weights`, even sharded ones. No weight's `grad` changes."""
+
+    @abstractmethod
+    def autocast(self) -> AbstractContextManager[object]:
+        """Inside it, a direct call of the model runs in the run's precision, as `predict` does."""
+
+    @abstractmethod
+    def device_memory(self) -> int | None:
+        """The bytes that the run's smallest GPU has in all, or None on a CPU. Every process must ask."""
 
     @abstractmethod
     def teacher(self) -> Model:

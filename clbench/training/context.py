@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import islice
 
@@ -19,6 +20,7 @@ from clbench.strategy.context import Context
 from clbench.training.learner import Learner
 from clbench.training.processes import Processes
 from clbench.training.seeds import generator
+from clbench.training.sharding import sharded_gradient
 from clbench.training.weights import standing_in
 
 
@@ -82,6 +84,20 @@ class TaskContext(Context):
     def predict(self, inputs: Inputs) -> Output:
         # A strategy that is not built in may differentiate it twice, which only the plain output allows.
         return self._learner.predict(inputs, self.task.index, plain=not self._learner.strategy.built_in)
+
+    def gradient(self, loss: Tensor, weights: Sequence[Tensor]) -> Sequence[Tensor]:
+        if self.settings.shard:
+            return sharded_gradient(loss, weights, self._learner)
+        return torch.autograd.grad(loss, weights, materialize_grads=True)
+
+    def autocast(self) -> AbstractContextManager[object]:
+        return self._learner.autocast()
+
+    def device_memory(self) -> int | None:
+        device = self._learner.device
+        if device.type == "cpu":
+            return None
+        return min(self._learner.processes.gather(torch.cuda.get_device_properties(device).total_memory))
 
     def teacher(self) -> Model:
         return self._learner.teacher.get(self.step)

@@ -19,7 +19,7 @@ from clbench.strategy.context import Context
 from clbench.training.meter import CostMeter
 from clbench.training.processes import Processes
 from clbench.training.seeds import reseed
-from clbench.training.sharding import shard
+from clbench.training.sharding import shard, whole
 from clbench.training.teacher import Teacher
 from clbench.training.weights import SetAside, replace_weights
 
@@ -42,6 +42,7 @@ class Learner(nn.Module):
         self.teacher = Teacher(strategy.traits.uses_teacher, not (strategy.built_in or kind.settings.shard))
         self.steering: Steering  # `begin_steering` sets it.
         self._tasks_grown = 0
+        self._penalty_on_weights = 0.0
         if kind.settings.gradient_checkpointing:
             self.model.backbone.activation_checkpointing_enable({"use_reentrant": False})
             # Only the reentrant form needs this, and it would drag gradients through frozen blocks.
@@ -161,12 +162,23 @@ class Learner(nn.Module):
         with self.autocast():
             return self.kind.weighted_loss(output, batch, batch.weights * factor)
 
-    def forward(self, batch: Batch, ctx: Context, step_weight: float, step_rows: int, scale: float) -> Tensor:
-        """This micro-batch's share of its step's loss, so that the shares add up however the step is cut."""
+    def forward(
+        self, batch: Batch, ctx: Context, step_weight: float, step_rows: int, scale: float, is_first: bool
+    ) -> Tensor:
+        """This micro-batch's share of its step's loss, so that the shares add up however the step is cut.
+
+        The first micro-batch of each process carries the whole penalty on weights, as processes are averaged.
+        """
         output = self.predict(batch.inputs, ctx.task.index)
         with self.autocast():
             penalty = self.strategy.penalty(self.model, output, ctx)
+            on_weights = self.strategy.penalty_on_weights(self.model, output, ctx) if is_first else 0.0
+        if isinstance(on_weights, Tensor):
+            on_weights = whole(on_weights)
+        if is_first:
+            self._penalty_on_weights = on_weights.item() if isinstance(on_weights, Tensor) else on_weights
         if self.strategy.has_penalty:
-            ctx.log("penalty", penalty)
+            ctx.log("penalty", penalty + self._penalty_on_weights)
         share = scale * len(batch.examples) / step_rows
-        return self.loss(output, batch, scale / step_weight) + (penalty + output.router_loss) * share
+        loss = self.loss(output, batch, scale / step_weight)
+        return loss + ((penalty + output.router_loss) * share + on_weights)

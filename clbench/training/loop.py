@@ -20,6 +20,7 @@ from clbench.training.learner import Learner
 from clbench.training.optimizer import clip_gradients, lr_factor, new_optimizer
 from clbench.training.processes import new_accelerator
 from clbench.training.seeds import forked_rng, generator, reseed
+from clbench.training.sharding import mixing_with_whole_tensors
 from clbench.training.timed_checkpoints import TimedCheckpoints
 from clbench.training.trackers import Trackers
 
@@ -159,7 +160,8 @@ class Loop:
     def _call(self, name: str, ctx: TaskContext) -> None:
         """Seeded by the step, so that all processes make the same change and their weights stay equal."""
         if hooks := self._learner.strategy.hooks(name):
-            with forked_rng(self._learner.device, self._seed, ctx.task.index, ctx.step, name):
+            rng = forked_rng(self._learner.device, self._seed, ctx.task.index, ctx.step, name)
+            with rng, mixing_with_whole_tensors():
                 for hook in hooks:
                     hook(self._learner.model, ctx)
 
@@ -187,7 +189,7 @@ class Loop:
             ctx.current_rows, ctx.log_weight = batch, len(batch.examples) * own
             with module.no_sync() if turn < last_turn and hasattr(module, "no_sync") else nullcontext():
                 # Processes average their gradients, so each counts its share as many times as there are.
-                loss = module(batch, ctx, step_weight, len(rows), scale=processes.size * own)
+                loss = module(batch, ctx, step_weight, len(rows), processes.size * own, is_first=turn == 1)
                 loss.backward()
             total += loss.item() / processes.size
         if not math.isfinite(total := sum(processes.gather(total))):

@@ -1,12 +1,15 @@
 """FSDP2: each process holds a slice of every weight, of its gradient and of the optimiser's state."""
 
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
+from torch.distributed.tensor.experimental import implicit_replication
 
 from clbench.training.processes import Processes
 
@@ -43,3 +46,34 @@ def placed_like(tensor: Tensor, weight: Tensor) -> Tensor:
     if isinstance(weight, DTensor):
         return distribute_tensor(tensor, weight.device_mesh, weight.placements, src_data_rank=None)
     return tensor.to(weight.device)
+
+
+def placed_buffer(name: str, tensor: Tensor, weights: Mapping[str, Tensor], device: torch.device) -> Tensor:
+    """A copy on `device` of a stored buffer. One that is named after a weight is sharded as that weight is.
+
+    Such a name is the weight's with slashes for dots, and may go on after a colon: `model/head/bias:value`.
+    """
+    weight = weights.get(name.partition(":")[0].replace("/", "."))
+    if isinstance(weight, DTensor) and weight.shape == tensor.shape:
+        return placed_like(tensor, weight).clone()
+    return tensor.to(device, copy=True)
+
+
+def sharded_gradient(loss: Tensor, weights: Sequence[Tensor], module: nn.Module) -> list[Tensor]:
+    """The gradient for some sharded `weights` of `module`, of a `loss` that every process has computed.
+
+    `torch.autograd.grad` would find none, because a pass runs on gathered copies of the weights. FSDP hands
+    the gradients to the slices only in `backward`, so any that the slices have are set aside meanwhile.
+    """
+    set_aside = {weight: weight.grad for weight in module.parameters()}
+    module.zero_grad()
+    loss.backward()
+    found = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
+    for weight, gradient in set_aside.items():
+        weight.grad = gradient
+    return found
+
+
+def mixing_with_whole_tensors() -> AbstractContextManager[None]:
+    """Inside it, an ordinary tensor may meet a sharded one. It must be the same in every process."""
+    return implicit_replication()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from clbench.config.errors import UserError
 from clbench.data.spool import compact_json
-from clbench.training.sharding import placed_like
+from clbench.training.sharding import placed_buffer, placed_like
 
 _EXTRA = "_extra_state"
 
@@ -47,13 +47,16 @@ def restore_state(
     module: nn.Module, tensors: Iterable[tuple[str, Tensor]], extras: dict[str, Any], device: torch.device
 ) -> None:
     """Parameters must exist already. Buffers may be new, or have another size than they have now."""
-    missing = dict(module.named_parameters())
+    weights = dict(module.named_parameters())
+    missing = dict(weights)
     for name, tensor in tensors:
         owner, _, attribute = name.rpartition(".")
         if (weight := missing.pop(name, None)) is not None:
             weight.detach().copy_(placed_like(tensor, weight))
         else:
-            _holder(module, owner).register_buffer(attribute, tensor.to(device, copy=True))
+            _holder(module, owner).register_buffer(
+                attribute, placed_buffer(attribute, tensor, weights, device)
+            )
     if missing:
         raise ValueError(f"it has no weight named {next(iter(missing))}")
     for name, value in extras.items():

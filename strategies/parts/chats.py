@@ -5,9 +5,11 @@ from torch import Tensor, nn
 
 from clbench import Example, Model
 
-from .chat_writing import LENGTH, UNUSED, write_chats
+from .chat_writing import LENGTH, UNUSED, chat_frame, write_chats
+from .sampling import rows_that_fit
 
 _ROWS_AT_ONCE = 96
+"""On a CPU."""
 
 
 class Chats(nn.Module):
@@ -26,10 +28,15 @@ class Chats(nn.Module):
         self.register_buffer("turns", torch.tensor(0))
         self._per_step = 0
 
-    def begin_task(self, model: Model, per_step: int, steps: int, capacity: int, draws: int) -> None:
+    def begin_task(
+        self, model: Model, per_step: int, steps: int, capacity: int, draws: int, gpu_memory: int | None
+    ) -> None:
         """Has `model` write as many more as these steps need, up to `capacity` tokens in all."""
         self._per_step, wanted = per_step, min(per_step * steps, max(1, capacity // LENGTH))
-        sizes = [min(_ROWS_AT_ONCE, wanted - done) for done in range(len(self.tokens), wanted, _ROWS_AT_ONCE)]
+        frame = chat_frame(model)
+        length = len(frame.before) + LENGTH + len(frame.after)
+        most = rows_that_fit(model, length, gpu_memory) if gpu_memory else _ROWS_AT_ONCE
+        sizes = [min(most, wanted - done) for done in range(len(self.tokens), wanted, most)]
         own = self.tokens, self.prompt_lengths, self.expected
         written = [write_chats(model, size, draws) for size in sizes]
         self.tokens, self.prompt_lengths, self.expected = map(torch.cat, zip(own, *written, strict=True))

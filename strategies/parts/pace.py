@@ -26,7 +26,7 @@ def sensitivity(weights: Sequence[Tensor], samples: Sequence[Example], ctx: Cont
     """The root of the trace of one token's Fisher information. The model must have written `samples`."""
     traces = []
     for batch in ctx.batches(samples, size=1):
-        gradients = torch.autograd.grad(ctx.loss(batch), weights, materialize_grads=True)
+        gradients = ctx.gradient(ctx.loss(batch), weights)
         traces.append(len(batch.weights) * nn.utils.get_total_norm(gradients).item() ** 2)
     return math.sqrt(fmean(traces))
 

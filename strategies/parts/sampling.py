@@ -8,6 +8,10 @@ from torch import Tensor
 from clbench import Model
 
 _TOKENS_AT_ONCE = 8192
+"""On a CPU. The samples depend on their batches, so there these are the same on every machine."""
+_SHARE_OF_GPU = 1 / 8
+"""Sampling comes before a task's gradients and optimiser exist, so it can use the memory that they will."""
+_COPIES_OF_LOGITS = 5
 # Left to itself, a model trained on prose seldom indents, so each opening shows some indentation.
 _CODE_OPENINGS = (
     "def area(shape):\n    if not shape:\n        return 0\n    for",
@@ -33,9 +37,29 @@ def evenly_drawn(probabilities: Tensor, count: int) -> Tensor:
     )
 
 
+def rows_that_fit(model: Model, length: int, gpu_memory: int) -> int:
+    """How many texts of `length` tokens to write at once on a GPU with that many bytes.
+
+    It goes by the GPU's size and not by what is free just now, so that a seed always gives the same samples.
+    """
+    config = model.text_config
+    heads = getattr(config, "num_attention_heads", 1)
+    head_width = getattr(config, "head_dim", None) or config.hidden_size // heads
+    key_width = head_width * (getattr(config, "num_key_value_heads", None) or heads)
+    cached = 2 * config.num_hidden_layers * key_width * length
+    row_bytes = torch.float32.itemsize * (cached + _COPIES_OF_LOGITS * model.embedding_rows)
+    return max(1, int(_SHARE_OF_GPU * gpu_memory / row_bytes))
+
+
 @torch.no_grad()
 def write(
-    model: Model, rows: int, length: int, draws: int, counts: Tensor | None, code: float = 0
+    model: Model,
+    rows: int,
+    length: int,
+    draws: int,
+    counts: Tensor | None,
+    code: float = 0,
+    gpu_memory: int | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Texts ([rows, 1 + length]), and `draws` for each token but the first ([rows, length, draws]).
 
@@ -43,7 +67,7 @@ def write(
     that it lacks. The draws are the model's own, unsteered. A share `code` of the texts open like source
     code, which a model seldom writes unprompted.
     """
-    most = max(1, _TOKENS_AT_ONCE // length)
+    most = rows_that_fit(model, 1 + length, gpu_memory) if gpu_memory else max(1, _TOKENS_AT_ONCE // length)
     sizes = (min(most, rows - done) for done in range(0, rows, most))
     texts, expected = zip(
         *(_write_batch(model, size, length, draws, counts, code) for size in sizes), strict=True

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from clbench import Example
 from clbench.strategies.anchor import Samples
-from clbench.strategies.parts.sampling import evenly_drawn, write
+from clbench.strategies.parts.sampling import evenly_drawn, rows_that_fit, write
 from clbench.training.context import TaskContext
 from helpers import CAUSAL, SMALL, Bench
 
@@ -44,6 +44,17 @@ def test_the_draws_are_the_models_own_predictions_even_on_steered_text(corpora, 
     expected = model.backbone(torch.nn.functional.pad(texts, (1, 0)).long()).logits[:, 1:-1].softmax(-1)
     found = torch.zeros_like(expected).scatter_add(2, draws.long(), torch.full(draws.shape, 1e-3))
     assert (found - expected).abs().max() < 1.1e-3 < expected.max() / 10
+
+
+@pytest.mark.parametrize(("family", "changes"), [("gpt2", {}), ("llama", {"num_key_value_heads": 1})])
+def test_on_a_gpu_a_batch_of_samples_takes_an_eighth_of_the_memory(corpora, tiny, family, changes):
+    model, passes = Bench("anchor", corpora, tiny(family, **changes), **SMALL).model, []
+    model.backbone.register_forward_hook(lambda _, __, output: passes.append(output))
+    assert len(write(model, 50, 20, 1, None, gpu_memory=2**22)[0]) == 50
+    last = passes[20]  # That of the first batch, which is a full one.
+    taken = 5 * last.logits.nbytes + sum(part.keys.nbytes + part.values.nbytes for part in last.cache.layers)
+    assert 0.95 * 2**19 < taken <= 2**19
+    assert rows_that_fit(model, 20, gpu_memory=1) == 1
 
 
 @pytest.mark.parametrize(("family", "changes"), [("gpt2", {}), ("cohere", {"logit_scale": 5.0})])

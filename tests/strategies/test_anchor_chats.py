@@ -113,6 +113,16 @@ def test_a_run_records_its_chats_and_continues_with_them(run_chats, chat_model, 
     assert (tmp_path / "exported" / "config.json").exists()
 
 
+def test_samples_and_chats_are_written_in_the_runs_precision(chats, chat_model):
+    bench, computed_in = Bench("anchor", chats, chat_model, **SHORT, precision="bf16"), set()
+    layer = next(part for part in bench.model.modules() if isinstance(part, torch.nn.Linear))
+    layer.register_forward_hook(lambda _, __, output: computed_in.add(output.dtype))
+    bench.grow(0)
+    task = bench.tasks[0]
+    bench.strategy.begin_task(bench.model, task.train, TaskContext(bench.learner, task.info, 0))
+    assert len(bench.strategy.chats.tokens) == 8 and computed_in == {torch.bfloat16}
+
+
 def test_a_model_without_marked_turns_writes_no_chats(chats, chat_model, tiny):
     assert Bench("anchor", chats, tiny("llama"), **SMALL_CHATS).strategy.settings.chats is None
     assert Bench("anchor", chats, chat_model, **SHORT | {"anchor.chats": 0}).strategy.settings.chats is None

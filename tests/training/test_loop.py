@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from clbench import Example, Phase, Strategy, UserError
+from clbench import Example, Phase, Strategy, Traits, UserError
 from clbench.data.examples import lazy
 from clbench.kinds.base import Task
 from clbench.training.optimizer import lr_factor
@@ -48,6 +48,28 @@ def test_accumulation_gives_the_same_update_with_the_penalty_counted_once(corpor
     assert parts.train(0) == pytest.approx(whole.train(0), abs=1e-5)
     assert parts.strategy.gradients[-1] == pytest.approx(6)
     torch.testing.assert_close(parts.weights(), whole.weights(), atol=5e-5, rtol=0)
+
+
+class PulledOnce(Pulled):
+    traits = Traits(penalty_on_weights=True)
+
+
+def test_a_penalty_on_weights_is_computed_once_a_step_for_the_same_update(corpora, tiny):
+    def outcome(second):
+        settings = EXACT | {"train_size": 8, "lr": 1e-3, "micro_batch_size": 1}
+        bench, curves = Bench([Pulled, second], corpora, tiny("llama"), **settings), {}
+        bench.grow(0)
+        losses = bench.loop.train_task(bench.tasks[0], bench.cost, curves=curves)
+        return losses, curves, bench.plan.strategy.by_name[second.__name__.lower()].gradients
+
+    class PulledToo(Pulled):
+        pass
+
+    (losses, curves, gradients), (plain_losses, plain_curves, plain) = outcome(PulledOnce), outcome(PulledToo)
+    assert gradients == pytest.approx([6, 2 * (3 - 1e-3)]) and len(plain) == 8
+    assert curves["penalty"] == pytest.approx({1: 18, 2: 2 * (3 - 1e-3) ** 2})
+    assert losses == pytest.approx(plain_losses, abs=1e-5)
+    assert curves["loss"] == pytest.approx(plain_curves["loss"], abs=1e-5)
 
 
 @pytest.mark.parametrize("family", CAUSAL)

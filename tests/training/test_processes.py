@@ -20,13 +20,14 @@ from helpers import SMALL, SMALL_LABELLED, set_flags
 pytestmark = pytest.mark.xdist_group("processes")  # They share one launch.
 
 SHARDED = {"shard": True}
+UNEVEN = {"batch_size": 5, "micro_batch_size": 2}
+FISHER = {"ewc.fisher_examples": 3}
 # Strategy, model, and settings. Batches of 5 in pieces of 2 leave one process without a last turn.
 CASES = {
-    "growing": ("llama_pro", "llama", {"llama_pro.growth": "add", "batch_size": 5, "micro_batch_size": 2}),
-    "ewc": ("ewc", "gpt2", {"ewc.strength": 100}),
+    "growing": ("llama_pro", "llama", {"llama_pro.growth": "add"} | UNEVEN),
+    "ewc": ("ewc", "gpt2", {"ewc.strength": 100} | FISHER | UNEVEN),
     "refitted": ("dlepm", "bert", {"dlepm.calibration_steps": 10}),
     "routed": ("experts", "bert", {}),
-    "sampled": ("anchor", "gpt2", {}),
     "paced": ("anchor", "gpt2", {"anchor.budget": 0.5}),
     "two phases": ("adapter_fusion", "bert", {}),
     "adapters": ("olora+replay", "bert", {}),
@@ -34,13 +35,18 @@ CASES = {
     "projected": ("agem+mofo", "gpt2", {}),
     "merged and resumed": ("lwf+magmax", "gpt2", {}),
     "no steps": ("lda", "bert", {}),
-    "sharded": ("cpt", "gpt2", SHARDED),
-    "sharded replay": ("cacpt+replay", "gpt_neox", SHARDED | {"batch_size": 5, "micro_batch_size": 2}),
+    "sharded replay": ("cacpt+replay", "gpt_neox", SHARDED | UNEVEN),
     "sharded growth": ("llama_pro", "llama", SHARDED | {"gradient_checkpointing": True}),
     "sharded in bf16": ("cpt", "llama", SHARDED | {"precision": "bf16"}),
-    "resumed": ("cpt", "gpt2", {}),
-    "sharded and resumed": ("cacpt", "llama", SHARDED),
+    "sharded adapters": ("ewc+lora", "llama", SHARDED | FISHER | {"gradient_checkpointing": True}),
+    "sharded penalty, resumed": ("ewc", "gpt2", SHARDED | FISHER | UNEVEN),
+    "sharded samples, resumed": ("anchor", "llama", SHARDED | {"anchor.budget": 0.02, "anchor.length": 4}),
 }
+
+
+@pytest.fixture
+def no_chat_checks():
+    """The two processes put the checks to the model, so the single one must too."""
 
 
 def launch(*arguments, cwd):
@@ -79,11 +85,21 @@ def jobs(own_general, labelled, tiny):
 
 
 @pytest.fixture(scope="module")
-def ranks(jobs, tmp_path_factory):
+def launched(jobs, corpora, tiny, tmp_path_factory):
+    """The folder in which the two processes made every job and then ran a command, and what they printed."""
     folder = tmp_path_factory.mktemp("processes")
-    refused = {"refused": jobs["sharded"] | {"strategy": "ewc"}}
+    per_task = jobs["sharded adapters"]["settings"] | {"lora.per_task": True}
+    per_task.pop("ewc.fisher_examples")
+    refused = {"refused": jobs["sharded adapters"] | {"strategy": "lora", "settings": per_task}}
     (folder / "jobs.json").write_text(json.dumps(jobs | refused))
-    launch(Path(__file__).with_name("two_processes.py"), folder / "jobs.json", cwd=folder)
+    command = ["run", "--strategy", "cpt", "--stream", corpora, "--tasks", "farm", "--model", tiny("gpt2")]
+    script = Path(__file__).with_name("two_processes.py")
+    return folder, launch(script, folder / "jobs.json", *command, *set_flags(SMALL), "--json", cwd=folder)
+
+
+@pytest.fixture(scope="module")
+def ranks(launched):
+    folder, _ = launched
     return [json.loads((folder / f"rank{rank}.json").read_text()) for rank in range(2)]
 
 
@@ -106,7 +122,12 @@ def test_two_processes_train_as_one_does(jobs, ranks, tmp_path, name):
         one.cost.tokens_processed,
         one.cost.tokens_scored,
     )
+    assert two.cost.stored_bytes == one.cost.stored_bytes
+    for task, curves in one.curves.items():
+        for curve, points in curves.items():
+            assert two.curves[task][curve] == pytest.approx(points, abs=tolerance, rel=10 * tolerance)
     if "sharded" in name:
+        # Each holds half of the weights, and of the copies that a strategy keeps or a checkpoint restores.
         assert [first["share"], second["share"]] == pytest.approx([0.5, 0.5], abs=0.01)
     else:
         assert first["state"] == second["state"]
@@ -130,23 +151,13 @@ def test_a_sharded_run_exports_whole(jobs, ranks, tmp_path):
 
 
 def test_what_cannot_be_sharded_is_refused(jobs, ranks, tmp_path):
-    assert all("'ewc' cannot be sharded" in rank["runs"]["refused"]["error"] for rank in ranks)
+    assert all("'lora' cannot be sharded" in rank["runs"]["refused"]["error"] for rank in ranks)
     with pytest.raises(clbench.UserError, match="needs several processes"):
-        clbench.run(**jobs["sharded"], out=tmp_path)
+        clbench.run(**jobs["sharded replay"], out=tmp_path)
 
 
-def test_the_command_prints_once(corpora, tiny, tmp_path):
-    arguments = [
-        "--strategy",
-        "cpt",
-        "--stream",
-        corpora,
-        "--model",
-        tiny("gpt2"),
-        *set_flags(SMALL),
-        "--json",
-    ]
-    done = launch("-m", "clbench", "run", *arguments, cwd=tmp_path)
+def test_the_command_prints_once(launched):
+    _, done = launched
     assert json.loads(done.stdout)["hardware"]["processes"] == 2
     assert done.stderr.count("Weights:") == 1
 

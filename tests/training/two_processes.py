@@ -1,12 +1,15 @@
-"""Started twice by `test_processes.py`. Makes each run of a job file, and reports what this process saw."""
+"""Started twice by `test_processes.py`. Makes each run of a job file, and reports what this process saw.
+
+Any further arguments are a command of clbench, which it then runs. That saves a second launch.
+"""
 
 import hashlib
 import json
 import os
+import runpy
 import sys
 from pathlib import Path
 
-import torch
 from torch.distributed.tensor import DTensor
 from torch.nn.parallel import DistributedDataParallel as DDP
 
@@ -23,7 +26,8 @@ train_task, save = Loop.train_task, TimedCheckpoints.save
 
 def watched_task(loop, *arguments):
     losses = train_task(loop, *arguments)
-    weights = list(loop._learner.model.parameters())
+    copies = [buffer for name, buffer in loop._learner.named_buffers() if "/" in name]
+    weights = [*loop._learner.model.parameters(), *copies]
     held = sum((w.to_local() if isinstance(w, DTensor) else w).numel() for w in weights)
     seen["share"] = held / sum(weight.numel() for weight in weights)
     return losses
@@ -75,4 +79,6 @@ for name, job in json.loads(job_file.read_text()).items():
 job_file.with_name(f"rank{os.environ['RANK']}.json").write_text(
     json.dumps({"runs": report, "writes": writes})
 )
-torch.distributed.destroy_process_group()
+seen = {}
+del sys.argv[1]
+runpy.run_module("clbench", run_name="__main__")

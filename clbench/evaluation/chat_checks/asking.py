@@ -45,7 +45,9 @@ def run_checks(
 
         groups = map_reduce(questions, lambda question: question.check.group).values()
         batches = [batch for group in groups for batch in chunked(group, rows_at_once)]
-        return [answer for batch in subject.map(answered, batches) for answer in batch]
+        # A sharded model needs every process in every pass, and some answers take more passes than others.
+        each = map if model.is_sharded else subject.map
+        return [answer for batch in each(answered, batches) for answer in batch]
 
 
 def _questions(model: ChatModel, checks: Sequence[Check]) -> Iterator[_Question]:

@@ -8,7 +8,7 @@ from clbench.results.about import About
 from clbench.results.schema import TaskSize
 from clbench.runs.plan.planner import Data, Plan
 
-_TRAITS_NOT_RECORDED = ("kinds", "shardable", "stage", "uses_teacher")
+_TRAITS_NOT_RECORDED = ("kinds", "shardable", "stage", "uses_teacher", "penalty_on_weights")
 
 
 class DataFields(TypedDict):
