@@ -50,7 +50,9 @@ class Learner(nn.Module):
         with reporting_memory("Free some, or use a smaller model."):
             self._to_device()
             self.shortcuts = (
-                enable_shortcuts(self.model, kind.settings.shard) if kind.settings.shortcuts else []
+                enable_shortcuts(self.model, kind.settings.shard, precision)
+                if kind.settings.shortcuts
+                else []
             )
         # A strategy that is not built in might cache features of a changed backbone, and spoil later runs.
         if strategy.built_in:

@@ -205,6 +205,28 @@ def test_a_shortcut_that_differs_stays_off(corpora, tiny, monkeypatch, name, own
     assert found == pytest.approx(right, rel=1e-5)
 
 
+@pytest.mark.parametrize("function", ["weighted_loss", "token_losses"])
+def test_a_shortcut_that_differs_only_under_bf16_is_off_only_there(corpora, tiny, monkeypatch, function):
+    def enabled(precision):
+        # Such large weights make rounding errors as large as a trained model's.
+        bench = Bench("cpt", corpora, tiny("gpt2", initializer_range=0.5), **SMALL, precision=precision)
+        return {shortcut.name for shortcut in bench.learner.shortcuts}
+
+    def wrong_under_bf16(*arguments):
+        return right(*arguments) * (1.5 if passes[-1] else 1)
+
+    def deferred(*arguments):
+        passes.append(torch.is_autocast_enabled("cpu"))
+        return defer(*arguments)
+
+    sound, passes = enabled("fp32"), []
+    assert enabled("bf16") == sound
+    right, defer = getattr(fused_loss, function), fused_loss._deferred
+    monkeypatch.setattr(fused_loss, "_deferred", deferred)
+    monkeypatch.setattr(fused_loss, function, wrong_under_bf16)
+    assert (enabled("fp32"), sound - enabled("bf16")) == (sound, {"fused loss"})
+
+
 @pytest.mark.parametrize("checkpointing", [False, True])
 @pytest.mark.parametrize("strategy", ["cacpt+llama_pro", "olora"])
 @pytest.mark.parametrize("family", CAUSAL)

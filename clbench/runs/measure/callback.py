@@ -160,7 +160,7 @@ class ForgettingCallback(transformers.TrainerCallback):
         with borrowed(self._model, self._loaded.inner):
             kind.model = kind.wrap(backbone)
             if kind.settings.shortcuts:
-                enable_head_shortcuts(kind.model)
+                enable_head_shortcuts(kind.model, self._precision)
             subject = BareModel(kind.model, self._precision)
             scores, probes = evaluate(kind, subject, kind.scored_after(0), self._texts.probes)
             return scores, probes, chat_answers(subject, singly=bool(self._loaded.virtual_tokens))
