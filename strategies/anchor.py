@@ -11,6 +11,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from clbench import Context, Example, Examples, Model, Strategy, StrategySettings, TaskInfo, Traits, UserError
+from clbench.strategy.needs import Needs
 
 from .parts.blocks import has_encoder
 from .parts.chat_writing import chat_frame
@@ -131,6 +132,11 @@ class Anchor(Strategy):
         # The setting records what is done, so that runs with and without chats never stand for each other.
         self.settings = self.settings.model_copy(update={"chats": chats or None})
         self.chats = Chats() if chats else None
+
+    def memory_needs(self, tasks: int) -> Needs:
+        return Needs(
+            copies=2 if self.settings.budget else 0, rows=self.settings.extra + (self.settings.chats or 0)
+        )
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         self.stages.append(Samples())

@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from clbench import Context, Model, Strategy, StrategySettings, Traits
+from clbench.strategy.needs import Needs
 
 from .parts.scaling import Share, within_budget
 from .parts.weights import Weights
@@ -30,6 +31,9 @@ class Budget(Strategy):
     def __init__(self, settings: BudgetSettings | None = None) -> None:
         super().__init__(settings)
         self.base = Weights()
+
+    def memory_needs(self, tasks: int) -> Needs:
+        return Needs(copies=1)
 
     def gradients(self, model: Model, ctx: Context) -> None:
         self.base.keep_new(ctx.trainable())

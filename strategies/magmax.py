@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import Tensor
 
 from clbench import Context, Model, Strategy, StrategySettings
+from clbench.strategy.needs import Needs
 
 from .parts.weights import Weights, current
 
@@ -31,6 +32,9 @@ class Magmax(Strategy):
 
     def search(self, kind: str) -> Mapping[str, Any]:
         return {"scale": (0.25, 1.0)}
+
+    def memory_needs(self, tasks: int) -> Needs:
+        return Needs(copies=min(tasks, 2))
 
     def gradients(self, model: Model, ctx: Context) -> None:
         self.base.keep_new(ctx.trainable())

@@ -49,6 +49,12 @@ def few_steering_windows(monkeypatch):
     monkeypatch.setattr("clbench.kinds.language_modelling.kind.STEERING_WINDOWS", 16)
 
 
+@pytest.fixture
+def large(monkeypatch):
+    """Tiny models are then treated as large ones are."""
+    monkeypatch.setattr("clbench.models.freezing.LARGE", 0)
+
+
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """tiny("gpt2") is the folder of a tiny random model of that family."""

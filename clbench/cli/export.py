@@ -1,7 +1,7 @@
 """`clbench export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -12,10 +12,15 @@ def export(
     strategy: Annotated[
         str | None, Option(metavar="FILE.py:CLASS", help="The run's strategy, if it is from a file.")
     ] = None,
+    form: Annotated[
+        Literal["fp32", "base-dtype", "adapter"],
+        Option("--as", help="A whole model in fp32 or in its base model's type, or a PEFT adapter."),
+    ] = "fp32",
+    model: Annotated[str, Option(metavar="NAME", help="The run's base model, if it has moved.")] = "",
 ) -> None:
     """Write a run's trained model for use elsewhere."""
     from clbench.reporting.terminal import show
     from clbench.runs.export import exporter
 
-    how_to_load = exporter.export(run, folder.expanduser(), strategy or ())
+    how_to_load = exporter.export(run, folder.expanduser(), strategy or (), form, model)
     show([], [f"Wrote {folder}. {how_to_load}"])

@@ -29,6 +29,10 @@ class Diverged(UserError):
     """A loss or a gradient is no longer finite. To a search of settings, that is just a bad trial."""
 
 
+class OutOfMemory(UserError):
+    """The job does not fit the device. To a search of settings, that costs one trial."""
+
+
 class NotARun(UserError):
     """A measurement stands where a run is wanted. Among many results, it is just passed over."""
 
@@ -68,11 +72,15 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 @contextmanager
-def reporting_memory(advice: str) -> Iterator[None]:
-    """Turns any library's error for a lack of memory into a message that ends with `advice`."""
+def reporting_memory() -> Iterator[None]:
+    """Turns any library's error for a lack of memory into `OutOfMemory`."""
     try:
         yield
     except Exception as error:
         if not is_out_of_memory(error):
             raise
-        raise UserError(f"The device ran out of memory. {advice}") from error
+        raise OutOfMemory(
+            "The device ran out of memory. Nothing that was saved is lost. Free some memory and give the "
+            "same command again, or lower micro_batch_size or max_length, set gradient_checkpointing=true, "
+            "train with lora, or set quantize=4bit."
+        ) from error

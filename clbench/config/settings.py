@@ -41,6 +41,8 @@ class RunSettings(BaseModel):
     dropout: bool = Field(True, description="False turns all dropout off.")
     gradient_checkpointing: bool = Field(False, description="Recompute activations to save memory.")
     precision: Literal["auto", "fp32", "bf16"] = Field("auto", description="`auto`: bf16 on a GPU with it.")
+    quantize: Literal["none", "4bit"] = Field("none", description="`4bit` holds frozen linear layers in NF4.")
+    optimizer: Literal["adamw", "adamw8bit"] = Field("adamw", description="`adamw8bit` has 8-bit moments.")
     shard: bool = Field(False, description="Share the weights out among the processes (FSDP).")
     shortcuts: bool = Field(True, description="False takes the plain, slower path for every computation.")
     probe_size: Size = Field(None, description="Rows of each probe's task or question set, or `all`.")

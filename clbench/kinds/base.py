@@ -15,9 +15,11 @@ from clbench.config.kinds import KindDescription
 from clbench.config.settings import RunSettings
 from clbench.data.examples import NO_EXAMPLES, Example, Examples, TaskInfo, fingerprint, on_disk
 from clbench.data.selection import Rows, Selection
+from clbench.models.base_weights import BaseWeights
 from clbench.models.files import loading
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.models.pretrained import Pretrained
+from clbench.models.quantization import bitsandbytes
 from clbench.results.schema import Draft, HeadlineView, ModelRecord, Result
 from clbench.results.scorers import Headline
 from clbench.results.stages import Stage
@@ -89,6 +91,7 @@ class Kind(ABC):
         self.pretrained = pretrained
         self.settings = settings
         self.model = self.wrap(pretrained.empty_backbone(device))
+        self.base_weights = BaseWeights()
 
     def wrap(self, backbone: Any) -> Model:
         return self.model_type(backbone, self.pretrained.tokenizer)
@@ -98,8 +101,19 @@ class Kind(ABC):
         """Whether general text is scored with this model. With an encoder-decoder it is not."""
         return self.description.scores_general_text
 
+    @property
+    def is_quantised(self) -> bool:
+        """Whether the weights are quantised as they load."""
+        return self.settings.quantize != "none"
+
     def check_settings(self) -> None:
         settings, pretrained = self.settings, self.pretrained
+        if self.is_quantised:
+            bitsandbytes(f"quantize={settings.quantize}")
+        if settings.optimizer == "adamw8bit":
+            bitsandbytes("optimizer=adamw8bit")
+        if settings.shard and (self.is_quantised or pretrained.saved_bits or settings.optimizer != "adamw"):
+            raise UserError("A sharded run takes neither a quantised model nor optimizer=adamw8bit.")
         if settings.gradient_checkpointing and not self.model.backbone.supports_gradient_checkpointing:
             raise UserError(
                 f"transformers has no gradient checkpointing for {pretrained.name}, a "
@@ -113,11 +127,13 @@ class Kind(ABC):
 
     @classmethod
     @abstractmethod
-    def open_model(cls, name: str) -> Pretrained:
+    def open_model(cls, name: str, **parts: Any) -> Pretrained:
         """Reads the configuration and tokenizer, or refuses a model that cannot serve this kind."""
 
-    def load_weights(self, as_saved: bool = False) -> None:
-        backbone, self.record = self.pretrained.load(as_saved=as_saved or self.settings.shard)
+    def load_weights(self, source: Pretrained | None = None) -> None:
+        """`source` is where the weights come from, if that is not where the tokenizer does."""
+        backbone, self.record = (source or self.pretrained).load(self.settings.shard, self.is_quantised)
+        self.base_weights = BaseWeights(backbone.parameters())
         with loading(self.pretrained.name):  # Wrapping runs the model on a text, which can fail.
             self.model = self.wrap(backbone)
 

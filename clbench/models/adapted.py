@@ -1,6 +1,5 @@
 """A model with an unmerged PEFT adapter, which can be scored like a plain transformers model."""
 
-from collections.abc import Collection
 from typing import Any
 
 from torch import Tensor, nn
@@ -17,8 +16,6 @@ class Adapted(nn.Module):
         self.virtual_tokens: int = getattr(peft_model.active_peft_config, "num_virtual_tokens", 0)
         self.is_mergeable = False
         """If so, it treats each token by itself, which most shortcuts rely on."""
-        self.base_weights: Collection[nn.Parameter] = ()
-        """Those that were in the model before the adapter."""
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -33,15 +30,6 @@ class Adapted(nn.Module):
     @generation_config.setter
     def generation_config(self, config: Any) -> None:
         self.backbone.generation_config = config
-
-    def narrow_base(self) -> None:
-        """Rounds the base model's weights to bf16. The adapter's own stay in fp32, so no update is lost."""
-        for weight in self.base_weights:
-            weight.data = weight.data.bfloat16()
-        for module in self.modules():
-            # On a CPU, a 16-bit LayerNorm cannot read the fp32 output of an adapter's own embeddings.
-            if isinstance(module, nn.LayerNorm):
-                module.float()
 
     def forward(self, input_ids: Tensor, **given: Any) -> Any:
         """The logits have no positions for a learned prompt, so they line up with the input."""

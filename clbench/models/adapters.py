@@ -38,6 +38,13 @@ def virtual_tokens(adapter: Repository | None) -> int:
     return getattr(read_config(adapter), "num_virtual_tokens", 0) if adapter else 0
 
 
+def is_plain_lora(adapter: Repository) -> bool:
+    """Whether it is a LoRA that acts on every token alike, and on each layer once."""
+    config = read_config(adapter)
+    variants = ("alora_invocation_tokens", "arrow_config", "layer_replication")
+    return config.peft_type == "LORA" and not any(getattr(config, name, None) for name in variants)
+
+
 def fit_embeddings(backbone: Any, adapter: Repository, needed_rows: int) -> None:
     """Resizes the embeddings for tokens that were added when the adapter was trained.
 

@@ -9,16 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, RepositoryNotFoundError, RevisionNotFoundError
 from huggingface_hub.utils.tqdm import enable_progress_bars
 from safetensors import safe_open
+from torch import Tensor
 from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
 
 from clbench.config.errors import UserError, first_line, reporting_memory
 from clbench.data.hub import hub_refusal
-from clbench.models.quantization import dequantizing
+from clbench.models.quantization import loading_settings, saved_bits
 
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 WEIGHT_FILES = (SAFE_WEIGHTS_NAME, SAFE_WEIGHTS_INDEX_NAME)
@@ -49,6 +51,14 @@ class Repository:
             if len(part.get_shape()) == 2 and part[:1].is_floating_point():
                 return str(part[:1].dtype).removeprefix("torch.")
         return "unknown"
+
+    def wider_than(self, dtype: torch.dtype) -> dict[str, Tensor]:
+        """Its tensors that `dtype` cannot hold exactly."""
+        return {
+            name: values
+            for name, part in self._tensors()
+            if (values := part[...]).is_floating_point() and torch.promote_types(values.dtype, dtype) != dtype
+        }
 
     def unscaled(self, dequantised: bool) -> list[str]:
         """Its 8-bit matrices that get no scale. transformers would take their codes for weights."""
@@ -86,7 +96,7 @@ def hub_address(name: str) -> tuple[str, str | None]:
 def locate(name: str, default_base: Repository | None = None) -> tuple[Repository, Repository | None]:
     """The whole model; and the PEFT adapter to be applied to it, if `name` is one.
 
-    `default_base` serves an adapter whose own base model cannot be found or used, such as a 4-bit one.
+    `default_base` serves an adapter whose own base model is quantised, or cannot be found or used.
     """
     with loading(name):
         if (adapter_config := find_file(name, ADAPTER_CONFIG)) is None:
@@ -109,7 +119,9 @@ def locate(name: str, default_base: Repository | None = None) -> tuple[Repositor
             if not base or find_file(base, ADAPTER_CONFIG):
                 raise UserError("It must be a whole model.")
             whole = _whole_model(base)
-            dequantizing(json.loads((whole.folder / "config.json").read_bytes()), base)
+            stored = loading_settings(json.loads((whole.folder / "config.json").read_bytes()), base)
+            if default_base and saved_bits(stored):  # Otherwise its rounding would be blamed on the adapter.
+                return default_base, adapter
             if not any(find_file(base, file) for file in WEIGHT_FILES):
                 raise UserError(f"It has no {SAFE_WEIGHTS_NAME}; clbench unpickles nothing.")
             return whole, adapter
@@ -172,7 +184,7 @@ def loading(name: str) -> Iterator[None]:
     """Around a library's loading: it prints nothing, fetches no code, and fails with one message."""
     kernels, os.environ[_KERNELS_VARIABLE] = os.environ.get(_KERNELS_VARIABLE), "NO"
     try:
-        with quietly(), reporting_memory(f"Free some, or use a smaller model than {name}."):
+        with quietly(), reporting_memory():
             yield
     except UserError:
         raise

@@ -7,16 +7,21 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from accelerate import init_empty_weights
+from torch import Tensor
 
 from clbench.config.errors import UserError
 from clbench.data import cache
+from clbench.models import freezing
 from clbench.models.adapted import Adapted
-from clbench.models.adapters import apply_adapter, fit_embeddings
+from clbench.models.adapters import apply_adapter, fit_embeddings, is_plain_lora
 from clbench.models.files import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
@@ -27,8 +32,9 @@ from clbench.models.files import (
     locate,
     quietly,
 )
+from clbench.models.frozen import plain
 from clbench.models.merging import CannotMerge, merge_adapter, record_tying
-from clbench.models.quantization import take_quantization
+from clbench.models.quantization import bitsandbytes, saved_bits, take_quantization
 from clbench.results.schema import ModelRecord
 
 GENERATION_FILE = "generation_config.json"
@@ -43,6 +49,8 @@ _HOW_TO_RUN = {
 }
 # Older checkpoints hold masks and tables that a model now works out for itself.
 _CONSTANTS = re.compile(r"(masked_bias|causal_mask|inv_freq|position_ids|att(n|ention)\.bias)$")
+_HASHED_AT_ONCE = 2**22
+_DTYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16}
 _FINGERPRINTS: dict[str, str] = {}  # So that a sweep reads a model once even with the cache off.
 
 
@@ -80,19 +88,47 @@ class Pretrained:
         self.weightless_fingerprint = self._hash.hexdigest()
         self.revision = (self._adapter or self._base).revision
         self._config_as_loaded = self.config
+        self.saved_bits = saved_bits(self._quantization)
+        """4 or 8 if bitsandbytes has quantised it."""
+        if self.saved_bits:
+            bitsandbytes(f"The quantised model {name}")
+
+    @property
+    def is_adapter(self) -> bool:
+        return self._adapter is not None
+
+    @property
+    def address(self) -> str:
+        """A name that finds this very model from any folder."""
+        if self.revision:
+            return f"{hub_address(self.name)[0]}@{self.revision}"
+        return str(Path(self.name).resolve())
+
+    @cached_property
+    def is_large(self) -> bool:
+        return sum(weight.numel() for weight in self.empty_backbone().parameters()) >= freezing.LARGE
+
+    def frozen_dtype(self, quantize: bool) -> torch.dtype | None:
+        """The type in which its matrices are held until they train. None if it is loaded as plain fp32."""
+        is_dequantised = self._quantization and not self.saved_bits
+        if not (self.saved_bits or quantize or self.is_large) or is_dequantised:
+            return None
+        return _DTYPES.get(self._base.saved_dtype(), torch.float32)
 
     def empty_backbone(self, device: str = "meta") -> Any:
         """The architecture alone. On the `meta` device its weights have shapes, and take no memory."""
         with loading(self.name), torch.device(device):
-            backbone = self.auto_class.from_config(
-                copy.deepcopy(self.config), dtype=torch.float32, **_NO_CODE
-            )
-            if (self._base.folder / GENERATION_FILE).exists():
-                backbone.generation_config = transformers.GenerationConfig.from_pretrained(self._base.folder)
+            backbone = self._build()
             if self._adapter:
                 self._fit_embeddings(backbone, self._adapter)
             self._check_vocabulary(backbone)
         return _without_pooler(backbone).to(device).eval()  # XLNet makes some weights on the CPU regardless.
+
+    def _build(self) -> Any:
+        backbone = self.auto_class.from_config(copy.deepcopy(self.config), dtype=torch.float32, **_NO_CODE)
+        if (self._base.folder / GENERATION_FILE).exists():
+            backbone.generation_config = transformers.GenerationConfig.from_pretrained(self._base.folder)
+        return backbone
 
     def _fit_embeddings(self, backbone: Any, adapter: Repository) -> None:
         fit_embeddings(backbone, adapter, len(self.tokenizer) if self._lacking_tokens(backbone) else 0)
@@ -117,15 +153,22 @@ class Pretrained:
         embeddings = backbone.get_input_embeddings().num_embeddings
         return sorted(set(range(embeddings, len(tokenizer))) - (special - framing))
 
-    def load(self, as_saved: bool = False) -> tuple[Any, ModelRecord]:
-        """`as_saved` keeps the files' precision, and so can leave the weights on disk until they are read."""
-        if self._adapter and not self._merge:
-            return self._load_unmerged(self._adapter)
-        return self._load_merged(as_saved)
+    def load(self, as_saved: bool = False, quantize: bool = False) -> tuple[Any, ModelRecord]:
+        """An fp32 model. If it is large or quantised, its matrices are `Frozen`.
 
-    def _load_merged(self, as_saved: bool) -> tuple[Any, ModelRecord]:
+        `as_saved` gives plain tensors of the files' type instead, which stay on disk until they are read.
+        `quantize` holds its linear layers in 4 bits. The record is still that of the files.
+        """
+        if self._adapter and not self._merge:
+            return self._load_unmerged(self._adapter, quantize)
+        return self._load_merged(as_saved, quantize)
+
+    def _load_merged(self, as_saved: bool, quantize: bool) -> tuple[Any, ModelRecord]:
         # An adapter is merged in fp32, because most of a small update would be rounded away in 16 bits.
-        backbone = self._load_base(as_saved and not self._adapter)
+        if as_saved and not (self._adapter or self.saved_bits):
+            backbone = self._from_files("auto")
+        else:
+            backbone = self._load_base(quantize)
         if self._adapter:
             with loading(self.name):
                 merge_adapter(backbone, self._adapter)
@@ -133,36 +176,69 @@ class Pretrained:
         self._config_as_loaded = copy.deepcopy(backbone.config if self._adapter else self.config)
         for config in (self._config_as_loaded, backbone.config):
             record_tying(backbone, config)
-        record = self._record(backbone)
+        record = self._record(backbone, quantize)
         cache.store(self._files_key(), [record.fingerprint.encode()])
         return backbone, record
 
-    def _load_unmerged(self, adapter: Repository) -> tuple[Adapted, ModelRecord]:
-        """The record is that of the merged model where there is one, so it is the same as in a run."""
-        try:
-            merged = self._load_merged(as_saved=False)[1]
-        except CannotMerge:
-            merged = None
-        gc.collect()  # The merged model must be freed before the base model is loaded again.
-        backbone = self._load_base(as_saved=False)
+    def _load_unmerged(self, adapter: Repository, quantize: bool) -> tuple[Adapted, ModelRecord]:
+        """Where the adapter can be merged into a plain model, the record is the same as in a run."""
+        merged, is_frozen = None, self.frozen_dtype(quantize) is not None
+        if not is_frozen:  # A trial merge would widen frozen weights.
+            with suppress(CannotMerge):
+                merged = self._load_merged(as_saved=False, quantize=False)[1]
+            gc.collect()  # The merged model must be freed before the base model is loaded again.
+        backbone = self._load_base(quantize)
         files = [adapter.folder / name for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS)]
-        record, base_weights = merged or self._record(backbone, files), list(backbone.parameters())
+        record = self._record(backbone, quantize, files) if quantize or not merged else merged
         with loading(self.name):
             adapted = Adapted(apply_adapter(backbone, adapter), backbone)
-        adapted.is_mergeable, adapted.base_weights = merged is not None, base_weights
+            adapted.is_mergeable = is_plain_lora(adapter) if is_frozen else merged is not None
         return adapted.eval(), record
 
-    def _load_base(self, as_saved: bool) -> Any:
+    def _load_base(self, quantize: bool) -> Any:
+        dtype = self.frozen_dtype(quantize)
+        backbone = self._from_files(dtype or torch.float32)
+        with loading(self.name):
+            if dtype:
+                backbone = self._with_frozen_weights(backbone, dtype)
+            else:
+                backbone.float()  # Dequantised weights come in 16 bits.
+            if self._adapter:
+                self._fit_embeddings(backbone, self._adapter)
+        return backbone
+
+    def _with_frozen_weights(self, loaded: Any, dtype: torch.dtype) -> Any:
+        if (wider := self._wider_tensors(loaded, dtype)) is None:
+            loaded, wider = self._from_files(torch.float32), {}
+        with init_empty_weights(include_buffers=False):
+            backbone = self._build()
+        backbone.name_or_path = loaded.name_or_path
+        freezing.fill(_without_pooler(backbone), loaded, wider)
+        return backbone.eval()
+
+    def _wider_tensors(self, loaded: Any, dtype: torch.dtype) -> dict[str, Tensor] | None:
+        """Those that loading in `dtype` has rounded, by their names in `loaded`. None if one is not found."""
+        prefix = f"{loaded.base_model_prefix}."
+        names = {name.removeprefix(prefix): name for name in loaded.state_dict()}
+        wider = {}
+        for key, values in self._base.wider_than(dtype).items():
+            if name := names.get(key.removeprefix(prefix)):
+                wider[name] = values
+            elif not _CONSTANTS.search(key):
+                return None
+        return wider
+
+    def _from_files(self, dtype: torch.dtype | str) -> Any:
         config = copy.deepcopy(self.config)
         config.update({"dtype": None} | self._quantization)  # So that `auto` goes by the tensors themselves.
         repository, revision = self._base.address
         with loading(self.name):
-            # Small updates vanish in 16 bits, so the weights are fp32 whatever they were saved as.
             backbone, report = self.auto_class.from_pretrained(
                 repository,
                 revision=revision,
                 config=config,
-                dtype="auto" if as_saved else torch.float32,
+                dtype=dtype,
+                device_map="cpu" if self.saved_bits else None,
                 use_safetensors=True,
                 use_kernels=False,
                 ignore_mismatched_sizes=True,
@@ -170,29 +246,35 @@ class Pretrained:
                 **_NO_CODE,
             )
             _check_tensors(self._base.name, _without_pooler(backbone), report)
-            if key := next(iter(self._base.unscaled(dequantised=bool(self._quantization))), None):
-                raise UserError(
-                    f"The model {self._base.name} is quantised: {key} has 8 bits, and no scale that "
-                    "transformers applies. Give the model that it was made from."
-                )
-            if self._adapter:
-                self._fit_embeddings(backbone, self._adapter)
-        return backbone if as_saved else backbone.float()  # Dequantised weights come in 16 bits.
+            unscaled = [] if self.saved_bits else self._base.unscaled(dequantised=bool(self._quantization))
+        if unscaled:
+            raise UserError(
+                f"The model {self._base.name} is quantised: {unscaled[0]} has 8 bits, and no scale that "
+                "transformers applies. Give the model that it was made from."
+            )
+        return backbone
 
-    def _record(self, backbone: Any, other_files: Sequence[Path] = ()) -> ModelRecord:
+    def _record(self, backbone: Any, quantize: bool, other_files: Sequence[Path] = ()) -> ModelRecord:
+        """Hashes the weights. With `quantize`, each is then quantised at once, so it is read only once."""
         content = self._hash.copy()
         for file in other_files:
             content.update(file.read_bytes())
-        for key, weight in backbone.named_parameters():
-            values = weight.detach().float().contiguous()
-            if values.numel() and values.max().isnan():
-                raise UserError(f"The weights of {self.name} are damaged: {key} holds NaN.")
-            content.update(values.numpy().data)
+        layers = freezing.quantisable(backbone) if quantize else {}
+        for key, weight in list(backbone.named_parameters()):
+            saved = plain(weight, getattr(weight, "saved", weight).dtype)
+            for part in saved.reshape(-1).split(_HASHED_AT_ONCE):
+                values = part.float()
+                if values.numel() and values.max().isnan():
+                    raise UserError(f"The weights of {self.name} are damaged: {key} holds NaN.")
+                content.update(values.numpy().data)
+            if weight in layers:
+                with loading(self.name):
+                    freezing.quantise(layers[weight])
         return ModelRecord(
             name=self.name,
             revision=self.revision,
             fingerprint=content.hexdigest(),
-            saved_dtype=self._base.saved_dtype(),
+            saved_dtype=f"{self.saved_bits}-bit" if self.saved_bits else self._base.saved_dtype(),
             parameters=sum(weight.numel() for weight in backbone.parameters()),
         )
 
@@ -200,7 +282,7 @@ class Pretrained:
         """The one that `load` records. The weights are read only if no run has hashed these very files."""
         if (key := repr(self._files_key())) not in _FINGERPRINTS:
             known = cache.recall(self._files_key(), lambda file: file.read().decode())
-            _FINGERPRINTS[key] = known or self.load(as_saved=True)[1].fingerprint
+            _FINGERPRINTS[key] = known or self.load()[1].fingerprint
         return _FINGERPRINTS[key]
 
     def _files_key(self) -> object:

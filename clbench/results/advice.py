@@ -41,7 +41,7 @@ class Trial(Record):
     strategy: str
     settings: dict[str, float | int]
     """Those that were searched."""
-    state: Literal["finished", "over", "diverged", "stopped"]
+    state: Literal["finished", "over", "diverged", "out of memory", "stopped"]
     """`over` is for exceeding the budget on test rows. Only earlier releases `stopped` a trial."""
     seconds: NonNegativeFloat
     points: list[Point] = Field(default_factory=list)

@@ -12,6 +12,7 @@ from clbench.config.settings import RunSettings
 from clbench.data.examples import Example, Examples, TaskInfo
 from clbench.models.model import Inputs, Model, Output
 from clbench.strategy.context import Context
+from clbench.strategy.needs import Needs
 
 
 class StrategySettings(BaseModel):
@@ -138,6 +139,10 @@ class Strategy(nn.Module):
     def consolidate(self, model: Model, ctx: Context) -> tuple[Mapping[str, Tensor], bool] | None:
         """The weights to score and export, by name, and whether the next task trains on from them."""
         return None
+
+    def memory_needs(self, tasks: int) -> Needs:
+        """Not public: its memory over a stream of that many tasks."""
+        return Needs()
 
     def before_export(self, fewest_rows: int) -> Iterable[int]:
         """Not public: removes from a classifier the statistics that rest on fewer rows than `fewest_rows`.

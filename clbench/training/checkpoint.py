@@ -25,6 +25,13 @@ from clbench.training.state import restore_state, split_state
 from clbench.training.tensor_files import read_tensors, write_tensors
 
 
+class Base(BaseModel):
+    """The model that has the weights which a checkpoint leaves out."""
+
+    address: str
+    fingerprint: str
+
+
 class TaskProgress(BaseModel):
     """How far the task after the last finished one has come."""
 
@@ -33,6 +40,7 @@ class TaskProgress(BaseModel):
     task_steps: int
     losses: list[float]
     extra_state: dict[str, Any] = {}
+    unchanged: list[str] = []
     may_use_teacher: bool = True
     """A checkpoint that does not say may be that of a strategy with a teacher."""
 
@@ -42,7 +50,7 @@ class RunState(BaseModel):
 
     model_config = ConfigDict(serialize_by_alias=True)
 
-    schema_version: Literal[2] = Field(default=2, alias="schema")
+    schema_version: Literal[3] = Field(default=3, alias="schema")
     files: dict[str, str] = {}
     """The checksum of each other file of the checkpoint."""
     tasks: list[TaskInfo] = []
@@ -58,6 +66,9 @@ class RunState(BaseModel):
     """The stages of `scores` that lie inside a task."""
     cost: Cost = Cost()
     trainable: list[str] = []
+    base: Base | None = None
+    unchanged: list[str] = []
+    """The weights that are left out, because they are still those of `base`."""
     extra_state: dict[str, Any] = {}
     progress: TaskProgress | None = Field(default=None, alias="midway")
 
@@ -73,11 +84,12 @@ class Checkpoint:
 
     def save(self, learner: Learner, state: RunState) -> None:
         """Saves the weights of `learner`, and `state`, after a task."""
-        tensors, state.extra_state = split_state(learner)
+        state.unchanged = learner.unchanged_weights()
+        tensors, state.extra_state = split_state(learner, without=state.unchanged)
         state.trainable = [name for name, weight in learner.named_parameters() if weight.requires_grad]
         state.progress = None
         write_tensors(tensors, self._after_task(state), learner.processes)
-        learner.processes.on_main(lambda: self._commit(learner, state))
+        self._finish(learner, state)
 
     def save_in_task(
         self, learner: Learner, state: RunState, progress: TaskProgress, loop: dict[str, Tensor]
@@ -86,11 +98,12 @@ class Checkpoint:
 
         The weights that the task began with stay too, because resuming runs its first hooks again.
         """
-        tensors, progress.extra_state = split_state(learner)
+        progress.unchanged = learner.unchanged_weights()
+        tensors, progress.extra_state = split_state(learner, without=progress.unchanged)
         state.progress, progress.may_use_teacher = progress, learner.teacher.is_used
         write_tensors(tensors, self._in_task(progress, state) / "learner", learner.processes)
         write_tensors(loop, self._in_task(progress, state) / "loop", learner.processes)
-        learner.processes.on_main(lambda: self._commit(learner, state))
+        self._finish(learner, state)
 
     def read(self) -> RunState:
         """The saved state, or an empty one if there is none."""
@@ -99,11 +112,11 @@ class Checkpoint:
         with self.reading():
             content = self._state_file.read_bytes()
             stored = json.loads(content)
-            if stored.get("schema") == 1 and not stored.get("files"):
-                # Schema 1 differs only in that it has no checksums.
-                stored["schema"] = 2
-            elif not is_intact(content):
+            has_checksums = stored.get("schema") != 1 or stored.get("files")
+            if has_checksums and not is_intact(content):
                 raise ValueError(f"{self._state_file.name} does not match its checksum")
+            if stored.get("schema") in (1, 2):  # These hold every weight, and so name no base.
+                stored["schema"] = 3
             return RunState.model_validate(stored)
 
     def verify(self) -> None:
@@ -114,7 +127,7 @@ class Checkpoint:
 
     def restore(self, learner: Learner, state: RunState) -> None:
         with self.reading():
-            restore_state(learner, read_tensors(self._after_task(state)), state.extra_state, learner.device)
+            _restore(learner, self._after_task(state), state)
         trainable = set(state.trainable)
         for name, weight in learner.named_parameters():
             weight.requires_grad_(name in trainable)
@@ -126,7 +139,7 @@ class Checkpoint:
         folder = self._in_task(progress, state)
         if progress.may_use_teacher:
             learner.teacher.separate()
-        restore_state(learner, read_tensors(folder / "learner"), progress.extra_state, learner.device)
+        _restore(learner, folder / "learner", progress)
         return read_tensors(folder / "loop")
 
     def copy_from(self, other: "Checkpoint") -> None:
@@ -147,7 +160,7 @@ class Checkpoint:
     def reading(self) -> Iterator[None]:
         """Calls the checkpoint damaged only if the fault does not lie with the machine that reads it."""
         try:
-            with reporting_memory(f"Free some and give the same command again. Keep {self.folder} as it is."):
+            with reporting_memory():
                 yield
         except (AcceleratorError, PermissionError) as error:
             raise UserError(f"Cannot load the checkpoint in {self.folder}: {first_line(error)}.") from error
@@ -156,6 +169,12 @@ class Checkpoint:
                 f"The checkpoint in {self.folder} is damaged, or from a newer clbench ({first_line(error)}). "
                 "Restore that folder from a copy, or delete it and train the run again."
             ) from error
+
+    def _finish(self, learner: Learner, state: RunState) -> None:
+        kind = learner.kind
+        state.base = Base(address=kind.pretrained.address, fingerprint=kind.record.fingerprint)
+        learner.meter.note_peak()
+        learner.processes.on_main(lambda: self._commit(learner, state))
 
     def _commit(self, learner: Learner, state: RunState) -> None:
         with writing(self.folder):
@@ -188,6 +207,12 @@ class Checkpoint:
 
     def _in_task(self, progress: TaskProgress, state: RunState) -> Path:
         return self.folder / f"in-task-{state.tasks_done + 1}-step-{progress.task_steps}"
+
+
+def _restore(learner: Learner, folder: Path, saved: RunState | TaskProgress) -> None:
+    if changed := set(saved.unchanged) - set(learner.unchanged_weights()):
+        raise ValueError(f"it leaves out {min(changed)}, which is no longer the base model's")
+    restore_state(learner, read_tensors(folder), saved.extra_state, learner.device, without=saved.unchanged)
 
 
 def _link_or_copy(source: str, target: str) -> None:

@@ -17,6 +17,7 @@ from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.results.schema import Curves
 from clbench.strategy.context import Context
 from clbench.training.learner import Learner
+from clbench.training.optimizer import moments
 from clbench.training.processes import Processes
 from clbench.training.seeds import generator
 from clbench.training.weights import standing_in
@@ -89,7 +90,7 @@ class TaskContext(Context):
     def moments(self) -> dict[str, tuple[Tensor, Tensor]]:
         states = self.optimizer.state if self.optimizer else {}
         stepped = ((name, states.get(weight)) for name, weight in self.trainable().items())
-        return {name: (state["exp_avg"], state["exp_avg_sq"]) for name, state in stepped if state}
+        return {name: moments(state) for name, state in stepped if state}
 
     def log(self, name: str, value: Tensor | float) -> None:
         number = value.item() if isinstance(value, Tensor) else float(value)

@@ -11,7 +11,9 @@ from clbench.config.errors import reporting_memory
 from clbench.data.examples import TaskInfo
 from clbench.evaluation.steering import Steering
 from clbench.kinds import Kind
+from clbench.models.base_weights import BaseWeights
 from clbench.models.dropout import disable_dropout
+from clbench.models.frozen import is_as_saved, unfreeze
 from clbench.models.model import Batch, Inputs, Output
 from clbench.models.shortcuts import enable_shortcuts
 from clbench.strategy.combination import Combination
@@ -46,7 +48,7 @@ class Learner(nn.Module):
             self.model.backbone.activation_checkpointing_enable({"use_reentrant": False})
             # Only the reentrant form needs this, and it would drag gradients through frozen blocks.
             self.model.backbone.disable_input_require_grads()
-        with reporting_memory("Free some, or use a smaller model."):
+        with reporting_memory():
             self._to_device()
             self.shortcuts = (
                 enable_shortcuts(self.model, kind.settings.shard) if kind.settings.shortcuts else []
@@ -101,7 +103,19 @@ class Learner(nn.Module):
             self.grow(task.info)
 
     def shard(self) -> None:
+        unchanged = self.kind.base_weights.unchanged(self)
         shard(self.model.backbone, self.processes, self.precision)
+        self.kind.base_weights = BaseWeights(map(self.get_parameter, unchanged))  # Sharding replaces them.
+
+    def unchanged_weights(self) -> list[str]:
+        """The names of those that no phase has trained, and that every process still has as loaded."""
+        own, *others = self.processes.gather(self.kind.base_weights.unchanged(self))
+        return sorted(set(own).intersection(*others))
+
+    @property
+    def _ddp_params_and_buffers_to_ignore(self) -> list[str]:
+        """DDP reads this. It would otherwise copy these to every process, and so widen them."""
+        return [name for name, weight in self.named_parameters(remove_duplicate=False) if is_as_saved(weight)]
 
     def of_base_model(self, key: object, work: Callable[[], T]) -> T:
         """Scores of the model before any training, which are the same for every strategy."""
@@ -121,6 +135,7 @@ class Learner(nn.Module):
             self.kind.record.fingerprint,
             self.precision,
             self.kind.settings.shortcuts,
+            self.kind.settings.quantize,
         )
 
     def _to_device(self) -> None:
@@ -135,6 +150,8 @@ class Learner(nn.Module):
     def train_only(self, parameters: Iterable[nn.Parameter]) -> list[nn.Parameter]:
         """Freezes every other weight and turns training mode on."""
         chosen = list(dict.fromkeys(parameters))
+        unfreeze(chosen)
+        self.kind.base_weights.forget(chosen)
         self.requires_grad_(False).train()
         for weight in chosen:
             weight.requires_grad_(True)

@@ -114,13 +114,17 @@ class CostMeter:
 
     def _update_cost(self) -> None:
         cost, seconds = self.cost, self._now() - self._since
-        tokens, peaks = zip(*self._processes.gather((self._tokens, self._peak_bytes())), strict=True)
+        tokens = self._processes.gather(self._tokens)
         for field, more in (
             (f"{self._activity}_seconds", seconds),
             (_TOKEN_FIELDS[self._activity], sum(tokens)),
         ):
             setattr(cost, field, round(getattr(cost, field) + more, 3))
-        cost.peak_memory_mb = max(cost.peak_memory_mb, round(max(peaks) / 2**20, 1))
+        self.note_peak()
+
+    def note_peak(self) -> None:
+        peak = max(self._processes.gather(self._peak_bytes()))
+        self.cost.peak_memory_mb = max(self.cost.peak_memory_mb, round(peak / 2**20, 1))
 
     def _peak_bytes(self) -> int:
         if self._processes.device.type == "cuda":

@@ -1,14 +1,17 @@
 """AdamW, its schedule, and clipping."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from clbench.config.settings import RunSettings
+from clbench.models.quantization import bitsandbytes
 from clbench.training.sharding import local
 
+_BLOCK_SIZE = 256  # In bitsandbytes, this many 8-bit moments share a scale.
 _DOT_LENGTH = 2**20  # Sums of squares stay exact to fp32's last digits in pieces of this size.
 
 
@@ -17,7 +20,23 @@ def new_optimizer(weights: Sequence[nn.Parameter], settings: RunSettings) -> tor
         {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": settings.weight_decay},
         {"params": [weight for weight in weights if weight.ndim <= 1], "weight_decay": 0.0},
     ]
+    if settings.optimizer == "adamw8bit":
+        return bitsandbytes("optimizer=adamw8bit").optim.AdamW8bit(groups, lr=settings.lr)
     return torch.optim.AdamW(groups, lr=settings.lr, fused=True)
+
+
+def moments(state: Mapping[str, Any]) -> tuple[Tensor, Tensor]:
+    """The first and second moments in fp32, from what either optimiser keeps for one weight."""
+    if "exp_avg" in state:
+        return state["exp_avg"], state["exp_avg_sq"]
+    if "absmax1" not in state:  # bitsandbytes leaves those of a small weight in fp32.
+        return state["state1"], state["state2"]
+    undo = bitsandbytes("optimizer=adamw8bit").functional.dequantize_blockwise
+    first, second = (
+        undo(state[f"state{n}"], absmax=state[f"absmax{n}"], code=state[f"qmap{n}"], blocksize=_BLOCK_SIZE)
+        for n in (1, 2)
+    )
+    return first, second
 
 
 def lr_factor(step: int, steps: int, settings: RunSettings) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any, TypeVar
 
 import torch
@@ -11,6 +11,7 @@ from accelerate.utils import broadcast_object_list, gather_object
 from torch import nn
 
 from clbench.config.errors import UserError
+from clbench.models.frozen import is_as_saved, plain
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -28,6 +29,16 @@ def new_accelerator() -> Accelerator:
             DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False),
         ],
     )
+
+
+def resolve_precision(asked: str, device: torch.device) -> str:
+    """On CPU `auto` stays fp32, so that CPU results do not depend on the processor's generation."""
+    native_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    if asked == "bf16" and device.type == "cuda" and not native_bf16:
+        raise UserError("This GPU has no bf16. Use --set precision=fp32.")
+    if asked == "auto":
+        return "bf16" if native_bf16 else "fp32"
+    return asked
 
 
 class Processes:
@@ -78,7 +89,7 @@ class Processes:
     def broadcast(self, module: nn.Module) -> None:
         """Gives all the first process's tensors: on GPUs, hooks' results may differ in the last digits."""
         if self.size > 1:
-            for tensor in (*module.parameters(), *module.buffers()):
-                first = tensor.detach().to(self.device).contiguous()
+            for tensor in filterfalse(is_as_saved, (*module.parameters(), *module.buffers())):
+                first = plain(tensor).to(self.device).contiguous()
                 torch.distributed.broadcast(first, 0)
                 tensor.detach().copy_(first)

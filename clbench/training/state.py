@@ -1,7 +1,7 @@
 """A module's state as tensors and JSON, the only two things that a checkpoint may hold."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import torch
@@ -9,13 +9,14 @@ from torch import Tensor, nn
 
 from clbench.config.errors import UserError
 from clbench.data.spool import compact_json
+from clbench.models.frozen import is_as_saved
 from clbench.training.sharding import placed_like
 
 _EXTRA = "_extra_state"
 
 
-def split_state(module: nn.Module) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """Its tensors, tied ones once, and what its parts return from `get_extra_state`."""
+def split_state(module: nn.Module, without: Collection[str] = ()) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Its tensors, tied ones once and none that is named in `without`, and its parts' `get_extra_state`."""
     tensors: dict[int | str, tuple[str, Tensor]] = {}
     extras = {}
     for name, value in module.state_dict(keep_vars=True).items():
@@ -25,12 +26,12 @@ def split_state(module: nn.Module) -> tuple[dict[str, Tensor], dict[str, Any]]:
             # Buffers that merely start out as one tensor may part ways, so only parameters count as tied.
             tied = id(value) if isinstance(value, nn.Parameter) else name
             tensors.setdefault(tied, (name, value.detach()))
-    return dict(tensors.values()), extras
+    return {name: tensor for name, tensor in tensors.values() if name not in without}, extras
 
 
-def state_bytes(module: nn.Module) -> int:
-    """Its size in a checkpoint, where weights are fp32 even if they have not been widened yet."""
-    tensors, extras = split_state(module)
+def state_bytes(module: nn.Module, without: Collection[str] = ()) -> int:
+    """The size of its state, with weights counted in fp32 whatever type they are held in."""
+    tensors, extras = split_state(module, without)
     weights = dict(module.named_parameters())
     sizes = (4 * tensor.numel() if name in weights else tensor.nbytes for name, tensor in tensors.items())
     return sum(len(_json(value)) for value in extras.values()) + sum(sizes)
@@ -44,14 +45,23 @@ def _json(value: Any) -> bytes:
 
 
 def restore_state(
-    module: nn.Module, tensors: Iterable[tuple[str, Tensor]], extras: dict[str, Any], device: torch.device
+    module: nn.Module,
+    tensors: Iterable[tuple[str, Tensor]],
+    extras: dict[str, Any],
+    device: torch.device,
+    without: Collection[str] = (),
 ) -> None:
-    """Parameters must exist already. Buffers may be new, or have another size than they have now."""
-    missing = dict(module.named_parameters())
+    """Parameters must exist already. Buffers may be new, or have another size than they have now.
+
+    Every parameter must be among `tensors`, or be named in `without`.
+    """
+    missing = {name: weight for name, weight in module.named_parameters() if name not in without}
     for name, tensor in tensors:
         owner, _, attribute = name.rpartition(".")
         if (weight := missing.pop(name, None)) is not None:
-            weight.detach().copy_(placed_like(tensor, weight))
+            values = placed_like(tensor, weight)
+            if not (is_as_saved(weight) and torch.equal(weight, values)):  # Writing to it would widen it.
+                weight.detach().copy_(values)
         else:
             _holder(module, owner).register_buffer(attribute, tensor.to(device, copy=True))
     if missing:

@@ -2,16 +2,19 @@
 
 import copy
 from contextlib import suppress
+from itertools import filterfalse
 
 from torch import nn
 
 from clbench.config.errors import UserError
+from clbench.models.frozen import is_as_saved
 from clbench.models.model import Model
 
 
 class Teacher:
     """Until it is first needed, the copy shares its weights with the model, and so takes no memory.
 
+    It always shares those that are `Frozen`, so the teacher of an adapter method costs only its adapters.
     No checkpoint holds it, because a resumed run restores the weights that its task began with.
     """
 
@@ -32,10 +35,11 @@ class Teacher:
         if self.is_used:
             self._copy = copy.deepcopy(model, same).requires_grad_(False).eval()
         elif self._may_be_asked_for:
-            shared = {id(weight): nn.Parameter(weight.detach(), False) for weight in model.parameters()}
+            ordinary = filterfalse(is_as_saved, model.parameters())
+            shared = {id(weight): nn.Parameter(weight.detach(), False) for weight in ordinary}
             # A model that cannot be copied must still train under a strategy that never asks for a teacher.
             with suppress(RuntimeError, TypeError):
-                self._copy = copy.deepcopy(model, {**same, **shared}).eval()
+                self._copy = copy.deepcopy(model, {**same, **shared}).requires_grad_(False).eval()
                 self._shared = {weight: weight.sum().item() for weight in shared.values()}
             if is_about_to_change:
                 self.separate()

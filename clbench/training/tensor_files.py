@@ -9,11 +9,13 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from clbench.models.frozen import plain
 from clbench.results.store import replacing
 from clbench.training.processes import Processes
 from clbench.training.sharding import whole
 
-PART_BYTES = 2**31
+PART_BYTES = 2**28
+"""Each part is copied before it is written, so its size adds to the peak of memory."""
 
 
 def write_tensors(tensors: Mapping[str, Tensor], folder: Path, processes: Processes) -> None:
@@ -25,7 +27,7 @@ def write_tensors(tensors: Mapping[str, Tensor], folder: Path, processes: Proces
             tensor = whole(tensors[name])
             if processes.rank == 0:
                 # A copy: safetensors refuses views of one another, which a strategy's buffers may be.
-                part[name] = tensor.to("cpu", copy=True).contiguous()
+                part[name] = plain(tensor).to("cpu", copy=True).contiguous()
         processes.on_main(partial(_write, part, folder / f"part-{number:04}.safetensors"))
 
 

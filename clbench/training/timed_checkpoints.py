@@ -28,7 +28,7 @@ class TimedCheckpoints:
         learner = self._learner
         with learner.meter.paused():
             tensors = {
-                f"{name}:{key}": value
+                f"{name}:{key}": torch.as_tensor(value)
                 for name, weight in learner.named_parameters()
                 for key, value in optimizer.state.get(weight, {}).items()
             }
@@ -44,8 +44,7 @@ class TimedCheckpoints:
             for name, tensor in self._checkpoint.restore_in_task(learner, self._state, position):
                 owner, _, key = name.rpartition(":")
                 if (weight := weights.get(owner)) is not None:
-                    placed = placed_like(tensor, weight) if key != "step" else tensor.to(weight.device)
-                    optimizer.state[weight][key] = placed.clone()
+                    optimizer.state[weight][key] = _as_kept(tensor, weight)
                 elif owner == str(learner.processes.rank) and key in ("cpu", learner.device.type):
                     (torch if key == "cpu" else torch.get_device_module(key)).set_rng_state(tensor)
             if not optimizer.state and position.losses:
@@ -54,6 +53,13 @@ class TimedCheckpoints:
             for field, value in self._cost_so_far:
                 setattr(self._state.cost, field, value)
         self.resumed, self._last = None, time.monotonic()
+
+
+def _as_kept(tensor: Tensor, weight: Tensor) -> Tensor | int:
+    """A saved part of the optimiser's state for `weight`. Its count of steps is a float only in torch's."""
+    if tensor.ndim:
+        return placed_like(tensor, weight).clone()
+    return tensor.to(weight.device, copy=True) if tensor.is_floating_point() else int(tensor)
 
 
 def _random_states(device: torch.device) -> dict[str, Tensor]:

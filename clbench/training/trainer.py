@@ -21,11 +21,6 @@ from clbench.training.state import state_bytes
 from clbench.training.timed_checkpoints import TimedCheckpoints
 from clbench.training.trackers import Trackers
 
-_MEMORY_ADVICE = (
-    "Lower micro_batch_size or max_length, set gradient_checkpointing=true, "
-    "or make the model or the strategy's additions smaller."
-)
-
 
 class StreamTrainer:
     def __init__(
@@ -66,7 +61,7 @@ class StreamTrainer:
         tasks = self._kind.tasks
         self._learner.meter.cost = state.cost
         try:
-            with reporting_memory(_MEMORY_ADVICE):
+            with reporting_memory():
                 self._resume(state, checkpoint)
                 for task in tasks[state.tasks_done :]:
                     self._learn(task, state, checkpoint)
@@ -173,7 +168,7 @@ class StreamTrainer:
         )
         stored += state_bytes(learner.set_aside)
         if learner.teacher.is_used:
-            stored += state_bytes(learner.model)
+            stored += state_bytes(learner.model, without=learner.kind.base_weights.unchanged(learner.model))
         if learner.strategy.traits.rereads_tasks:
             tasks = self._kind.tasks
             stored += sum(len(compact_json(example.to_json())) for task in tasks for example in task.train)

@@ -66,8 +66,8 @@ class Classification(Kind):
     model: Classifier
 
     @classmethod
-    def open_model(cls, name: str) -> Pretrained:
-        pretrained = Pretrained(name, transformers.AutoModel)
+    def open_model(cls, name: str, **parts: Any) -> Pretrained:
+        pretrained = Pretrained(name, transformers.AutoModel, **parts)
         config = pretrained.config
         can_classify = any(config.model_type in models for models in _TEXT_MODELS)
         if not can_classify or getattr(config, "is_encoder_decoder", False):

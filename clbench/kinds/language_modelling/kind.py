@@ -37,8 +37,8 @@ class LanguageModelling(Kind):
     def open_model(cls, name: str, **parts: Any) -> Pretrained:
         return open_causal_model(name, **parts)
 
-    def load_weights(self, as_saved: bool = False) -> None:
-        super().load_weights(as_saved)
+    def load_weights(self, source: Pretrained | None = None) -> None:
+        super().load_weights(source)
         if self.model.sees_later_tokens():
             raise UserError(
                 f"{self.description.title.capitalize()} needs a causal model, but what "

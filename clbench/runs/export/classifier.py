@@ -114,7 +114,7 @@ def load_learner(
     learner = grown_learner(kind, parts, card.tasks, device)
     tensors = {name: weight.detach() for name, weight in learner.named_parameters() if weight in loaded}
     try:
-        with reporting_memory("Free some, and load the classifier again."):
+        with reporting_memory():
             tensors |= load_file(folder / _WEIGHTS_FILE)
             restore_state(learner, tensors.items(), card.extra_state, device)
     except (OSError, ValueError, KeyError, AttributeError, RuntimeError, SafetensorError) as error:

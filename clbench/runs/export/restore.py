@@ -19,8 +19,9 @@ OwnStrategies = str | type[Strategy] | Sequence[str | type[Strategy]]
 
 
 def plain_settings(stored: Mapping[str, Any]) -> RunSettings:
-    """A run's settings, less those that only serve training."""
-    return validated(RunSettings, {**stored, "shard": False, "gradient_checkpointing": False})
+    """A run's settings, less those that only serve training. An exported model is never quantised."""
+    plain = {"shard": False, "gradient_checkpointing": False, "quantize": "none", "optimizer": "adamw"}
+    return validated(RunSettings, {**stored, **plain})
 
 
 def stored_strategies(

@@ -30,7 +30,7 @@ from clbench.runs.measure.borrowed import InMemory, borrowed
 from clbench.runs.measure.kept_weights import KeptWeights
 from clbench.runs.measure.request import make_scoring_request
 from clbench.runs.measure.texts import choose_texts, read_for_base, score_rows_singly
-from clbench.runs.run.runner import resolve_precision
+from clbench.training.processes import resolve_precision
 
 _RISE = "forgetting/general_rise"
 _STATE_KEY = "clbench"

@@ -19,6 +19,7 @@ from clbench.kinds.base import Task
 from clbench.kinds.language_modelling.kind import LanguageModelling
 from clbench.models.adapters import virtual_tokens
 from clbench.models.files import loading
+from clbench.models.freezing import round_frozen
 from clbench.models.pretrained import Pretrained
 from clbench.models.shortcuts import enable_head_shortcuts, enable_shortcuts
 from clbench.reporting.progress import Reporter
@@ -37,9 +38,8 @@ from clbench.runs.measure.other_tokenizer import (
     window_cuts,
 )
 from clbench.runs.measure.texts import Texts, kind_type, read_for_base, score_rows_singly
-from clbench.runs.run.runner import resolve_precision
 from clbench.training.meter import CostMeter
-from clbench.training.processes import Processes
+from clbench.training.processes import Processes, resolve_precision
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Comparison:
         found: list[Scored] = []
         for saved in self._models:
             try:
-                with reporting_memory("Lower micro_batch_size or max_length."):
+                with reporting_memory():
                     found += filter(None, [self._score(saved, found, reporter)])
             except FloatingPointError as error:
                 raise UserError(
@@ -170,21 +170,17 @@ class Comparison:
 
     def _load(self, kind: LanguageModelling, saved: Saved) -> list[str]:
         """Returns the names of the shortcuts that are in use."""
-        in_16_bits = self.precision == "bf16"
-        kind.load_weights(as_saved=in_16_bits)  # Nothing is trained, so no fp32 copy is needed.
-        model, backbone = kind.model, kind.model.backbone
-        if in_16_bits and saved.adapter:
-            backbone.narrow_base()
-        elif in_16_bits:
-            for weight in model.parameters():  # Buffers, such as RoPE's, stay as they are.
-                weight.data = weight.data.bfloat16()
+        kind.load_weights()
+        model = kind.model
+        if self.precision == "bf16":  # Autocast rounds them anyway, and nothing trains.
+            for weight in model.parameters():
+                round_frozen(weight, torch.bfloat16)
         model.to(self.processes.device).eval()
         if _scores_singly(saved, kind):
             score_rows_singly(kind)
         shortcuts = []
-        if kind.settings.shortcuts and saved.adapter:
-            with BareModel(model, self.precision).autocast():  # It may have weights of both precisions.
-                shortcuts = (enable_shortcuts if backbone.is_mergeable else enable_head_shortcuts)(model)
+        if kind.settings.shortcuts and _scores_singly(saved, kind):
+            shortcuts = enable_head_shortcuts(model)
         elif kind.settings.shortcuts:
             shortcuts = enable_shortcuts(model)
         self.meter.watch(kind.model.backbone)

@@ -25,10 +25,11 @@ from clbench.evaluation.probes.probe import Probe
 from clbench.kinds import Kind, kind_class
 from clbench.results.schema import TaskSize
 from clbench.runs.plan.configuration import Configuration, find_parts
+from clbench.runs.plan.fitting import Memory
 from clbench.runs.plan.registry import StrategyClass
 from clbench.strategy.combination import Combination
 
-_DATA_SETTINGS = {*PROTOCOL_SETTINGS, "probe_size"} - {"epochs"}
+_DATA_SETTINGS = {*PROTOCOL_SETTINGS, "probe_size"} - {"epochs", "quantize"}
 
 T = TypeVar("T")
 
@@ -102,7 +103,17 @@ class Plan:
     def strategy_name(self) -> str:
         return "+".join(self.strategy.names)
 
+    @cached_property
+    def memory(self) -> Memory:
+        return Memory(self.kind, self.strategy)
+
+    def check_memory(self) -> None:
+        """A small model loads at once, so nothing is gained by stopping its run earlier."""
+        if self.kind.pretrained.is_large:
+            self.memory.check()
+
     def load_weights(self) -> None:
+        self.check_memory()
         self.kind.load_weights()
         self.check_strategy()
 

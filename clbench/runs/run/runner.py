@@ -7,8 +7,6 @@ from functools import partial
 from importlib import metadata
 from typing import Any, TypedDict
 
-import torch
-
 from clbench.config.disk import reporting_full_disk
 from clbench.config.errors import UserError
 from clbench.config.identity import flat_settings, folder_name
@@ -27,7 +25,7 @@ from clbench.runs.run.rate import with_fitted_rate
 from clbench.training.checkpoint import Checkpoint, RunState
 from clbench.training.learner import Learner
 from clbench.training.meter import hardware
-from clbench.training.processes import Processes
+from clbench.training.processes import Processes, resolve_precision
 from clbench.training.trackers import check_trackers, trackers_for
 from clbench.training.trainer import StreamTrainer
 
@@ -74,7 +72,8 @@ def execute(request: Request, options: RunOptions) -> Result:
             keep_checkpoint = is_wanted or processes.on_main(
                 lambda: folder.finished and folder.has_kept(tasks)
             )
-            _announce(plan, described, reporter, keep_checkpoint)
+            if not options.quiet:
+                _announce(plan, described, reporter, keep_checkpoint)
             state = checkpoint.read()
             state.code, resumed_from_task = [code.key for code in plan.code.values()], state.tasks_done
             learner = Learner(plan.kind, plan.strategy, processes.device, described["settings"]["precision"])
@@ -175,16 +174,6 @@ def environment(processes: Processes, with_probes: bool) -> Environment:
     }
 
 
-def resolve_precision(asked: str, device: torch.device) -> str:
-    """On CPU `auto` stays fp32, so that CPU results do not depend on the processor's generation."""
-    native_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    if asked == "bf16" and device.type == "cuda" and not native_bf16:
-        raise UserError("This GPU has no bf16. Use --set precision=fp32.")
-    if asked == "auto":
-        return "bf16" if native_bf16 else "fp32"
-    return asked
-
-
 def _announce(plan: Plan, described: PreparedFields, reporter: Reporter, keep_checkpoint: bool) -> None:
     settings, hardware, unit = described["settings"], described["hardware"], plan.kind.description.unit
     processes = f", in each of {hardware['processes']} processes" if hardware["processes"] > 1 else ""
@@ -197,6 +186,7 @@ def _announce(plan: Plan, described: PreparedFields, reporter: Reporter, keep_ch
         f"preset {plan.request.preset}, seed {plan.request.seed}\n"
         f"Model: {plan.kind.record.name} ({plan.kind.record.parameters / 1e6:,.1f}M parameters)\n"
         f"Device: {hardware['device']}, {settings['precision']}, {hardware['threads']} threads{processes}\n"
+        f"Memory: {plan.memory}\n"
         f"Training: lr {settings['lr']:g}, batches of {settings['batch_size']}, epochs {settings['epochs']}; "
         f"scored on the {settings['eval_split']} split\n"
         f"{probes}Weights: {weights}"

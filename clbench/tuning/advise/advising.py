@@ -57,7 +57,7 @@ def execute(
     options = ["--minutes", f"{minutes:g}", *(flag for flag, is_on in switches.items() if is_on)]
     command = request.command("advise", options=options)
     assert request.budget is not None
-    with reporting_memory("Lower micro_batch_size or max_length, or set gradient_checkpointing=true."):
+    with reporting_memory():
         space = Space(request, _FIRST_SIZE, no_old_data, adapters_only)
         search = _Search(space, request.budget, command, Clock(started, 60 * minutes), out, Reporter(quiet))
         with locked(search.folder):
@@ -190,7 +190,7 @@ class _Search:
         if held := trial.held:
             learned = percent(self._advice.domain_change(held))
             return f"at scale {held.scale:.2f}, domain {learned} and general {percent(held.general_rise)}"
-        return "diverged" if trial.state == "diverged" else "no scale kept the budget"
+        return "no scale kept the budget" if trial.state == "finished" else trial.state
 
     def report(self) -> None:
         advice = self._advice

@@ -15,6 +15,8 @@ def next_trial(trials: Sequence[Trial], ranges: Mapping[str, Ranges]) -> tuple[s
 
     The best strategy gets twice the trials of the second, three times those of the third, and so on.
     """
+    too_large = {trial.strategy for trial in trials if trial.state == "out of memory"}
+    ranges = {name: own for name, own in ranges.items() if name not in too_large}
     scored = {name: [(t.settings, _score(t)) for t in trials if t.strategy == name] for name in ranges}
     ranked = sorted(scored, key=lambda name: -max((score for _, score in scored[name]), default=-math.inf))
     turns = sorted(ranked, key=lambda name: (len(scored[name]) + 1) * (ranked.index(name) + 1))

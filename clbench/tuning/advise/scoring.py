@@ -15,9 +15,8 @@ from clbench.kinds.language_modelling.kind import LanguageModelling
 from clbench.results.baseline import Baseline
 from clbench.results.language_modelling import mean_perplexity
 from clbench.runs.plan.planner import Plan
-from clbench.runs.run.runner import resolve_precision
 from clbench.training.learner import Learner
-from clbench.training.processes import Processes
+from clbench.training.processes import Processes, resolve_precision
 from clbench.training.weights import replace_weights
 
 

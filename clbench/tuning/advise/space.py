@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from clbench.config.errors import UserError
+from clbench.config.errors import OutOfMemory, UserError
 from clbench.config.kinds import LANGUAGE_MODELLING
 from clbench.config.request import Request, split_names
 from clbench.config.settings import Size, validated
@@ -52,7 +52,6 @@ class Space:
             )
         self.general_chats = opened.general_chats
         of_texts = opened.kind is LANGUAGE_MODELLING
-        self.plain = _ADAPTER if adapters_only else "cpt" if of_texts else "finetune"
         given = {key.strip().lower(): value for key, value in stream.spec.presets.get("quick", {}).items()}
         given |= request.settings
         sizes = validated(_Sizes, {key: given[key] for key in given.keys() & _Sizes.model_fields.keys()})
@@ -62,18 +61,36 @@ class Space:
         has_old_text = of_texts and opened.replay is not None
         self._replay = {} if has_old_text else {"replay.general": False}
         barred = {"replay"} if no_old_data or not (has_old_text or len(opened.tasks) > 1) else set()
+        self.size: int | str = size
+        self.plain = "cpt" if of_texts else "finetune"
+        if adapters_only or self._needs_adapters():
+            adapters_only, self.plain = True, _ADAPTER
         names = [
             self.plain if name == _PLAIN else name
             for name in _STRATEGIES
             if barred.isdisjoint(parts := split_names(name)) and (_ADAPTER in parts or not adapters_only)
         ]
         self._refuse_idle_settings(names)
-        self.size: int | str = size
         first = self.plan(self.plain)
         self.notes = list(dict.fromkeys([*self.notes, *first.notes]))
         self._default_rate = opened.kind.presets["quick"]["lr"]
         self.ranges = self._ranges(names)
         self.strategies = list(self.ranges)
+
+    def _needs_adapters(self) -> bool:
+        """Whether the model is quantised, or too large for all its weights to train."""
+        plan = self.plan(self.plain)
+        self.notes += plan.notes
+        kind = plan.kind
+        if kind.is_quantised or kind.pretrained.saved_bits:
+            self.notes.append("Only adapters are searched, because the model is quantised.")
+            return True
+        try:
+            plan.check_memory()
+        except OutOfMemory:
+            self.notes.append(f"Only adapters are searched: to train all weights takes {plan.memory}.")
+            return True
+        return False
 
     def _refuse_idle_settings(self, names: list[str]) -> None:
         parts = {part for name in names for part in split_names(name)}

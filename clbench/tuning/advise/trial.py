@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from clbench.config.errors import Diverged
+from clbench.config.errors import Diverged, OutOfMemory
 from clbench.results.advice import Point, Trial
 from clbench.training.trial import TrialRunner
 from clbench.tuning.advise.scoring import domain_perplexity, load_learner
@@ -22,15 +22,17 @@ def run_trial(
     """
     started, weights = time.monotonic(), {}
     plan = space.plan(strategy, settings, limit)
-    learner = load_learner(plan)
-    trial = TrialRunner(
-        learner, plan.request.seed, lambda: domain_perplexity(learner), lambda *_: check_time()
-    )
     outcome: dict[str, Any] = {"state": "diverged"}
     try:
+        learner = load_learner(plan)
+        trial = TrialRunner(
+            learner, plan.request.seed, lambda: domain_perplexity(learner), lambda *_: check_time()
+        )
         curves = trial.run().curves[plan.kind.tasks[-1].info.name]
     except Diverged:
         pass
+    except OutOfMemory:
+        outcome = {"state": "out of memory"}
     else:
         (scale,), (rise,) = curves["scale"].values(), curves["validation rise"].values()
         points = [Point(scale=scale, domain_ppl=trial.outcome, general_rise=rise)] if scale else []

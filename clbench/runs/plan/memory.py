@@ -1,0 +1,93 @@
+"""Estimates a run's peak of memory on its device, from the model's configuration and without its weights."""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+
+from clbench.config.settings import RunSettings
+from clbench.kinds import Kind
+from clbench.models.freezing import quantisable
+from clbench.models.shortcuts.cross_entropy import MOST_ROWS
+from clbench.runs.plan.activations import trace_activations
+from clbench.strategy.base import Strategy
+from clbench.strategy.hooks import overrides
+
+_CPU_OVERHEAD = 850 * 2**20
+"""Python with its libraries, and the tokenizer."""
+_GPU_OVERHEAD = 500 * 2**20
+"""CUDA's context, which lies outside torch's allocator."""
+_SCALE_BYTES = 4 / 64
+"""A quantised weight's share of the scale of its block."""
+_AUTOCAST_SHARE = 0.7
+"""Of the activations' size in fp32. The residual stream and the norms stay in fp32."""
+_SAMPLED_ROWS = 256
+"""The longest of this many examples of each task stands for the task's longest."""
+
+
+class Footprint:
+    """What a model and some strategies need at their largest. `peak` gives it for any shared settings."""
+
+    def __init__(self, kind: Kind, parts: Sequence[Strategy], trains_all: bool, device: torch.device) -> None:
+        """Grows copies of `parts` and of the model, whose weights have no values, through all tasks."""
+        self._kind, self._device = kind, device
+        kind, parts = copy.copy(kind), copy.deepcopy(parts)
+        model = kind.model = kind.wrap(kind.pretrained.empty_backbone())
+        base, linear = set(model.parameters()), quantisable(model.backbone)
+        with torch.device("meta"), torch.random.fork_rng([]):
+            for task in kind.tasks:
+                kind.grow(task.info)
+                for part in parts:
+                    part.grow(model, task.info)
+        weights = {*model.parameters(), *(weight for part in parts for weight in part.parameters())}
+        trained = weights if trains_all else _last_trained(kind, parts)
+        frozen = {weight for weight in (base & weights) - trained if weight.ndim > 1}
+        self._frozen, self._linear = _count(frozen), _count(frozen & linear.keys())
+        self._others, self._trained = _count(weights - frozen), _count(trained)
+        self._needs = [part.memory_needs(len(kind.tasks)) for part in parts]
+        rows = (row for task in kind.tasks for row in task.train[:_SAMPLED_ROWS])
+        self._longest = max(len(row.context) + len(row.tokens) for row in rows)
+        length = min(self._longest, model.max_positions)
+        self._activations = trace_activations(model, trained, length, kind.settings.dropout, device)
+
+    def peak(self, settings: RunSettings, precision: str, processes: int) -> float:
+        """In bytes, for each process."""
+        moments = 2 if settings.optimizer == "adamw8bit" else 8
+        copies = sum(needs.copies for needs in self._needs)
+        held = self._weights(settings) + self._trained * (4 + moments + 4 * copies)
+        if settings.shard:
+            held /= processes
+        overhead = _CPU_OVERHEAD if self._device.type == "cpu" else _GPU_OVERHEAD
+        return overhead + held + self._working(settings, precision)
+
+    def _weights(self, settings: RunSettings) -> float:
+        pretrained, quantize = self._kind.pretrained, settings.quantize != "none"
+        each = (pretrained.frozen_dtype(quantize) or torch.float32).itemsize
+        bits = pretrained.saved_bits or (4 if quantize else None)
+        each_linear = bits / 8 + _SCALE_BYTES if bits else each
+        return 4 * self._others + each * (self._frozen - self._linear) + each_linear * self._linear
+
+    def _working(self, settings: RunSettings, precision: str) -> float:
+        rows = settings.batch_size * (1 + sum(needs.rows for needs in self._needs))
+        share = min(1, settings.max_length / self._kind.settings.max_length)
+        tokens = min(settings.micro_batch_size, rows) * self._longest * share
+        activations = tokens * self._activations.per_token(settings.gradient_checkpointing)
+        if precision == "bf16":
+            activations *= _AUTOCAST_SHARE
+        if self._kind.model.kind == "classification":
+            return activations
+        # The plain loss holds the logits, their log-probabilities and a gradient.
+        logits = min(tokens, MOST_ROWS) if settings.shortcuts and not settings.shard else 3 * tokens
+        logits += tokens * sum(needs.logits for needs in self._needs)
+        return activations + 4 * self._kind.model.embedding_rows * logits
+
+
+def _last_trained(kind: Kind, parts: Sequence[Strategy]) -> set[nn.Parameter]:
+    owners = (part for part in parts if overrides(type(part), "phases"))
+    phases = (phase for part in owners for phase in part.phases(kind.model, kind.tasks[-1].info))
+    return {weight for phase in phases for weight in phase.parameters}
+
+
+def _count(weights: set[nn.Parameter]) -> int:
+    return sum(weight.numel() for weight in weights)
