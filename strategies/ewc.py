@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from clbench import Context, Examples, Model, Output, Strategy, StrategySettings, TaskInfo, Traits
 from clbench.strategy.needs import Needs
 
+from .parts.sharded import number
+
 
 class EwcSettings(StrategySettings):
     strength: float = Field(1e6, ge=0, description="λ in (λ/2)·Σ F·(θ − θ*)².")
@@ -89,8 +91,8 @@ class Ewc(Strategy):
         for name, weight in weights.items():
             held = [found for anchor in self.anchors for found in anchor.held({name: weight})]
             if held:
-                pull += reduce(torch.add, (fisher * change for fisher, change in held)).square().sum().item()
-                trace += sum(fisher.sum().item() for fisher, _ in held)
+                pull += number(reduce(torch.add, (fisher * change for fisher, change in held)).square().sum())
+                trace += sum(number(fisher.sum()) for fisher, _ in held)
         # The trace of F is the mean squared length of one example's gradient.
         return self.settings.limit * math.sqrt(trace / batch_size / pull) if pull else math.inf
 

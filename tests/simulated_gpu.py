@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from clbench.models.frozen import Frozen
+
 GPU = torch.device("cuda", 0)
 MEMORY = 2**30
 
@@ -32,7 +34,14 @@ class WrongDevice(BaseException):
 
 
 def is_on_gpu(tensor):
-    return getattr(tensor.untyped_storage(), "is_on_gpu", False)
+    return getattr(_storages(tensor)[0], "is_on_gpu", False)
+
+
+def _storages(tensor):
+    """A frozen weight has none of its own, and a quantised one has several."""
+    held = tensor.saved if isinstance(tensor, Frozen) else tensor
+    parts = [held] if isinstance(held, Tensor) else _tensors_in([held.codes, vars(held.scales)])
+    return [part.untyped_storage() for part in parts]
 
 
 def _tensors_in(value):
@@ -47,7 +56,8 @@ def _tensors_in(value):
 
 def _mark(result):
     for tensor in _tensors_in(result):
-        tensor.untyped_storage().is_on_gpu = True
+        for storage in _storages(tensor):
+            storage.is_on_gpu = True
     return result
 
 

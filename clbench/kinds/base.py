@@ -132,7 +132,7 @@ class Kind(ABC):
 
     def load_weights(self, source: Pretrained | None = None) -> None:
         """`source` is where the weights come from, if that is not where the tokenizer does."""
-        backbone, self.record = (source or self.pretrained).load(self.settings.shard, self.is_quantised)
+        backbone, self.record = (source or self.pretrained).load(quantize=self.is_quantised)
         self.base_weights = BaseWeights(backbone.parameters())
         with loading(self.pretrained.name):  # Wrapping runs the model on a text, which can fail.
             self.model = self.wrap(backbone)

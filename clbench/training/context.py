@@ -21,7 +21,7 @@ from clbench.training.learner import Learner
 from clbench.training.optimizer import moments
 from clbench.training.processes import Processes
 from clbench.training.seeds import generator
-from clbench.training.sharding import sharded_gradient
+from clbench.training.sharding import sharded_gradient, whole
 from clbench.training.weights import standing_in
 
 
@@ -109,7 +109,7 @@ class TaskContext(Context):
         return {name: moments(state) for name, state in stepped if state}
 
     def log(self, name: str, value: Tensor | float) -> None:
-        number = value.item() if isinstance(value, Tensor) else float(value)
+        number = whole(value).item() if isinstance(value, Tensor) else float(value)
         self.curves.add(str(name), number, self.log_weight)
 
     def general_rise(self, weights: Mapping[str, Tensor] | None = None) -> float:

@@ -21,7 +21,7 @@ from clbench.strategy.context import Context
 from clbench.training.meter import CostMeter
 from clbench.training.processes import Processes
 from clbench.training.seeds import reseed
-from clbench.training.sharding import shard, whole
+from clbench.training.sharding import freeze_all_but, shard, whole
 from clbench.training.teacher import Teacher
 from clbench.training.weights import SetAside, replace_weights
 
@@ -107,6 +107,11 @@ class Learner(nn.Module):
 
     def shard(self) -> None:
         unchanged = self.kind.base_weights.unchanged(self)
+        self.kind.base_weights = BaseWeights()  # It would keep every whole weight in memory.
+        if self.strategy.built_in:  # Any other may train different weights in a later task.
+            freeze_all_but(self, self.strategy.phases(self.model, self.kind.tasks[0].info))
+        else:
+            self.requires_grad_(True)
         shard(self.model.backbone, self.processes, self.precision)
         self.kind.base_weights = BaseWeights(map(self.get_parameter, unchanged))  # Sharding replaces them.
 

@@ -1,6 +1,6 @@
 """FSDP2: each process holds a slice of every weight, of its gradient and of the optimiser's state."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -11,24 +11,35 @@ from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
 from torch.distributed.tensor.experimental import implicit_replication
 
+from clbench.models.frozen import Frozen
+from clbench.strategy.base import Phase
 from clbench.training.processes import Processes
 
 
 def shard(backbone: Any, processes: Processes, precision: str) -> None:
-    """Takes a model that is still mapped from its files. One block at a time becomes fp32 and is sharded.
+    """Shards one block at a time, so that a model which is still mapped from its files is never held whole.
 
+    A weight that requires a gradient becomes fp32, and a frozen one stays in its saved type for good.
     This is torch's own `fully_shard`, not accelerate's plugin, which on CPUs would only replicate the model.
     """
     mesh = init_device_mesh(processes.device.type, (processes.size,))
     # Under autocast alone, every device would keep a bf16 copy of each weight that it has gathered.
-    policy = MixedPrecisionPolicy(torch.bfloat16 if precision == "bf16" else None, reduce_dtype=torch.float32)
+    gathered_in = torch.bfloat16 if precision == "bf16" else torch.float32
+    policy = MixedPrecisionPolicy(gathered_in, reduce_dtype=torch.float32)
     blocks = [module for module in backbone.modules() if type(module).__name__ in backbone._no_split_modules]
     for module in (*blocks, backbone):
         for weight in module.parameters():
-            if not isinstance(weight, DTensor):
-                weight.data = weight.data.float()
+            if isinstance(weight, Frozen):  # FSDP takes only ordinary tensors.
+                values = weight.plain(torch.float32 if weight.requires_grad else weight.saved.dtype)
+                torch.utils.swap_tensors(weight, nn.Parameter(values.clone(), weight.requires_grad))
         fully_shard(module, mesh=mesh, reshard_after_forward=True, mp_policy=policy)
-    backbone.config.dtype = torch.float32
+
+
+def freeze_all_but(module: nn.Module, phases: Iterable[Phase]) -> None:
+    module.requires_grad_(False)
+    for phase in phases:
+        for weight in phase.parameters:
+            weight.requires_grad_(True)
 
 
 def whole(tensor: Tensor) -> Tensor:

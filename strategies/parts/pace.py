@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 from clbench import Context, Example, Model
 
+from .sharded import number
+
 _CAUTION = 24.0
 """A token's embeddings take half a step if the task uses it this many times as often as the samples do."""
 _EVIDENCE = 192.0
@@ -27,7 +29,7 @@ def sensitivity(weights: Sequence[Tensor], samples: Sequence[Example], ctx: Cont
     traces = []
     for batch in ctx.batches(samples, size=1):
         gradients = ctx.gradient(ctx.loss(batch), weights)
-        traces.append(len(batch.weights) * nn.utils.get_total_norm(gradients).item() ** 2)
+        traces.append(len(batch.weights) * number(nn.utils.get_total_norm(gradients)) ** 2)
     return math.sqrt(fmean(traces))
 
 

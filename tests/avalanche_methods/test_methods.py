@@ -7,7 +7,8 @@ import torch
 
 from clbench import UserError
 from clbench.results.verify import contradictions
-from clbench.runs.plan.registry import find
+from clbench.runs.plan.registry import available, find
+from simulated_gpu import simulated_gpu
 
 pytestmark = pytest.mark.usefixtures("avalanche")
 ONE_BATCH = {"dropout": False, "batch_size": 32, "epochs": 3}
@@ -89,3 +90,14 @@ def test_language_modelling_is_refused(run_language):
 def test_its_patch_of_torch_leaves_other_data_sets_alone():
     one = torch.utils.data.TensorDataset(torch.arange(2))
     assert [int(value) for (value,) in one + one] == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("name", [name for name in available() if name.startswith("avalanche:")])
+@pytest.mark.filterwarnings("ignore:.pin_memory")
+def test_it_keeps_its_tensors_on_a_gpu(run_labelled, name):
+    settings = {"train_size": 8, "eval_size": 2, "epochs": 2}
+    if name == "avalanche:rwalk":
+        settings["avalanche:rwalk.interval"] = 1
+    with simulated_gpu():
+        result = run_labelled(name, settings, tasks="a,b")
+    assert (result.hardware["device"], result.settings["precision"]) == ("simulated GPU", "bf16")

@@ -30,7 +30,7 @@ CASES = {
     "routed": ("experts", "bert", {}),
     "paced": ("anchor", "gpt2", {"anchor.budget": 0.5}),
     "two phases": ("adapter_fusion", "bert", {}),
-    "adapters": ("olora+replay", "bert", {}),
+    "adapters on a frozen base": ("olora+replay", "bert", {}),
     "prompts": ("l2p", "bert", {}),
     "projected": ("agem+mofo", "gpt2", {}),
     "merged and resumed": ("lwf+magmax", "gpt2", {}),
@@ -38,7 +38,12 @@ CASES = {
     "sharded replay": ("cacpt+replay", "gpt_neox", SHARDED | UNEVEN),
     "sharded growth": ("llama_pro", "llama", SHARDED | {"gradient_checkpointing": True}),
     "sharded in bf16": ("cpt", "llama", SHARDED | {"precision": "bf16"}),
-    "sharded adapters": ("ewc+lora", "llama", SHARDED | FISHER | {"gradient_checkpointing": True}),
+    "sharded frozen base in bf16": ("anchor+lora", "llama", SHARDED | {"precision": "bf16", "train_size": 8}),
+    "sharded frozen base, resumed": (
+        "ewc+lora",
+        "llama",
+        SHARDED | FISHER | {"gradient_checkpointing": True},
+    ),
     "sharded penalty, resumed": ("ewc", "gpt2", SHARDED | FISHER | UNEVEN),
     "sharded samples, resumed": ("anchor", "llama", SHARDED | {"anchor.budget": 0.02, "anchor.length": 4}),
 }
@@ -74,9 +79,9 @@ def jobs(own_general, labelled, tiny):
         return {
             "strategy": strategy,
             "stream": str(stream),
-            "model": str(tiny(family)),
+            "model": str(tiny(family, dtype=torch.bfloat16) if "frozen" in name else tiny(family)),
             "tasks": tasks,
-            "settings": small | {"dropout": False, "lr": 0.002} | settings,
+            "settings": small | {"dropout": False, "lr": 0.002, "epochs": 1} | settings,
             "checkpoint_minutes": 0 if "resumed" in name else 30,
             "keep_checkpoint": True,
         }
@@ -88,9 +93,8 @@ def jobs(own_general, labelled, tiny):
 def launched(jobs, corpora, tiny, tmp_path_factory):
     """The folder in which the two processes made every job and then ran a command, and what they printed."""
     folder = tmp_path_factory.mktemp("processes")
-    per_task = jobs["sharded adapters"]["settings"] | {"lora.per_task": True}
-    per_task.pop("ewc.fisher_examples")
-    refused = {"refused": jobs["sharded adapters"] | {"strategy": "lora", "settings": per_task}}
+    per_task = {"strategy": "lora", "settings": SMALL | SHARDED | {"lora.per_task": True}}
+    refused = {"refused": jobs["sharded replay"] | per_task}
     (folder / "jobs.json").write_text(json.dumps(jobs | refused))
     command = ["run", "--strategy", "cpt", "--stream", corpora, "--tasks", "farm", "--model", tiny("gpt2")]
     script = Path(__file__).with_name("two_processes.py")
@@ -126,6 +130,8 @@ def test_two_processes_train_as_one_does(jobs, ranks, tmp_path, name):
     for task, curves in one.curves.items():
         for curve, points in curves.items():
             assert two.curves[task][curve] == pytest.approx(points, abs=tolerance, rel=10 * tolerance)
+    assert first["trained in"] == ["torch.float32"] or name == "no steps"
+    assert ("torch.bfloat16" in first["held in"]) == ("frozen" in name)
     if "sharded" in name:
         # Each holds half of the weights, and of the copies that a strategy keeps or a checkpoint restores.
         assert [first["share"], second["share"]] == pytest.approx([0.5, 0.5], abs=0.01)
@@ -139,11 +145,9 @@ def test_only_the_first_process_writes(ranks):
     assert ranks[1]["writes"] == []
 
 
-def test_a_sharded_run_exports_whole(jobs, ranks, tmp_path):
-    runs = {
-        "two": ranks[0]["runs"]["sharded growth"]["result"],
-        "one": alone(jobs["sharded growth"], tmp_path).path,
-    }
+@pytest.mark.parametrize("job", ["sharded growth", "sharded frozen base, resumed"])
+def test_a_sharded_run_exports_whole(jobs, ranks, tmp_path, job):
+    runs = {"two": ranks[0]["runs"][job]["result"], "one": alone(jobs[job], tmp_path).path}
     for name, result in runs.items():
         export(Path(result).parent, tmp_path / name)
     models = [transformers.AutoModelForCausalLM.from_pretrained(tmp_path / name) for name in runs]

@@ -7,12 +7,13 @@ import torch
 
 import clbench
 from clbench import Strategy
+from clbench.models.frozen import is_as_saved
 from clbench.runs.plan.registry import available, find
 from clbench.training.timed_checkpoints import TimedCheckpoints
 from helpers import with_own_general_only
 from simulated_gpu import GPU, WrongDevice, is_on_gpu, simulated_gpu
 
-SHORT = {"max_length": 12, "train_size": 4, "eval_size": 2, "batch_size": 2, "lr": 1e-3}
+SHORT = {"max_length": 12, "train_size": 2, "eval_size": 2, "batch_size": 2, "lr": 1e-3}
 # Each brings in code that the defaults do not run, or shortens a long pass.
 SETTINGS = {
     "anchor": {"anchor.budget": 0.5, "anchor.length": 2},
@@ -20,8 +21,18 @@ SETTINGS = {
     "ewc": {"ewc.limit": 1},
     "llama_pro": {"llama_pro.growth": "add"},
 }
+WITH_SHORTCUTS = ("anchor", "cpt", "finetune", "lora", "lwf")  # Their trial takes as long as such a run.
 STRATEGIES = [name for name in available() if not name.startswith("avalanche:")]
-CASES = [(name, kind) for name in STRATEGIES for kind in find(name).cls.traits.kinds]
+# Both kinds of language model run the same code in a strategy, so most strategies need only one of them.
+IN_GENERATION = ("anchor", "experts", "finetune", "lwf")
+CASES = [
+    (name, kind)
+    for name in STRATEGIES
+    for kind in find(name).cls.traits.kinds
+    if kind != "generation"
+    or name in IN_GENERATION
+    or "language_modelling" not in find(name).cls.traits.kinds
+]
 
 
 @pytest.fixture
@@ -50,6 +61,67 @@ def run_on_gpu(own_general, labelled, chats, tiny, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("name", "kind"), CASES)
 def test_every_strategy_keeps_its_tensors_on_the_gpu(run_on_gpu, name, kind):
-    result = run_on_gpu(name, kind, SETTINGS.get(name))
+    result = run_on_gpu(name, kind, SETTINGS.get(name, {}) | {"shortcuts": name in WITH_SHORTCUTS})
     assert (result.hardware["device"], result.settings["precision"]) == ("simulated GPU", "bf16")
     assert all(map(math.isfinite, result.matrix().iloc[-1]))
+
+
+def test_a_gpu_gets_its_own_shortcuts(run_on_gpu):
+    assert run_on_gpu("finetune", "generation").shortcuts == ["selected logits", "fused loss", "fast answers"]
+
+
+@pytest.mark.parametrize("quantize", ["none", "4bit"])
+def test_adapters_on_a_frozen_base_resume_and_leave_it_narrow(
+    run_on_gpu, tiny, large, tmp_path, monkeypatch, quantize
+):
+    def run(**options):
+        model = tiny("llama", num_hidden_layers=1, dtype=torch.bfloat16)
+        settings = {"quantize": quantize, "train_size": 4, "gradient_checkpointing": True}
+        return run_on_gpu("ewc+lora+lwf", "language_modelling", settings, model=model, **options)
+
+    def save_and_stop(checkpoints, position, optimizer):
+        save(checkpoints, position, optimizer)
+        if checkpoints._state.tasks_done == 1:
+            weights.extend(checkpoints._learner.model.named_parameters())
+            raise KeyboardInterrupt
+
+    save, weights = TimedCheckpoints.save, []
+    monkeypatch.setattr(TimedCheckpoints, "save", save_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        run(checkpoint_minutes=0)
+    assert all(is_on_gpu(weight) for _, weight in weights)
+    assert all(is_as_saved(weight) for name, weight in weights if weight.ndim > 1 and "lora" not in name)
+    resumed, unbroken = run(), run(out=tmp_path / "unbroken")
+    assert resumed.resumed_from_task == 1 and resumed.training_loss == unbroken.training_loss
+
+
+class MakesItsMaskOnTheCpu(Strategy):
+    def penalty(self, model, output, ctx):
+        return (output.features * torch.ones(model.width)).sum()
+
+
+class ReadsFeaturesWithNumpy(Strategy):
+    def end_task(self, model, data, ctx):
+        model.embed_frozen(next(ctx.batches(data)).inputs).numpy()
+
+
+class IndexesATableOfTheCpu(Strategy):
+    def gradients(self, model, ctx):
+        torch.zeros(1000)[ctx.batch.inputs.input_ids]
+
+
+@pytest.mark.parametrize("faulty", [MakesItsMaskOnTheCpu, ReadsFeaturesWithNumpy, IndexesATableOfTheCpu])
+def test_a_fault_that_the_cpu_hides_is_caught(run_on_gpu, run_labelled, faulty):
+    assert run_labelled(faulty, SHORT, tasks="a").hardware["device"] == "cpu"
+    with pytest.raises(WrongDevice):
+        run_on_gpu(faulty, "classification")
+
+
+def test_a_weight_that_is_grown_and_not_moved_is_caught(run_on_gpu, monkeypatch):
+    def move_once(learner):
+        if not learner._tasks_grown:
+            learner.to(GPU)
+
+    monkeypatch.setattr("clbench.training.learner.Learner._to_device", move_once)
+    with pytest.raises(WrongDevice, match="from both"):
+        run_on_gpu("l2p", "classification")

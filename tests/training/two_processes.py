@@ -14,6 +14,8 @@ from torch.distributed.tensor import DTensor
 from torch.nn.parallel import DistributedDataParallel as DDP
 
 import clbench
+from clbench.models import freezing
+from clbench.models.frozen import is_as_saved, plain
 from clbench.training.loop import Loop
 from clbench.training.processes import Processes
 from clbench.training.state import split_state
@@ -30,12 +32,14 @@ def watched_task(loop, *arguments):
     weights = [*loop._learner.model.parameters(), *copies]
     held = sum((w.to_local() if isinstance(w, DTensor) else w).numel() for w in weights)
     seen["share"] = held / sum(weight.numel() for weight in weights)
+    seen["held in"] = [str((w.saved if is_as_saved(w) else w).dtype) for w in weights]
+    seen["trained in"] = list({str(weight.dtype) for weight in weights if weight.requires_grad})
     return losses
 
 
 def watched_broadcast(_processes, learner):
     """Takes the place of the broadcast after each task, which would hide ranks that have drifted apart."""
-    tensors = split_state(learner)[0].values()
+    tensors = map(plain, split_state(learner)[0].values())
     seen["state"] = hashlib.sha256(b"".join(tensor.numpy().tobytes() for tensor in tensors)).hexdigest()
 
 
@@ -60,13 +64,14 @@ def note_writes(event, arguments):
 
 
 job_file = Path(sys.argv[1])
-runs, report = job_file.with_name("runs"), {}
+runs, report, large = job_file.with_name("runs"), {}, freezing.LARGE
 Loop.train_task, TimedCheckpoints.save = watched_task, save_and_stop
 Processes.broadcast = watched_broadcast
 sync_buffers, DDP._sync_buffers = DDP._sync_buffers, watched_buffers
 sys.addaudithook(note_writes)
 for name, job in json.loads(job_file.read_text()).items():
     seen = report[name] = {}
+    freezing.LARGE = 0 if "frozen" in name else large
     try:
         try:
             result = clbench.run(**job, out=runs / name, quiet=True)

@@ -180,9 +180,9 @@ class Comparison:
             score_rows_singly(kind)
         shortcuts = []
         if kind.settings.shortcuts and _scores_singly(saved, kind):
-            shortcuts = enable_head_shortcuts(model)
+            shortcuts = enable_head_shortcuts(model, self.precision)
         elif kind.settings.shortcuts:
-            shortcuts = enable_shortcuts(model)
+            shortcuts = enable_shortcuts(model, precision=self.precision)
         self.meter.watch(kind.model.backbone)
         return [shortcut.name for shortcut in shortcuts]
 
