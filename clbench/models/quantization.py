@@ -14,6 +14,8 @@ from transformers.quantizers.auto import AUTO_QUANTIZATION_CONFIG_MAPPING
 from clbench.config.errors import UserError
 
 _KEY = "quantization_config"
+_QUANTISED_AT_ONCE = 2**18
+"""On a CPU, bitsandbytes makes several fp32 copies of its input. Pieces give the same result."""
 
 
 def bitsandbytes(need: str) -> Any:
@@ -36,7 +38,13 @@ class Quantised:
     def of(cls, matrix: Tensor) -> "Quantised":
         """In NF4 with blocks of 64, as transformers loads a model with `bnb_4bit_quant_type="nf4"`."""
         quantize = bitsandbytes("quantize=4bit").functional.quantize_4bit
-        return cls(*quantize(matrix.contiguous(), blocksize=64, quant_type="nf4"))
+        pieces = matrix.reshape(-1).split(_QUANTISED_AT_ONCE)
+        codes, states = zip(
+            *(quantize(piece, blocksize=64, quant_type="nf4") for piece in pieces), strict=True
+        )
+        scales = states[0]
+        scales.absmax, scales.shape = torch.cat([state.absmax for state in states]), matrix.shape
+        return cls(torch.cat(codes), scales)
 
     @classmethod
     def held_by(cls, weight: Any) -> "Quantised | None":

@@ -159,3 +159,22 @@ def test_bad_input_is_refused_before_any_weights_load(advise, monkeypatch, argum
 def test_classification_has_no_budget(labelled):
     with pytest.raises(UserError, match="is a classification stream"):
         clbench.advise(labelled, budget=0.03)
+
+
+def test_running_out_of_memory_costs_one_trial(advise, monkeypatch):
+    def too_large(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("clbench.strategies.anchor.Anchor.begin_task", too_large)
+    advice = advise(2)
+    assert [(t.strategy, t.state) for t in advice.trials[:2]] == [
+        ("anchor", "out of memory"),
+        ("cpt", "finished"),
+    ]
+    assert advice.recommended.strategy == "cpt+budget"
+
+
+def test_a_quantised_model_is_searched_with_adapters(advise):
+    advice = advise(1, {"quantize": "4bit"})
+    assert all("lora" in name for name in advice.strategies)
+    assert "quantize=4bit" in advice.recommended.command

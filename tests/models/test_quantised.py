@@ -42,7 +42,10 @@ def saved(tiny, tmp_path_factory):
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2"])
-def test_quantising_on_loading_and_a_saved_model_both_give_transformers_logits(family, tiny, saved):
+def test_quantising_on_loading_and_a_saved_model_both_give_transformers_logits(
+    family, tiny, saved, monkeypatch
+):
+    monkeypatch.setattr("clbench.models.quantization._QUANTISED_AT_ONCE", 1024)
     folder = tiny(family, **WIDE)
     expected = in_transformers(folder, load_in_4bit=True)(TOKENS).logits
     on_loading, record = open_causal_model(str(folder)).load(quantize=True)

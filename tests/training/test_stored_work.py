@@ -118,7 +118,7 @@ DAMAGE = [
     ("after-task-1/part-0001.safetensors", lambda file: shutil.copy(file.parents[1] / TENSORS, file)),
     ("model/config.json", replace_in(b"gelu_new", b"relu")),
     ("state.json", replace_in(b'"tokens_processed":', b'"tokens_processed":1')),
-    ("state.json", replace_in(b'"schema":2', b'"schema":1')),
+    ("state.json", replace_in(b'"schema":3', b'"schema":1')),
 ]
 
 

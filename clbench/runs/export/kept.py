@@ -19,7 +19,8 @@ class KeptRun:
         self.state, self.own = self._checkpoint.read(), own
         self.code = dict(zip(sorted(self.result.strategy_settings), self.state.code, strict=True))
         self.parts = stored_strategies(self.result.strategy_settings, self.code, own)
-        self.settings = plain_settings(self.result.settings)
+        # Only a few tokens are run, so trying the shortcuts would cost more than they save.
+        self.settings = plain_settings({**self.result.settings, "shortcuts": False})
         self._kind_type = kind_class(self.result.kind)
         self._address = moved_base or (self.state.base.address if self.state.base else self.result.model.name)
 

@@ -61,6 +61,7 @@ def _saved_bytes(model: Model, length: int, device: torch.device) -> int:
         return tensor
 
     tokens = torch.zeros(1, length, dtype=torch.long, device="meta")
+    model.backbone.config.pad_token_id = None  # Some models would search the tokens for it.
     given = {"input_ids": tokens, "use_cache": model.kind != "classification"}
     if getattr(model.backbone.config, "is_encoder_decoder", False):
         given["decoder_input_ids"] = tokens[:, : length // 4 + 1]
