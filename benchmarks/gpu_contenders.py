@@ -90,7 +90,7 @@ def time_trainer(rows: list[dict], model: Path, quantize: str) -> dict:
                 optim="adamw_torch_fused",
                 per_device_train_batch_size=1,
                 gradient_accumulation_steps=BATCH_SIZE,
-                gradient_checkpointing=True,
+                activation_checkpointing=True,
                 learning_rate=RATE,
             )
             adapted = peft.get_peft_model(backbone, adapters)

@@ -112,5 +112,7 @@ def save_stream(kind: str, folder: Path, words: int) -> Path:
     for name, rows in files.items():
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     listed = [{"name": name, "train": f"{name}.jsonl"} for name in files]
-    (folder / "stream.yaml").write_text(json.dumps({"embedded_general": False, "tasks": listed}))
+    (folder / "stream.yaml").write_text(
+        json.dumps({"embedded_general": "general" not in files, "tasks": listed})
+    )
     return folder / "stream.yaml"

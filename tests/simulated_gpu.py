@@ -6,7 +6,7 @@ it would take on a GPU. This shows nothing of CUDA's kernels, its memory, NCCL, 
 pass, and autocast follows the CPU's list of operations.
 """
 
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from unittest import mock
 
@@ -148,7 +148,7 @@ def simulated_gpu():
         "torch.autocast.__init__": _on_the_cpu(torch.autocast.__init__, 1),
         "torch.is_autocast_enabled": _on_the_cpu(torch.is_autocast_enabled, 0),
         "torch.accelerator.synchronize": lambda: None,
-        "torch.cuda.device": lambda _: nullcontext(),
+        "torch.cuda.synchronize": lambda: None,
         "torch.cuda.is_bf16_supported": lambda **_: True,
         "torch.cuda.get_device_name": lambda _: "simulated GPU",
         "torch.cuda.get_device_properties": lambda _: SimpleNamespace(total_memory=MEMORY),

@@ -2,15 +2,19 @@
 
 import math
 
+import peft
 import pytest
 import torch
+import transformers
 
 import clbench
 from clbench import Strategy
 from clbench.models.frozen import is_as_saved
+from clbench.runs.measure.comparison import OneProcess
 from clbench.runs.plan.registry import available, find
 from clbench.training.timed_checkpoints import TimedCheckpoints
 from helpers import with_own_general_only
+from models.chat_templates import chat, tiny_backbone
 from simulated_gpu import GPU, WrongDevice, is_on_gpu, simulated_gpu
 
 SHORT = {"max_length": 12, "train_size": 2, "eval_size": 2, "batch_size": 2, "lr": 1e-3}
@@ -20,8 +24,9 @@ SETTINGS = {
     "dlepm": {"dlepm.calibration_steps": 2},
     "ewc": {"ewc.limit": 1},
     "llama_pro": {"llama_pro.growth": "add"},
+    "mofo": {"optimizer": "adamw8bit"},
 }
-WITH_SHORTCUTS = ("anchor", "cpt", "finetune", "lora", "lwf")  # Their trial takes as long as such a run.
+WITH_SHORTCUTS = ("cpt", "finetune", "lora", "lwf")  # Their trial takes as long as such a run.
 STRATEGIES = [name for name in available() if not name.startswith("avalanche:")]
 # Both kinds of language model run the same code in a strategy, so most strategies need only one of them.
 IN_GENERATION = ("anchor", "experts", "finetune", "lwf")
@@ -66,8 +71,28 @@ def test_every_strategy_keeps_its_tensors_on_the_gpu(run_on_gpu, name, kind):
     assert all(map(math.isfinite, result.matrix().iloc[-1]))
 
 
-def test_a_gpu_gets_its_own_shortcuts(run_on_gpu):
-    assert run_on_gpu("finetune", "generation").shortcuts == ["selected logits", "fused loss", "fast answers"]
+def test_a_chat_model_writes_its_chats_there_and_gets_a_gpus_shortcuts(run_on_gpu, tmp_path):
+    folder, tokenizer = tmp_path / "chat-model", chat("plain")[0]
+    tiny_backbone(tokenizer).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    result = run_on_gpu("anchor", "generation", {"max_length": 64, "anchor.length": 2}, model=folder)
+    assert result.strategy_settings["anchor"]["chats"] == 1
+    assert result.shortcuts == ["selected logits", "fused loss", "fast answers"]
+
+
+def test_an_adapter_is_measured_there(own_general, tiny, large, tmp_path, monkeypatch):
+    def on_gpu(processes):
+        start(processes)
+        processes.device = GPU
+
+    base, start = tiny("llama", num_hidden_layers=1, dtype=torch.bfloat16), OneProcess.__init__
+    backbone = transformers.AutoModelForCausalLM.from_pretrained(base)
+    peft.get_peft_model(backbone, peft.LoraConfig(init_lora_weights=False)).save_pretrained(tmp_path / "lora")
+    monkeypatch.setattr(OneProcess, "__init__", on_gpu)
+    options = {"settings": {"max_length": 12, "eval_size": 2}, "out": tmp_path / "measured", "quiet": True}
+    with simulated_gpu():
+        result = clbench.measure(base, tmp_path / "lora", stream=own_general, tasks="farm", **options)
+    assert result.hardware["device"] == "simulated GPU" and "fused loss" in result.shortcuts
 
 
 @pytest.mark.parametrize("quantize", ["none", "4bit"])
