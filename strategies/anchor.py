@@ -16,7 +16,7 @@ from clbench.strategy.needs import Needs
 from .parts.blocks import has_encoder
 from .parts.chat_writing import chat_frame
 from .parts.chats import Chats
-from .parts.pace import Pace
+from .parts.pace import Pace, embeddings_of
 from .parts.sampling import opens_like_code, write
 from .parts.scaling import Share, within_budget
 from .parts.weights import Weights
@@ -196,8 +196,10 @@ class Anchor(Strategy):
             self.pace.after_step(model)
 
     def consolidate(self, model: Model, ctx: Context) -> tuple[Mapping[str, Tensor], bool] | None:
-        budget = self.settings.budget
-        return (within_budget(self.base, model, ctx, budget), False) if budget else None
+        if not self.settings.budget:
+            return None
+        # The pace has kept the embeddings of common tokens still, so what the others learned costs little.
+        return within_budget(self.base, model, ctx, self.settings.budget, spared=embeddings_of(model)), False
 
     def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
         self.turns += ctx.step * self._rows_per_step

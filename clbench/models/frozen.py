@@ -19,7 +19,7 @@ from clbench.models.quantization import Quantised
 
 aten = torch.ops.aten
 
-_WIDENED_AT_ONCE = 2**23
+_WIDENED_AT_ONCE = 2**22
 """A product with a larger matrix, such as the head, is made in strips of this many weights."""
 _MADV_PAGEOUT = 21
 
@@ -181,18 +181,21 @@ def _written_by(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> lis
 def _is_read_in_strips(matrix: Tensor) -> bool:
     if not (isinstance(matrix, Frozen) and isinstance(matrix.saved, Tensor)):
         return False
-    has_columns_together = matrix.stride(0) == 1
-    return matrix.saved.dtype != matrix.dtype and has_columns_together and matrix.numel() > _WIDENED_AT_ONCE
+    return matrix.saved.dtype != matrix.dtype == torch.float32 and matrix.numel() > _WIDENED_AT_ONCE
 
 
 def _product_in_strips(left: Tensor, right: Frozen, bias: Tensor | None) -> Tensor:
-    left, result = plain(left), left.new_empty(len(left), right.shape[1])
-    width = max(1, _WIDENED_AT_ONCE // len(right))
-    for start in range(0, right.shape[1], width):
-        columns = slice(start, start + width)
-        strip = Frozen(right._values, right._layout[:, columns]).plain()
-        if bias is None:
-            result[:, columns] = left @ strip
-        else:
-            result[:, columns] = torch.addmm(plain(bias).expand_as(result)[:, columns], left, strip)
+    """Each strip lies together in memory: it has some columns of a transposed matrix, or else some rows."""
+    left = plain(left)
+    result = left.new_zeros(len(left), right.shape[1])
+    if bias is not None:
+        result += plain(bias)
+    if right.stride(0) == 1:
+        width = max(1, _WIDENED_AT_ONCE // len(right))
+        for columns, strip in zip(result.split(width, 1), right._layout.split(width, 1), strict=True):
+            columns.addmm_(left, Frozen(right._values, strip).plain())
+    else:
+        height = max(1, _WIDENED_AT_ONCE // right.shape[1])
+        for columns, strip in zip(left.split(height, 1), right._layout.split(height), strict=True):
+            result.addmm_(columns, Frozen(right._values, strip).plain())
     return result

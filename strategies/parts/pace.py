@@ -51,7 +51,7 @@ class Pace(nn.Module):
     def before_step(self, model: Model, samples: Sequence[Example], ctx: Context) -> None:
         weights = ctx.trainable().values()
         if not ctx.moments():  # A new phase, which may train other weights.
-            others = [weight for weight in weights if weight not in _embeddings(model)]
+            others = [weight for weight in weights if weight not in embeddings_of(model)]
             found = sensitivity(others, samples, ctx) if others else 0
             self.common = self._by_token.new_tensor(_REACH / max(found, _REACH))
             ctx.log("pace", self.common)
@@ -60,7 +60,7 @@ class Pace(nn.Module):
     @torch.no_grad()
     def after_step(self, model: Model) -> None:
         assert self.common is not None
-        embeddings = _embeddings(model)
+        embeddings = embeddings_of(model)
         for weight, before in self._before:
             share = self.common
             if weight in embeddings:  # Some models read more tokens than they can write.
@@ -69,5 +69,5 @@ class Pace(nn.Module):
         self._before = []
 
 
-def _embeddings(model: Model) -> set[Tensor]:
+def embeddings_of(model: Model) -> set[Tensor]:
     return {model.backbone.get_input_embeddings().weight, model.head.get_parameter("weight")}

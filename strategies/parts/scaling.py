@@ -1,7 +1,7 @@
 """Holds a forgetting budget, by scaling back the change from the base model."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -12,6 +12,7 @@ from clbench import Context, Model
 from .weights import Weights, current
 
 _TRIES = 6
+_SPARED_DOWN_TO = 0.25
 _CLOSE_ENOUGH = 0.9
 """The search ends once this share of the budget is used, because each try scores the validation rows."""
 
@@ -47,14 +48,21 @@ def largest_scale(rise: Callable[[float], float], budget: float) -> float:
     return fitting
 
 
-def within_budget(base: Weights, model: Model, ctx: Context, budget: float) -> Mapping[str, Tensor]:
+def within_budget(
+    base: Weights, model: Model, ctx: Context, budget: float, spared: Collection[Tensor] = ()
+) -> Mapping[str, Tensor]:
+    """The weights in `spared` keep their whole change until the scale of the others is below a quarter."""
     weights, rises = current(model, ctx), {0.0: 0.0}
+    later = {name: weight for name, weight in weights.items() if weight in set(spared)}
+
+    def scaled(scale: float) -> dict[str, Tensor]:
+        return base.towards(weights, scale) | base.towards(later, min(1, scale / _SPARED_DOWN_TO))
 
     def rise(scale: float) -> float:
-        rises[scale] = ctx.general_rise(base.towards(weights, scale))
+        rises[scale] = ctx.general_rise(scaled(scale))
         return rises[scale]
 
     scale = largest_scale(rise, budget)
     ctx.log("scale", scale)
     ctx.log("validation rise", rises[scale])
-    return base.towards(weights, scale)
+    return scaled(scale)

@@ -74,6 +74,7 @@ def test_a_large_product_is_made_in_strips(mode, monkeypatch):
         for each in (bias, None):
             expected = nn.functional.linear(inputs, saved.float(), each)
             torch.testing.assert_close(nn.functional.linear(inputs, weight, each), expected)
+        torch.testing.assert_close(expected @ weight, expected @ saved.float())
 
 
 def both_ways(run, monkeypatch, tmp_path, strategy, **arguments):
