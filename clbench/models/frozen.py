@@ -16,11 +16,10 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from clbench.models.quantization import Quantised
+from clbench.models.widening import widening_product
 
 aten = torch.ops.aten
 
-_WIDENED_AT_ONCE = 2**22
-"""A product with a larger matrix, such as the head, is made in strips of this many weights."""
 _MADV_PAGEOUT = 21
 
 
@@ -91,8 +90,9 @@ class Frozen(Tensor):
             return converted
         if func is aten.embedding.default:
             return func(first.plain(first.saved.dtype), *args[1:], **kwargs).to(first.dtype)
-        if func in (aten.mm.default, aten.addmm.default) and not kwargs and _is_read_in_strips(args[-1]):
-            return _product_in_strips(*args[-2:], bias=first if len(args) == 3 else None)
+        if func in (aten.mm.default, aten.addmm.default) and not kwargs and _needs_widening(args[-1]):
+            *bias, left, right = args
+            return widening_product(plain(left), right.plain(right.saved.dtype), *map(plain, bias))
         for written in _written_by(func, args, kwargs):
             written._values.make_writable()
         args, kwargs = tree_map_only(cls, cls.plain, (args, kwargs))
@@ -178,24 +178,5 @@ def _written_by(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> lis
     return [tensor for tensor in tree_leaves(written) if isinstance(tensor, Frozen)]
 
 
-def _is_read_in_strips(matrix: Tensor) -> bool:
-    if not (isinstance(matrix, Frozen) and isinstance(matrix.saved, Tensor)):
-        return False
-    return matrix.saved.dtype != matrix.dtype == torch.float32 and matrix.numel() > _WIDENED_AT_ONCE
-
-
-def _product_in_strips(left: Tensor, right: Frozen, bias: Tensor | None) -> Tensor:
-    """Each strip lies together in memory: it has some columns of a transposed matrix, or else some rows."""
-    left = plain(left)
-    result = left.new_zeros(len(left), right.shape[1])
-    if bias is not None:
-        result += plain(bias)
-    if right.stride(0) == 1:
-        width = max(1, _WIDENED_AT_ONCE // len(right))
-        for columns, strip in zip(result.split(width, 1), right._layout.split(width, 1), strict=True):
-            columns.addmm_(left, Frozen(right._values, strip).plain())
-    else:
-        height = max(1, _WIDENED_AT_ONCE // right.shape[1])
-        for columns, strip in zip(left.split(height, 1), right._layout.split(height), strict=True):
-            result.addmm_(columns, Frozen(right._values, strip).plain())
-    return result
+def _needs_widening(tensor: Tensor) -> bool:
+    return isinstance(tensor, Frozen) and tensor.saved.dtype != tensor.dtype == torch.float32

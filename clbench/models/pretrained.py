@@ -49,7 +49,7 @@ _HOW_TO_RUN = {
 }
 # Older checkpoints hold masks and tables that a model now works out for itself.
 _CONSTANTS = re.compile(r"(masked_bias|causal_mask|inv_freq|position_ids|att(n|ention)\.bias)$")
-_HASHED_AT_ONCE = 2**22
+_HASHED_AT_ONCE = 2**20
 _DTYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16}
 _FINGERPRINTS: dict[str, str] = {}  # So that a sweep reads a model once even with the cache off.
 

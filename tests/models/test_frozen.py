@@ -67,7 +67,7 @@ def test_autograd_keeps_no_widened_weight(autocast):
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_a_large_product_is_made_in_strips(mode, monkeypatch):
-    monkeypatch.setattr("clbench.models.frozen._WIDENED_AT_ONCE", 40)
+    monkeypatch.setattr("clbench.models.widening._CPU_STRIP", 40)
     saved, bias, inputs = torch.randn(23, 8).bfloat16(), torch.randn(23), torch.randn(2, 3, 8)
     weight = nn.Parameter(frozen(saved))
     with mode():
