@@ -16,11 +16,10 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from clbench.models.quantization import Quantised
+from clbench.models.widening import widening_product
 
 aten = torch.ops.aten
 
-_WIDENED_AT_ONCE = 2**23
-"""A product with a larger matrix, such as the head, is made in strips of this many weights."""
 _MADV_PAGEOUT = 21
 
 
@@ -91,8 +90,9 @@ class Frozen(Tensor):
             return converted
         if func is aten.embedding.default:
             return func(first.plain(first.saved.dtype), *args[1:], **kwargs).to(first.dtype)
-        if func in (aten.mm.default, aten.addmm.default) and not kwargs and _is_read_in_strips(args[-1]):
-            return _product_in_strips(*args[-2:], bias=first if len(args) == 3 else None)
+        if func in (aten.mm.default, aten.addmm.default) and not kwargs and _needs_widening(args[-1]):
+            *bias, left, right = args
+            return widening_product(plain(left), right.plain(right.saved.dtype), *map(plain, bias))
         for written in _written_by(func, args, kwargs):
             written._values.make_writable()
         args, kwargs = tree_map_only(cls, cls.plain, (args, kwargs))
@@ -178,21 +178,5 @@ def _written_by(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> lis
     return [tensor for tensor in tree_leaves(written) if isinstance(tensor, Frozen)]
 
 
-def _is_read_in_strips(matrix: Tensor) -> bool:
-    if not (isinstance(matrix, Frozen) and isinstance(matrix.saved, Tensor)):
-        return False
-    has_columns_together = matrix.stride(0) == 1
-    return matrix.saved.dtype != matrix.dtype and has_columns_together and matrix.numel() > _WIDENED_AT_ONCE
-
-
-def _product_in_strips(left: Tensor, right: Frozen, bias: Tensor | None) -> Tensor:
-    left, result = plain(left), left.new_empty(len(left), right.shape[1])
-    width = max(1, _WIDENED_AT_ONCE // len(right))
-    for start in range(0, right.shape[1], width):
-        columns = slice(start, start + width)
-        strip = Frozen(right._values, right._layout[:, columns]).plain()
-        if bias is None:
-            result[:, columns] = left @ strip
-        else:
-            result[:, columns] = torch.addmm(plain(bias).expand_as(result)[:, columns], left, strip)
-    return result
+def _needs_widening(tensor: Tensor) -> bool:
+    return isinstance(tensor, Frozen) and tensor.saved.dtype != tensor.dtype == torch.float32
