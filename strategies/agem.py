@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from clbench import Context, Model
-from clbench.strategy.needs import Needs
 
 from .parts.rehearsal import Rehearsal, RehearsalSettings, loss_shares
 
@@ -19,8 +18,8 @@ class Agem(Rehearsal):
     version = 1
     Settings = RehearsalSettings
 
-    def memory_needs(self, tasks: int) -> Needs:
-        return Needs(copies=2 if tasks > 1 else 0)
+    def memory_needs(self, tasks: int) -> dict[str, float]:
+        return {"copies": 2 if tasks > 1 else 0}
 
     def gradients(self, model: Model, ctx: Context) -> None:
         if not (rows := self.draw(ctx, "agem")):

@@ -11,7 +11,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from clbench import Context, Example, Examples, Model, Strategy, StrategySettings, TaskInfo, Traits, UserError
-from clbench.strategy.needs import Needs
 
 from .parts.blocks import has_encoder
 from .parts.chat_writing import chat_frame
@@ -133,10 +132,11 @@ class Anchor(Strategy):
         self.settings = self.settings.model_copy(update={"chats": chats or None})
         self.chats = Chats() if chats else None
 
-    def memory_needs(self, tasks: int) -> Needs:
-        return Needs(
-            copies=2 if self.settings.budget else 0, rows=self.settings.extra + (self.settings.chats or 0)
-        )
+    def memory_needs(self, tasks: int) -> dict[str, float]:
+        return {
+            "copies": 2 if self.settings.budget else 0,
+            "rows": self.settings.extra + (self.settings.chats or 0),
+        }
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         self.stages.append(Samples())

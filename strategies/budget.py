@@ -7,7 +7,6 @@ from pydantic import Field
 from torch import Tensor
 
 from clbench import Context, Model, Strategy, StrategySettings, Traits
-from clbench.strategy.needs import Needs
 
 from .parts.scaling import Share, within_budget
 from .parts.weights import Weights
@@ -32,8 +31,8 @@ class Budget(Strategy):
         super().__init__(settings)
         self.base = Weights()
 
-    def memory_needs(self, tasks: int) -> Needs:
-        return Needs(copies=1)
+    def memory_needs(self, tasks: int) -> dict[str, float]:
+        return {"copies": 1}
 
     def gradients(self, model: Model, ctx: Context) -> None:
         self.base.keep_new(ctx.trainable())

@@ -9,7 +9,6 @@ from pydantic import Field
 from torch import Tensor
 
 from clbench import Batch, Context, Example, Examples, Model
-from clbench.strategy.needs import Needs
 
 from .parts.rehearsal import Rehearsal, RehearsalSettings, loss_shares
 
@@ -32,8 +31,8 @@ class Derpp(Rehearsal):
     def search(self, kind: str) -> Mapping[str, Any]:
         return {"alpha": (0.01, 1.0)}
 
-    def memory_needs(self, tasks: int) -> Needs:
-        return Needs(logits=2 if tasks > 1 else 0)
+    def memory_needs(self, tasks: int) -> dict[str, float]:
+        return {"logits": 2 if tasks > 1 else 0}
 
     def store(self, data: Examples, ctx: Context) -> None:
         super().store(data, ctx)

@@ -10,7 +10,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from clbench import Context, Examples, Model, Output, Strategy, StrategySettings, TaskInfo
-from clbench.strategy.needs import Needs
 
 
 class EwcSettings(StrategySettings):
@@ -62,9 +61,9 @@ class Ewc(Strategy):
     def search(self, kind: str) -> Mapping[str, Any]:
         return {"strength": (1e2, 1e8)}
 
-    def memory_needs(self, tasks: int) -> Needs:
+    def memory_needs(self, tasks: int) -> dict[str, float]:
         anchors = min(tasks - 1, 1) if self.settings.online else tasks - 1
-        return Needs(copies=1 + 2 * anchors)
+        return {"copies": 1 + 2 * anchors}
 
     def grow(self, model: Model, task: TaskInfo) -> None:
         if task.index == 0 or not self.settings.online:

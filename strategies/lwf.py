@@ -8,7 +8,6 @@ from pydantic import Field
 from torch import Tensor
 
 from clbench import Context, Model, Output, Strategy, StrategySettings, Traits
-from clbench.strategy.needs import Needs
 
 
 class LwfSettings(StrategySettings):
@@ -32,8 +31,8 @@ class Lwf(Strategy):
     def search(self, kind: str) -> Mapping[str, Any]:
         return {"strength": (0.2, 20.0)}
 
-    def memory_needs(self, tasks: int) -> Needs:
-        return Needs(copies=1, logits=6)
+    def memory_needs(self, tasks: int) -> dict[str, float]:
+        return {"copies": 1, "logits": 6}
 
     def penalty(self, model: Model, output: Output, ctx: Context) -> Tensor | float:
         if ctx.task.classes and ctx.task.index == 0:

@@ -8,7 +8,6 @@ from pydantic import Field
 from torch import Tensor
 
 from clbench import Context, Model, Strategy, StrategySettings
-from clbench.strategy.needs import Needs
 
 from .parts.weights import Weights, current
 
@@ -33,8 +32,8 @@ class Magmax(Strategy):
     def search(self, kind: str) -> Mapping[str, Any]:
         return {"scale": (0.25, 1.0)}
 
-    def memory_needs(self, tasks: int) -> Needs:
-        return Needs(copies=min(tasks, 2))
+    def memory_needs(self, tasks: int) -> dict[str, float]:
+        return {"copies": min(tasks, 2)}
 
     def gradients(self, model: Model, ctx: Context) -> None:
         self.base.keep_new(ctx.trainable())

@@ -9,7 +9,6 @@ from pydantic import Field
 from torch import Tensor
 
 from clbench import Context, Model, Strategy, StrategySettings
-from clbench.strategy.needs import Needs
 
 from .parts.order import kth_smallest
 
@@ -32,8 +31,8 @@ class Mofo(Strategy):
     def search(self, kind: str) -> Mapping[str, Any]:
         return {"share": (0.03, 0.5)}
 
-    def memory_needs(self, tasks: int) -> Needs:
-        return Needs(copies=1)
+    def memory_needs(self, tasks: int) -> dict[str, float]:
+        return {"copies": 1}
 
     def gradients(self, model: Model, ctx: Context) -> None:
         self._before = {name: weight.detach().clone() for name, weight in ctx.trainable().items()}

@@ -8,7 +8,6 @@ from typing import Any, Literal
 from pydantic import Field
 
 from clbench import Context, Example, Examples, Model, Strategy, StrategySettings, Traits
-from clbench.strategy.needs import Needs
 
 from .parts.buffer import BalancedBuffer
 
@@ -40,9 +39,9 @@ class Replay(Strategy):
     def search(self, kind: str) -> Mapping[str, Any]:
         return {"share": (0.1, 0.7)}
 
-    def memory_needs(self, tasks: int) -> Needs:
+    def memory_needs(self, tasks: int) -> dict[str, float]:
         share = self.settings.share
-        return Needs(rows=share / (1 - share) if self.settings.budget == "add" else 0)
+        return {"rows": share / (1 - share) if self.settings.budget == "add" else 0}
 
     def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:
         if ctx.task.index == 0 and self.settings.general:

@@ -7,7 +7,6 @@ from pydantic import Field
 from torch import Tensor
 
 from clbench import Context, Model, Strategy, StrategySettings
-from clbench.strategy.needs import Needs
 
 from .parts.weights import Weights, current
 
@@ -32,8 +31,8 @@ class WiseFt(Strategy):
     def search(self, kind: str) -> Mapping[str, Any]:
         return {"alpha": (0.2, 0.9)}
 
-    def memory_needs(self, tasks: int) -> Needs:
-        return Needs(copies=1)
+    def memory_needs(self, tasks: int) -> dict[str, float]:
+        return {"copies": 1}
 
     def gradients(self, model: Model, ctx: Context) -> None:
         self.start.keep_new(ctx.trainable())

@@ -46,7 +46,7 @@ class _Values:
 
 
 class Frozen(Tensor):
-    _values: _Values
+    _source: _Values
     _layout: Tensor
     """A tensor on the meta device, which has this one's type, and its place among the values."""
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
@@ -55,7 +55,7 @@ class Frozen(Tensor):
         place = layout.shape, layout.stride(), layout.storage_offset()
         with torch.inference_mode(False):  # torch refuses an inference tensor as the view of a weight.
             self = Tensor._make_wrapper_subclass(cls, *place, dtype=layout.dtype, device=values.held.device)
-        self._values, self._layout = values, layout
+        self._source, self._layout = values, layout
         return self
 
     def __init__(self, values: _Values, layout: Tensor) -> None:
@@ -64,15 +64,15 @@ class Frozen(Tensor):
     @property
     def origin(self) -> object | None:
         """The same for every copy of a weight as it was loaded, and None once it has been written to."""
-        return self._values.origin
+        return self._source.origin
 
     @property
     def saved(self) -> Tensor | Quantised:
-        return self._values.held
+        return self._source.held
 
     def plain(self, dtype: torch.dtype | None = None) -> Tensor:
         """Its values as an ordinary tensor. That may share their memory, so it must not be written to."""
-        flat, layout = self._values.flat(), self._layout
+        flat, layout = self._source.flat(), self._layout
         span = 1 + sum((size - 1) * layout.stride(axis) for axis, size in enumerate(layout.shape))
         part = flat[layout.storage_offset() :][: max(span, 0)].to(dtype or self.dtype)
         return part.as_strided(layout.shape, layout.stride())
@@ -85,7 +85,7 @@ class Frozen(Tensor):
             return func.decompose(*args, **kwargs)
         if func.is_view and func is not aten.view.dtype:
             layouts = func(first._layout, *args[1:], **kwargs)
-            return tree_map_only(Tensor, lambda layout: cls(first._values, layout), layouts)
+            return tree_map_only(Tensor, lambda layout: cls(first._source, layout), layouts)
         if func is aten._to_copy.default and (converted := first._converted(**kwargs)) is not None:
             return converted
         if func is aten.embedding.default:
@@ -94,7 +94,7 @@ class Frozen(Tensor):
             *bias, left, right = args
             return widening_product(plain(left), right.plain(right.saved.dtype), *map(plain, bias))
         for written in _written_by(func, args, kwargs):
-            written._values.make_writable()
+            written._source.make_writable()
         args, kwargs = tree_map_only(cls, cls.plain, (args, kwargs))
         return func(*args, **kwargs)
 
@@ -105,7 +105,7 @@ class Frozen(Tensor):
             return None
         if (dtype, device) == (self.dtype, self.device) or dtype == torch.float64:
             return None
-        values, layout = self._values.copied_to(device), self._layout
+        values, layout = self._source.copied_to(device), self._layout
         whole = torch.empty(layout.untyped_storage().nbytes() // 4, dtype=dtype, device="meta")
         return Frozen(values, whole.as_strided(layout.shape, layout.stride(), layout.storage_offset()))
 
@@ -120,17 +120,17 @@ class Frozen(Tensor):
             value = value.detach().contiguous()
             value = Frozen(_Values(value, is_written=True), torch.empty_like(value, device="meta"))
         Tensor.data.__set__(self, value)  # type: ignore[attr-defined]
-        self._values, self._layout = value._values, value._layout
+        self._source, self._layout = value._source, value._layout
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        other = Frozen(self._values.copied_to(self.device), self._layout)
+        other = Frozen(self._source.copied_to(self.device), self._layout)
         return nn.Parameter(other, self.requires_grad) if isinstance(self, nn.Parameter) else other
 
     def __repr__(self) -> str:  # type: ignore[override]
         return repr(self.plain())
 
     def numpy(self, *, force: bool = False) -> Any:
-        self._values.make_writable()  # The caller may write to the array.
+        self._source.make_writable()  # The caller may write to the array.
         return self.plain().numpy(force=force)
 
     def tolist(self) -> Any:
@@ -157,7 +157,7 @@ def unfreeze(weights: Iterable[Tensor]) -> None:
     """Makes ordinary fp32 parameters of them. Each stays the same object, so references to it hold."""
     for weight in weights:
         if isinstance(weight, Frozen):
-            weight._values.make_writable()
+            weight._source.make_writable()
             torch.utils.swap_tensors(weight, nn.Parameter(weight.plain().contiguous(), weight.requires_grad))
 
 

@@ -12,7 +12,6 @@ from clbench.config.settings import RunSettings
 from clbench.data.examples import Example, Examples, TaskInfo
 from clbench.models.model import Inputs, Model, Output
 from clbench.strategy.context import Context
-from clbench.strategy.needs import Needs
 
 
 class StrategySettings(BaseModel):
@@ -140,9 +139,13 @@ class Strategy(nn.Module):
         """The weights to score and export, by name, and whether the next task trains on from them."""
         return None
 
-    def memory_needs(self, tasks: int) -> Needs:
-        """Not public: its memory over a stream of that many tasks."""
-        return Needs()
+    def memory_needs(self, tasks: int) -> dict[str, float]:
+        """Not public: what it needs beyond plain training, at its peak in a stream of that many tasks.
+
+        `copies` counts fp32 copies of each trained weight, and `logits` those of a micro-batch's logits.
+        `rows` is what it adds to a step, as a multiple of the step's own rows.
+        """
+        return {}
 
     def before_export(self, fewest_rows: int) -> Iterable[int]:
         """Not public: removes from a classifier the statistics that rest on fewer rows than `fewest_rows`.

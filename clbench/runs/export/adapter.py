@@ -18,7 +18,8 @@ def lora_layers(backbone: Any) -> dict[str, Any]:
 
 def save_adapter(backbone: Any, adapters: Sequence[str], base: str, folder: Path) -> None:
     """Writes the sum of `adapters` as one of higher rank, for the model at the address `base`."""
-    layers, tensors = lora_layers(backbone), {}
+    layers = lora_layers(backbone)
+    tensors: dict[str, torch.Tensor] = {}
     for name, layer in layers.items():
         down = torch.cat([layer.lora_A[adapter].weight for adapter in adapters])
         up = torch.cat([layer.lora_B[adapter].weight for adapter in adapters], dim=1)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -70,10 +69,7 @@ class Memory:
         shorter = [{"max_length": settings.max_length >> times} for times in halvings]
         if self._trains_all:
             yield from self._each_more(self._footprint, [], [*free, {"optimizer": "adamw8bit"}])
-        if not self._trains_all or self._with_lora is None:
-            footprint, flags = self._footprint, []
-        else:
-            footprint, flags = self._with_lora
+        footprint, flags = (self._trains_all and self._with_lora()) or (self._footprint, [])
         yield from self._each_more(footprint, flags, [{}, *free, {"quantize": "4bit"}, *shorter])
 
     def _each_more(
@@ -87,7 +83,6 @@ class Memory:
                 sets = [f"--set {key}={str(value).lower()}" for key, value in changes.items()]
                 yield " ".join([*flags, *sets]), self._peak(footprint, changes)
 
-    @cached_property
     def _with_lora(self) -> tuple[Footprint, list[str]] | None:
         lora: Strategy = find("lora").cls()
         try:

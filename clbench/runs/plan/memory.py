@@ -1,6 +1,7 @@
 """Estimates a run's peak of memory on its device, from the model's configuration and without its weights."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
@@ -45,7 +46,10 @@ class Footprint:
         frozen = {weight for weight in (base & weights) - trained if weight.ndim > 1}
         self._frozen, self._linear = _count(frozen), _count(frozen & linear.keys())
         self._others, self._trained = _count(weights - frozen), _count(trained)
-        self._needs = [part.memory_needs(len(kind.tasks)) for part in parts]
+        self._needs: defaultdict[str, float] = defaultdict(float)
+        for part in parts:
+            for name, amount in part.memory_needs(len(kind.tasks)).items():
+                self._needs[name] += amount
         rows = (row for task in kind.tasks for row in task.train[:_SAMPLED_ROWS])
         self._longest = max(len(row.context) + len(row.tokens) for row in rows)
         length = min(self._longest, model.max_positions)
@@ -54,8 +58,7 @@ class Footprint:
     def peak(self, settings: RunSettings, precision: str, processes: int) -> float:
         """In bytes, for each process."""
         moments = 2 if settings.optimizer == "adamw8bit" else 8
-        copies = sum(needs.copies for needs in self._needs)
-        held = self._weights(settings) + self._trained * (4 + moments + 4 * copies)
+        held = self._weights(settings) + self._trained * (4 + moments + 4 * self._needs["copies"])
         if settings.shard:
             held /= processes
         overhead = _CPU_OVERHEAD if self._device.type == "cpu" else _GPU_OVERHEAD
@@ -69,7 +72,7 @@ class Footprint:
         return 4 * self._others + each * (self._frozen - self._linear) + each_linear * self._linear
 
     def _working(self, settings: RunSettings, precision: str) -> float:
-        rows = settings.batch_size * (1 + sum(needs.rows for needs in self._needs))
+        rows = settings.batch_size * (1 + self._needs["rows"])
         share = min(1, settings.max_length / self._kind.settings.max_length)
         tokens = min(settings.micro_batch_size, rows) * self._longest * share
         activations = tokens * self._activations.per_token(settings.gradient_checkpointing)
@@ -79,7 +82,7 @@ class Footprint:
             return activations
         # The plain loss holds the logits, their log-probabilities and a gradient.
         logits = min(tokens, MOST_ROWS) if settings.shortcuts and not settings.shard else 3 * tokens
-        logits += tokens * sum(needs.logits for needs in self._needs)
+        logits += tokens * self._needs["logits"]
         return activations + 4 * self._kind.model.embedding_rows * logits
 
 
