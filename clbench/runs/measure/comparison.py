@@ -18,6 +18,7 @@ from clbench.evaluation.scoring import BareModel, evaluate
 from clbench.kinds.base import Task
 from clbench.kinds.language_modelling.kind import LanguageModelling
 from clbench.models.adapters import virtual_tokens
+from clbench.models.chat import is_chat_model
 from clbench.models.files import loading
 from clbench.models.pretrained import Pretrained
 from clbench.models.shortcuts import enable_head_shortcuts, enable_shortcuts
@@ -157,7 +158,7 @@ class Comparison:
                 of_texts = score(texts, label=f"{saved.stage}, text" if answered else saved.stage).scores
             scores, probes = score(answered, self.texts.probes, label=saved.stage)
             checks = []
-            if not earlier or earlier[0].checks:
+            if is_chat_model(kind.model) and (not earlier or earlier[0].checks):
                 with reporter.bar(f"chat checks, {saved.stage}", 1) as advance:
                     checks = chat_answers(subject, singly=_scores_singly(saved, kind))
                     advance(1)
