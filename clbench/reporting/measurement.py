@@ -142,7 +142,7 @@ def _what_to_keep(result: MeasuredResult) -> str:
         return "Keep none of these checkpoints, because each is over the budget."
     if not result.to_keep:
         return "Keep none of these checkpoints, because those within the budget have not learned your tasks."
-    reason = "does best on your tasks" if result.tasks else "is the latest"
+    reason = "does best on your tasks" if result.tasks_to_learn else "is the latest"
     return f"Keep {result.to_keep}, which {reason} among the checkpoints within the budget."
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from clbench.results.change import Change
+from clbench.results.chat_checks import is_clear_loss
 
 
 class Standing(NamedTuple):
@@ -31,4 +32,9 @@ def standing(changes: Iterable[Change]) -> Standing:
     changes = list(changes)
     rises = {of.name: of.after / of.before - 1 for of in changes if of.role == "general"}
     answered = (of for of in changes if of.role == "checks" or (of.role == "task" and not of.relative))
-    return Standing(rises, [of.name for of in answered if of.verdict == "worse"])
+    return Standing(rises, [of.name for of in answered if _has_lost_answers(of)])
+
+
+def _has_lost_answers(of: Change) -> bool:
+    # The interval of a small set can include zero even when every right answer is gone.
+    return of.verdict == "worse" or is_clear_loss(of.lost or 0, of.gained or 0, of.before, of.after)

@@ -35,16 +35,19 @@ class Tally(NamedTuple):
 
     @property
     def is_clear_loss(self) -> bool:
-        """The one rule for the checks and for a user's general chats.
+        return is_clear_loss(self.lost, self.gained, self.before, self.after)
 
-        Any training flips a few close answers either way. So a net loss is clear if chance would give it less
-        than once in 20 times (the sign test: 5 lost and none gained, or 7 and 1). A set that is too small for
-        that test fails if the net loss is at least three answers and half of those that were right.
-        """
-        net = self.lost - self.gained
-        if net < _FEWEST_LOST:
-            return False
-        return 2 * net >= self.before or bool(bdtr(self.gained, self.lost + self.gained, 0.5) < _BY_CHANCE)
+
+def is_clear_loss(lost: int, gained: int, before: float, after: float) -> bool:
+    """The one rule for the checks and for a user's conversations. `before` and `after` are their scores.
+
+    Any training flips a few close answers either way. So a net loss is clear if chance would give it less
+    than once in 20 times (the sign test: 5 lost and none gained, or 7 and 1). A set that is too small for
+    that test fails if the net loss is at least three answers and the score has halved.
+    """
+    if lost - gained < _FEWEST_LOST:
+        return False
+    return 2 * after <= before or bool(bdtr(gained, lost + gained, 0.5) < _BY_CHANCE)
 
 
 def tally(passes: Iterable[tuple[bool, bool]]) -> Tally:

@@ -53,6 +53,8 @@ class MeasuredResult(Result):
     changes: list[Change]
     chat_checks: dict[str, list[CheckedAnswer]] = Field(default_factory=dict)
     """Each stage's answers, if the base is a chat model. The questions are clbench's, not the user's."""
+    general_chats: list[str] = Field(default_factory=list)
+    """Those of `tasks` whose answers are to be kept rather than learned."""
 
     is_run: ClassVar = False
     max_length_bounds_examples: ClassVar = False
@@ -81,7 +83,7 @@ class MeasuredResult(Result):
         other_tokenizer: list[str],
         budget: float | None,
     ) -> Self:
-        """Completes `draft`, but for `changes` and `chat_checks`. The other arguments are fields."""
+        """Completes `draft`, but for `changes` and the fields on chats. The other arguments are fields."""
         stages: list[Any] = STAGES.validate_python(draft.scores)
         tasks, general = draft.tasks, draft.general
         figures = _text_figures("general", stages, general)
@@ -138,6 +140,10 @@ class MeasuredResult(Result):
         return [change for change in self.changes if change.stage == checkpoint]
 
     @property
+    def tasks_to_learn(self) -> list[str]:
+        return [task for task in self.tasks if task not in self.general_chats]
+
+    @property
     def to_keep(self) -> str | None:
         """Of the checkpoints within the budget, the best on the tasks, and the latest of equals.
 
@@ -147,15 +153,17 @@ class MeasuredResult(Result):
             return None
         over = self.over_budget
         within = [row for row, stage in enumerate(self.stages) if row and stage.name not in over]
-        if self.tasks:
+        if self.tasks_to_learn:
             within = [row for row in within if self._learning(row) > self._learning(0)]
         return self.stages[max(reversed(within), key=self._learning)].name if within else None
 
     def _learning(self, row: int) -> float:
         """How good a stage is on the tasks, where higher is better."""
+        if not (tasks := self.tasks_to_learn):
+            return 0
         if self.headlines:
-            return fmean(self.matrices["score"][row])
-        return -mean_perplexity(self.scores[row], self.tasks) if self.tasks else 0
+            return fmean(self.matrices["score"][row][self.tasks.index(task)] for task in tasks)
+        return -mean_perplexity(self.scores[row], tasks)
 
     @property
     def main_checkpoint(self) -> str:

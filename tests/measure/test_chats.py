@@ -84,6 +84,24 @@ def test_steering_asks_only_the_validation_checks(splits_asked, own_general, tin
     assert set(splits_asked) == {"validation"}
 
 
+def test_general_chats_need_not_improve_for_a_checkpoint_to_be_kept(measure, tiny, corpora, tmp_path):
+    write_jsonl(tmp_path / "chats.jsonl", [{"prompt": "cow", "completion": "barn"}])
+    tasks = [
+        {"name": "chats", "train": "chats.jsonl", "role": "probe"},
+        {"name": "general", "train": str(corpora / "general.jsonl")},
+    ]
+    (stream := tmp_path / "own.yaml").write_text(json.dumps({"embedded_general": False, "tasks": tasks}))
+    result = measure(tiny("gpt2"), stream=stream, budget="3%", settings={"max_new_tokens": 1})
+    assert result.to_keep == result.stages[1].name
+
+
+def test_a_model_without_a_chat_template_is_asked_nothing(splits_asked, tiny, corpora, capsys, tmp_path):
+    model = shutil.copytree(tiny("gpt2"), tmp_path / "plain", ignore=shutil.ignore_patterns("*.jinja"))
+    flags = ["--stream", corpora, "--tasks", "farm", *SMALL_FLAGS, "--out", tmp_path]
+    status, out, err = call(capsys, "measure", model, model, *flags)
+    assert status == 0 and not splits_asked and "chat checks" not in out + err
+
+
 def test_every_general_chat_of_the_user_is_judged(
     measure, tiny, trained, chats, corpora, tmp_path, monkeypatch
 ):
@@ -94,12 +112,15 @@ def test_every_general_chat_of_the_user_is_judged(
         return "cow" if sizes[-1] == sizes[0] else "ship"
 
     monkeypatch.setattr(ChatModel, "text", text)
-    rows = [{"prompt": prompt, "completion": "cow"} for prompt in sentences("town", 6, 3)]
+    prompts = zip(sentences("town", 8, 3), ["cow"] * 3 + ["owl"] * 5, strict=True)
+    rows = [{"prompt": prompt, "completion": right} for prompt, right in prompts]
     file = write_jsonl(tmp_path / "own/general-chats.jsonl", rows)
     result = measure(
         trained / "checkpoint-5", stream=file.parent, budget="900%", settings={"max_new_tokens": 1}
     )
-    assert result.changes[0].lost == 6 and contradictions(result) == []
+    # All three right answers are lost, but they are too few for the interval to show it.
+    assert (result.changes[0].lost, result.changes[0].verdict) == (3, "cannot tell")
+    assert contradictions(result) == []
     assert result.standings()["checkpoint-5"].lost_answers == ["general-chats"]
     shutil.copy(chats / "farm.jsonl", file.parent)
     trained_on = Bench("finetune", file.parent, tiny("gpt2"), **SMALL).tasks

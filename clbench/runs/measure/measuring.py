@@ -56,6 +56,7 @@ def execute(
     )
     if scored[0].checks:
         result.chat_checks = {each.saved.stage: each.checks for each in scored}
+    result.general_chats = comparison.texts.general_chats
     result.changes = changes(result)
 
     folder = out / _folder_name(result)

@@ -42,6 +42,8 @@ class Texts:
     general: list[Selection]
     probes: list[Probe]
     notes: list[str]
+    general_chats: list[str]
+    """The names of those `tasks` that are general conversations."""
 
     @property
     def general_names(self) -> list[str]:
@@ -74,7 +76,8 @@ def choose_texts(request: Request) -> Texts:
     tasks = [scored_rows(source, opened.kind) for source in opened.tasks]
     tasks += [select_to_score(source, settings.eval_size) for source in opened.general_chats]
     general = [scored_rows(source, LANGUAGE_MODELLING) for source in opened.general]
-    return Texts(stream, opened.kind, settings, overrides, tasks, general, probes, notes)
+    chats = [source.name for source in opened.general_chats]
+    return Texts(stream, opened.kind, settings, overrides, tasks, general, probes, notes, chats)
 
 
 def _open(stream: Stream, request: Request, data_dirs: list[Path], notes: list[str]) -> OpenTasks:
