@@ -150,7 +150,9 @@ def stored_request(result: Result) -> Request:
 def stored_settings(result: Result) -> dict[str, Any]:
     """All the run's settings. A shared one that is newer than the run was at its neutral default there."""
     fields = RunSettings.model_fields.items()
-    return {name: field.default for name, field in fields if not field.is_required()} | result.flat_settings()
+    neutral = {name: field.default for name, field in fields if not field.is_required()}
+    # A strategy may record a setting in another form than it was given, as anchor records chats=0 as none.
+    return neutral | result.flat_settings() | result.overrides
 
 
 def only_run(result: Result) -> Result:

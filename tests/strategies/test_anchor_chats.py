@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+import clbench
 from clbench import Example, UserError
 from clbench.data.turns import Turn
 from clbench.runs.export.exporter import export
@@ -111,6 +112,13 @@ def test_a_run_records_its_chats_and_continues_with_them(run_chats, chat_model, 
     assert continued.training_loss == run(tasks="farm,sea", out=tmp_path / "whole").training_loss
     export(folder, tmp_path / "exported")
     assert (tmp_path / "exported" / "config.json").exists()
+
+
+def test_a_run_without_chats_continues_without_them(run_chats, chat_model, tmp_path):
+    settings = SHORT | {"anchor.chats": 0, "train_size": 4}
+    first = run_chats("anchor", settings, model=chat_model, tasks="farm", keep_checkpoint=True)
+    later = clbench.run(tasks="sea", continue_from=first.path, out=tmp_path, quiet=True)
+    assert later.tasks == ["farm", "sea"] and later.strategy_settings["anchor"]["chats"] is None
 
 
 def test_a_model_without_marked_turns_writes_no_chats(chats, chat_model, tiny):
