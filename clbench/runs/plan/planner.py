@@ -177,10 +177,10 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     kind.settings = settings
     kind.check_settings()
     replays_general = strategy.traits.uses_general_data and kind.offers_general_text and not opened.replay
-    if replays_general and len(data.general) == 1 and not stream.built_in:
+    if replays_general and data.general and not stream.built_in:
         notes.append(
             f"The strategy replays other rows of '{data.general[0].name}', so that score does not show what "
-            "it forgets elsewhere. `clbench measure --budget` also judges by four embedded texts."
+            "it forgets elsewhere. To replay other text, give that `role: replay` in a stream file."
         )
     if data.probes and strategy.defines_prediction:
         notes.append("Probes call the model itself, so they do not pass through the strategy's `forward`.")
