@@ -151,8 +151,12 @@ def stored_settings(result: Result) -> dict[str, Any]:
     """All the run's settings. A shared one that is newer than the run was at its neutral default there."""
     fields = RunSettings.model_fields.items()
     neutral = {name: field.default for name, field in fields if not field.is_required()}
-    # A strategy may record a setting in another form than it was given, as anchor records chats=0 as none.
-    return neutral | result.flat_settings() | result.overrides
+    recorded = result.flat_settings()
+    # A strategy may record a setting that was turned off as none, which a new run would take for its default.
+    turned_off = {
+        key: 0 for key, value in result.overrides.items() if value == 0 and recorded.get(key) is None
+    }
+    return neutral | recorded | turned_off
 
 
 def only_run(result: Result) -> Result:
