@@ -14,7 +14,7 @@ from clbench.config.errors import UserError
 from clbench.config.identity import flat_settings, folder_name
 from clbench.config.request import Request, RunOptions
 from clbench.reporting.progress import Reporter
-from clbench.reporting.run_notes import data_use, setbacks, share_text
+from clbench.reporting.run_notes import setbacks, share_text
 from clbench.reporting.table import MOST_LINES, Table, number
 from clbench.results.schema import Draft, ModelRecord, RateTrial, Result
 from clbench.results.stages import Stage
@@ -189,6 +189,7 @@ def _announce(plan: Plan, described: PreparedFields, reporter: Reporter, keep_ch
     settings, hardware, unit = described["settings"], described["hardware"], plan.kind.description.unit
     processes = f", in each of {hardware['processes']} processes" if hardware["processes"] > 1 else ""
     probes = f"Probes: {', '.join(probe.name for probe in plan.data.probes)}\n" if plan.data.probes else ""
+    cap = f", train_size {settings['train_size']} (`all` lifts this cap)" if settings["train_size"] else ""
     weights = "kept, for `clbench export` and --continue-from"
     if not keep_checkpoint:
         weights = "removed at the end. To export or continue this run, stop it and add --keep-checkpoint."
@@ -197,8 +198,8 @@ def _announce(plan: Plan, described: PreparedFields, reporter: Reporter, keep_ch
         f"preset {plan.request.preset}, seed {plan.request.seed}\n"
         f"Model: {plan.kind.record.name} ({plan.kind.record.parameters / 1e6:,.1f}M parameters)\n"
         f"Device: {hardware['device']}, {settings['precision']}, {hardware['threads']} threads{processes}\n"
-        f"Training: lr {settings['lr']:g}, batches of {settings['batch_size']}, epochs {settings['epochs']}; "
-        f"scored on the {settings['eval_split']} split\n"
+        f"Training: lr {settings['lr']:g}, batches of {settings['batch_size']}, epochs {settings['epochs']}"
+        f"{cap}; scored on the {settings['eval_split']} split\n"
         f"{probes}Weights: {weights}"
     )
     sizes = [
@@ -212,8 +213,6 @@ def _announce(plan: Plan, described: PreparedFields, reporter: Reporter, keep_ch
     ]
     header = ["", f"train {unit}", "train tokens", "share of the data", f"scored {unit}", "scored tokens"]
     reporter.table(Table("Plan", header, sizes), "result.json will list every task under `data`.")
-    for line in data_use(described["data"], settings):
-        reporter.say(f"\n{line}")
     notes = [f"Note: {note}" for note in plan.notes[:MOST_LINES]]
     if more := len(plan.notes) - len(notes):
         notes.append(f"And {more} more, which result.json will list under `notes`.")
