@@ -130,6 +130,7 @@ def test_each_month_is_added_by_naming_its_folder(tiny, tmp_path, monkeypatch, c
     flags = ["--strategy", "replay", "--model", tiny("gpt2"), "--seed", 3, *set_flags(settings)]
     status, out, err = call(capsys, "run", *flags, "--stream", "jan")
     assert status == 0 and "--set train_size=all" in out and "share of the data" in err
+    assert "train_size 4 (`all`" in err and (out + err).count("Data:") == 1
     (line,) = (line for line in out.splitlines() if line.startswith("To add data: clbench "))
     status, out, err = call(capsys, *shlex.split(line.replace("NEW-FOLDER", "feb"))[4:])
     assert status == 0, err
@@ -146,6 +147,9 @@ def test_each_month_is_added_by_naming_its_folder(tiny, tmp_path, monkeypatch, c
 
     with pytest.raises(UserError, match="give new tasks"):
         clbench.run(stream="feb", continue_from=february)
+    folder_of(tmp_path / "apr", pages="sky", notes="forest", general="general")
+    with pytest.raises(UserError, match=r"differs in data\. If new data has the names"):
+        clbench.run(stream="apr", continue_from=next(tmp_path.glob("runs/jan-*")))
     (tmp_path / "jan").rename("moved")
     with pytest.raises(UserError, match="--stream OLD-FOLDER --stream NEW-FOLDER"):
         clbench.run(stream="mar", continue_from=february)

@@ -55,11 +55,12 @@ def earlier_checkpoint(path: str | Path, plan: Plan, described: PlannedFields) -
     asked = flat_settings(
         described["settings"], described["strategy_settings"], described["neutral_settings"]
     )
-    code = [code.key for code in plan.code.values()]
-    is_same_code = checkpoint.read().code == code
-    if plan.strategy.traits.steers_by_probes and plan.strategy.built_in:
-        # A budget is held anew after each task, so a run that an earlier rule held can go on under today's.
-        is_same_code = True
+    # A budget is held anew after each task, so a run that an earlier rule held can go on under today's.
+    parts = plan.strategy.by_name.items()
+    budgets = [name for name, part in parts if part.traits.steers_by_probes and plan.strategy.built_in]
+    stored = dict(zip(plan.code, checkpoint.read().code, strict=False))
+    is_same_code = all(name in budgets or stored.get(name) == code.key for name, code in plan.code.items())
+    if budgets:
         asked = {key: value for key, value in asked.items() if key in earlier.flat_settings()}
     same = {
         "strategy": earlier.strategy == plan.strategy_name and is_same_code,
@@ -76,9 +77,13 @@ def earlier_checkpoint(path: str | Path, plan: Plan, described: PlannedFields) -
     if not same["data"]:
         _refuse_scoring_what_was_trained(path, plan, done)
     if differing := [what for what, is_same in same.items() if not is_same]:
-        raise UserError(
-            f"Cannot continue {path}: it differs in {', '.join(differing)}. It was run as: {earlier.command}"
-        )
+        problem = f"Cannot continue {path}: it differs in {', '.join(differing)}."
+        if not (same["data"] or plan.request.earlier_streams):
+            problem += (
+                " If new data has the names of the earlier tasks, give both places: "
+                "--stream OLD-FOLDER --stream NEW-FOLDER."
+            )
+        raise UserError(f"{problem} It was run as: {earlier.command}")
     return checkpoint
 
 
