@@ -30,7 +30,7 @@ class Request:
     settings: dict[str, Any] = field(default_factory=dict)
     probes: Sequence[str] = ()
     budget: float | None = None
-    """For `measure` and `advise`: the share by which general perplexity may rise."""
+    """For `measure` and `advise`: the share by which any general text's perplexity may rise."""
     continue_from: str | Path | None = None
     earlier_streams: Sequence[str] = ()
     """For a run: the streams whose tasks come before those of `stream`."""

@@ -86,7 +86,7 @@ def _sentences_so_far(advice: Advice, budget: str) -> list[str]:
         lines.append(
             f"The best trial so far within {budget} is {advice.trials[best].label}: on validation rows, "
             f"domain perplexity changes by {percent(advice.domain_change(held))} "
-            f"and general perplexity by {percent(held.general_rise)}."
+            f"and that of the worst general text by {percent(held.general_rise)}, with its margin."
         )
     if earlier := advice.recommended:
         lines.append(
