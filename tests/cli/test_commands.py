@@ -40,7 +40,7 @@ def clbench(monkeypatch, capsys, tmp_path):
 def test_a_run_killed_in_task_2_continues_to_the_same_numbers(clbench, corpora, tiny, tmp_path, run_language):
     (tmp_path / "killer.py").write_text(KILLER)
     arguments = ["run", "--strategy", "killer.py:Killer+cacpt+replay", "--stream", corpora, "--json"]
-    arguments += ["--model", tiny("gpt2"), *set_flags(SMALL)]
+    arguments += ["--model", tiny("gpt2"), *set_flags(SMALL), "--no-keep-checkpoint"]
     # A fork has torch imported already, which takes a new process longer than all the rest.
     doomed = multiprocessing.get_context("fork").Process(target=clbench, args=arguments)
     doomed.start()

@@ -317,7 +317,7 @@ def test_real_results_that_finish_while_the_app_is_open(page, serve, tmp_path, r
     expect(column(page, 2)).to_have_text(["ship"] * 4)
     ticks = page.locator("svg.marks .role-axis-label").first.locator("text")
     expect(ticks.nth(1)).to_be_attached()  # Even where every score is zero.
-    page.get_by_text("The latest on your model").get_by_role("link").click()
+    page.get_by_text("The latest on your model").get_by_role("link").last.click()
     expect(verdict(page)).to_have_text(measurement_sentences(measurement)[0])
     expect(column(page, 2)).to_have_text(["over", "over"])
     first = measurement.stages[1].name
