@@ -1,6 +1,7 @@
 import functools
 import gc
 import os
+import socket
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # Before any import that reads it: no test may depend on the live hub.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The tests compare exact CPU numbers.
@@ -31,6 +32,7 @@ hypothesis_settings.load_profile("seeded")
 
 def pytest_collection_finish():
     gc.freeze()  # Each full collection would otherwise walk all of torch and transformers.
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)
@@ -38,15 +40,53 @@ def empty_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CLBENCH_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
 
 
-@pytest.fixture(autouse=True)
-def no_chat_checks(monkeypatch):
+@pytest.fixture(autouse=True, scope="session")
+def quick_budgets():
     """The tiny models have a chat template, but pass no check. Asking them would only take time."""
-    monkeypatch.setattr("clbench.evaluation.chatting.run_checks", lambda *_, **__: [])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("clbench.evaluation.chatting.run_checks", lambda *_, **__: [])
+        patch.setattr("clbench.kinds.language_modelling.kind.STEERING_WINDOWS", 16)
+        yield
 
 
-@pytest.fixture(autouse=True)
-def few_steering_windows(monkeypatch):
-    monkeypatch.setattr("clbench.kinds.language_modelling.kind.STEERING_WINDOWS", 16)
+@pytest.fixture
+def shallow_toys(monkeypatch):
+    """Makes `clbench check` quicker, with models of one block."""
+    monkeypatch.setattr("clbench.kinds.language_modelling.toy._BLOCKS", 1)
+    monkeypatch.setattr("clbench.kinds.classification.toy._BLOCKS", 1)
+
+
+@pytest.fixture
+def reach(monkeypatch, tmp_path):
+    """reach(address) points this process's libraries at a stand-in for the hub."""
+    import datasets
+    import huggingface_hub
+
+    def only_local(host, *arguments, look_up=socket.getaddrinfo, **named):
+        assert host == "127.0.0.1", f"A library went past the stand-in, to {host}."
+        return look_up(host, *arguments, **named)
+
+    def point_at(address):
+        monkeypatch.setattr(socket, "getaddrinfo", only_local)
+        monkeypatch.chdir(tmp_path)
+        for name in ("HF_DATASETS_CACHE", "DOWNLOADED_DATASETS_PATH", "EXTRACTED_DATASETS_PATH"):
+            monkeypatch.setattr(datasets.config, name, tmp_path / "hf" / name)
+        for module in (huggingface_hub.constants, datasets.config):
+            monkeypatch.setattr(module, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(datasets.config, "HF_ENDPOINT", address)
+        monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+        monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", address)
+        constants = {
+            "ENDPOINT": address,
+            "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "hf"),
+            "HF_HUB_DISABLE_TELEMETRY": True,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+        }
+        for name, value in constants.items():
+            monkeypatch.setattr(huggingface_hub.constants, name, value)
+
+    return point_at
 
 
 @pytest.fixture(scope="session")

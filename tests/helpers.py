@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import subprocess
 import sys
 from pathlib import Path
 from unittest import mock
@@ -152,14 +151,6 @@ class Bench:
 
     def weights(self):
         return {name: weight.detach().clone() for name, weight in self.model.named_parameters()}
-
-
-def command(*arguments, env=None, cwd=None):
-    """The real command line in a process of its own."""
-    words = [sys.executable, "-m", "clbench", *map(str, arguments)]
-    return subprocess.run(
-        words, capture_output=True, text=True, env=os.environ | (env or {}), cwd=cwd, timeout=300
-    )
 
 
 def set_flags(settings):

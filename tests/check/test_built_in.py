@@ -6,7 +6,10 @@ import pytest
 
 from clbench.config.kinds import KINDS
 from clbench.runs.check.report import check_strategy
+from clbench.runs.check.trial import Trial
 from clbench.runs.plan.registry import available, find
+
+pytestmark = pytest.mark.usefixtures("shallow_toys")
 
 FASTER = {"dlepm": {"dlepm.calibration_steps": 20}}
 CASES = [
@@ -34,6 +37,24 @@ def kinds_to_check(strategy, turn):
         kind for kind in KINDS if all(kind in find(part).cls.traits.kinds for part in strategy.split("+"))
     ]
     return kinds if strategy in ON_EVERY_KIND else [kinds[turn % len(kinds)]]
+
+
+@pytest.fixture(scope="module")
+def plain_trials():
+    return {}
+
+
+@pytest.fixture(autouse=True)
+def shared_plain_training(plain_trials, monkeypatch):
+    """The check of a strategy's effect compares it with plain training, which is the same for most."""
+
+    def plain(found, toy, settings, **options):
+        key = toy.kind, repr(settings)
+        if key not in plain_trials:
+            plain_trials[key] = Trial(found, toy, settings, **options)
+        return plain_trials[key]
+
+    monkeypatch.setattr("clbench.runs.check.checks.Trial", plain)
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ class Rereads(Pull):
 
 
 @pytest.fixture
-def check(tmp_path, monkeypatch, capsys):
+def check(tmp_path, monkeypatch, capsys, shallow_toys):
     (tmp_path / "mine.py").write_text(MINE)
     monkeypatch.chdir(tmp_path)
     return lambda *arguments: call(capsys, "check", "--strategy", *arguments)

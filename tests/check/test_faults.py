@@ -14,6 +14,8 @@ from clbench.runs.check.toys import CLASSES, Toy
 from clbench.runs.check.trial import Subject
 from clbench.runs.plan.registry import find
 
+pytestmark = pytest.mark.usefixtures("shallow_toys")
+
 BY_NAME = {check.name: check for check in CHECKS}
 
 

@@ -82,7 +82,7 @@ def test_a_site_loses_the_pages_of_rows_that_left_it_and_nothing_else(capsys, tm
     (site / "run-notes-abc123.html").write_text("Mine.")
     before = contents(site)
     export(capsys, runs, site)
-    assert len(contents(site).keys() - before.keys()) == 2
+    assert len(contents(site).keys() - before.keys()) == 3  # Two views of the row, and its method.
     assert export(capsys, runs / "public", site)[0] == 0
     assert contents(site).keys() == before.keys()
     assert [name for name, text in contents(site).items() if "secret" in text] == ["report.html"]
@@ -125,7 +125,7 @@ def test_a_measurement_shows_texts_only_when_asked(capsys, monkeypatch, tiny, co
     monkeypatch.setenv("COLUMNS", "300")
     stream = shutil.copytree(corpora, tmp_path / "texts", ignore=shutil.ignore_patterns("farm*", "sky*"))
     words = ["measure", tiny("gpt2"), tiny("gpt2", initializer_range=0.5), "--stream", stream]
-    words += ["--budget", "1%", "--out", tmp_path / "out", *set_flags({"max_length": 24, "eval_size": 4})]
+    words += ["--out", tmp_path / "out", *set_flags({"max_length": 24, "eval_size": 4})]
     printed = {
         flags: call(capsys, *words, *flags.split())[1:]
         for flags in ("", "--json", "--show-text", "--json --show-text")

@@ -54,7 +54,7 @@ def test_a_classifier_predicts_as_its_run_did(run_labelled, labelled, tiny, tmp_
 
 
 def test_the_command_exports_a_routed_classifier_for_new_text(run_labelled, tmp_path, capsys):
-    result = run_labelled("dlepm", keep_checkpoint=True)
+    result = run_labelled("dlepm", {"dlepm.calibration_steps": 50}, keep_checkpoint=True)
     assert "load_classifier" in call(capsys, "export", result.path.parent, tmp_path / "out")[1]
     texts = [sentences(topic, 1, 19)[0] for topic in ("sea", "sky", "forest")]
     assert clbench.load_classifier(tmp_path / "out").predict(texts) == ["sea", "sky", "forest"]

@@ -103,7 +103,7 @@ def test_finetune_forgets_and_joint_does_not(run_labelled):
 
 
 def test_a_result_keeps_predictions_routing_and_a_map_but_no_text(run_labelled):
-    result = run_labelled("dlepm")
+    result = run_labelled("dlepm", {"dlepm.calibration_steps": 50})
     final = result.scores[-1]
     assert [(len(p.task_agnostic), len(p.tsne)) for p in final.values()] == [(12, 12)] * 3
     assert [row.index(max(row)) for row in result.matrices["routing"]] == [0, 1, 2]

@@ -17,7 +17,7 @@ from clbench.reporting.measurement import measurement_sentences
 from clbench.results.baseline import changes
 from clbench.results.verify import contradictions
 from clbench.results.worst import read_worst
-from helpers import SMALL_CHATS, call, command, sentences, set_flags, write_jsonl
+from helpers import SMALL_CHATS, call, sentences, set_flags, write_jsonl
 from stand_in_hub import commit_of, serving
 
 CAUSAL, TOKENIZER = transformers.AutoModelForCausalLM, transformers.AutoTokenizer
@@ -272,17 +272,17 @@ def test_what_is_no_language_model_or_has_diverged_is_refused(measure, tiny, lab
             measure(tmp_path / "diverged")
 
 
-def test_revisions_on_the_hub(measure, tiny, trained, corpora, tmp_path):
+def test_revisions_on_the_hub(measure, tiny, trained, corpora, tmp_path, reach, capsys):
     def files(*folders):
         return {path.name: path.read_bytes() for folder in folders for path in folder.iterdir()}
 
     hub = {("lab/tiny", "main"): files(tiny("gpt2")), ("lab/tiny", "step/5"): files(trained / "checkpoint-5")}
     with serving(hub) as address:
-        env = {"HF_ENDPOINT": address, "HF_HUB_OFFLINE": "0", "HF_HOME": str(tmp_path)}
+        reach(address)
         words = ["lab/tiny", "lab/tiny@step/5", "--stream", corpora, *FLAGS, "--out", tmp_path, "--json"]
-        done = command("measure", *words, env=env)
-    assert done.returncode == 0, done.stderr
-    result = json.loads(done.stdout)
+        status, out, err = call(capsys, "measure", *words)
+    assert status == 0, err
+    result = json.loads(out)
     assert result["checkpoints"][0]["revision"] == commit_of("lab/tiny", "step/5")
     assert (result["stages"][1]["name"], result["matrices"]) == (
         "lab/tiny@step/5",

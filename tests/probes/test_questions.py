@@ -10,7 +10,7 @@ from clbench.data.questions import Question, read_questions
 from clbench.models.instruct import InstructModel
 from clbench.runs.mcqa.question_sets import build_question_set
 from clbench.runs.mcqa.question_writing import QuestionWriter
-from helpers import command, sentences, write_jsonl
+from helpers import call, sentences, write_jsonl
 
 PASSAGE = "A passage that is long enough to be asked about, since short ones are dropped. " * 2
 ROW = {"question": "Which one?", "A": "cow", "B": "ship", "C": "7", "D": "NA", "answer": "B"}
@@ -84,10 +84,11 @@ def test_a_task_folders_questions_are_found_and_are_text_not_templates(corpora, 
     assert result.probes["base model"]["farm questions"].metrics["acc"].per_row == [1, 0]
 
 
-def test_a_model_that_writes_nothing_usable_leaves_no_file(tiny, corpora, tmp_path):
+def test_a_model_that_writes_nothing_usable_leaves_no_file(tiny, corpora, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
     model = tiny("llama", max_position_embeddings=1024)
-    done = command("mcqa", corpora, "--task", "farm", "--model", model, "--count", 1, cwd=tmp_path)
-    assert done.returncode == 2 and "wrote no usable question" in done.stderr
+    status, _, err = call(capsys, "mcqa", corpora, "--task", "farm", "--model", model, "--count", 1)
+    assert status == 2 and "wrote no usable question" in err
     assert not list(tmp_path.iterdir())
 
 

@@ -10,7 +10,7 @@ from helpers import call
 from release.stored import assert_holds, read
 
 
-def test_the_guides_strategy_passes_its_checks(copy, capsys):
+def test_the_guides_strategy_passes_its_checks(copy, capsys, shallow_toys):
     status, out, _ = call(capsys, "check", "--strategy", "mas.py:Mas")
     assert status == 0 and re.search(r"penalty +passed", out), out
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from clbench.runs.plan.registry import available, find
-from helpers import CAUSAL, SMALL_LABELLED, Bench
+from helpers import SMALL_LABELLED, Bench
 
 CLASSIFICATION = [
     ("finetune", {}),
@@ -40,17 +40,19 @@ def test_every_built_in_strategy_for_classification_is_covered_here():
     ).keys()
 
 
-@pytest.mark.parametrize("family", CAUSAL)
+# `clbench check` shows this and the next for GPT-2 and BERT.
+@pytest.mark.parametrize("family", ["llama", "gpt_neox"])
 @pytest.mark.parametrize("strategy", ["cpt", "cacpt", "replay", "joint"])
 def test_each_domain_improves_while_it_is_trained(run_language, tiny, strategy, family):
     matrix = run_language(strategy, model=tiny(family)).matrices["perplexity"]
     assert all(matrix[j + 1][j] < 0.9 * matrix[j][j] for j in range(3))
 
 
-@pytest.mark.parametrize("family", ["bert", "roberta", "gpt2"])
+@pytest.mark.parametrize("family", ["roberta", "gpt2"])
 @pytest.mark.parametrize("strategy", sorted({name for name, _ in CLASSIFICATION}))
 def test_the_first_task_is_learned_on_every_backbone(labelled, tiny, strategy, family):
-    bench = Bench(strategy, labelled, tiny(family), **SMALL_LABELLED | {"epochs": 6, "lr": 0.005})
+    settings = {"epochs": 6, "lr": 0.005} | ({"dlepm.calibration_steps": 20} if strategy == "dlepm" else {})
+    bench = Bench(strategy, labelled, tiny(family), **SMALL_LABELLED | settings)
     bench.train(0)
     right = [example.classes[0] for example in bench.tasks[0].eval]
     assert sum(a == b for a, b in zip(bench.score(0).task_agnostic, right, strict=True)) >= 11
@@ -58,10 +60,10 @@ def test_the_first_task_is_learned_on_every_backbone(labelled, tiny, strategy, f
 
 @pytest.mark.parametrize(("strategy", "settings"), cases(CLASSIFICATION))
 def test_gradient_checkpointing_changes_no_loss(labelled, tiny, strategy, settings):
+    settings = SMALL_LABELLED | settings | {"train_size": 12, "batch_size": 4, "epochs": 1}
+
     def outcome(on):
-        bench = Bench(
-            strategy, labelled, tiny("bert"), **SMALL_LABELLED | settings, gradient_checkpointing=on
-        )
+        bench = Bench(strategy, labelled, tiny("bert"), **settings, gradient_checkpointing=on)
         return bench.train(0, 1), bench.weights()
 
     torch.testing.assert_close(outcome(True), outcome(False))

@@ -14,6 +14,8 @@ from helpers import SMALL_LABELLED, Bench
 
 
 def bench_of(strategy, labelled, tiny, **settings):
+    if strategy == "dlepm":
+        settings = {"dlepm.calibration_steps": 20} | settings
     return Bench(strategy, labelled, tiny("bert"), **SMALL_LABELLED | settings)
 
 
@@ -54,7 +56,8 @@ def test_only_the_new_part_moves_in_the_second_task(labelled, tiny, strategy, se
 
 
 def test_dlepm_keeps_what_its_literal_form_forgets(run_labelled):
-    default, literal = (run_labelled("dlepm", {"epochs": 6, "dlepm.literal": on}) for on in (False, True))
+    default = run_labelled("dlepm", {"epochs": 6, "dlepm.calibration_steps": 100})
+    literal = run_labelled("dlepm", {"epochs": 6, "dlepm.literal": True})
     assert default.metrics.fm < 5 and default.metrics.fa > 95
     assert literal.metrics.fm > 40
     assert default.cost.trainable_parameters == literal.cost.trainable_parameters

@@ -19,12 +19,15 @@ def blocks(language):
     )
 
 
-def test_the_guides_method_is_checked_run_and_compared(labelled, tiny, tmp_path, monkeypatch, capsys):
+def test_the_guides_method_is_checked_run_and_compared(
+    labelled, tiny, tmp_path, monkeypatch, capsys, shallow_toys
+):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mas.py").write_text(blocks("python")[0], "utf-8")
-    toys = ["--stream", labelled, "--model", tiny("bert"), *set_flags(SMALL_LABELLED)]
+    toys = ["--model", tiny("bert"), *set_flags(SMALL_LABELLED)]
     printed = {}
     for _, name, *words in map(shlex.split, blocks("sh")[0].splitlines()):
+        words = [labelled if word == "topics" else word for word in words]
         status, printed[name], _ = call(capsys, name, *words, *(toys if name == "run" else []))
         assert status == 0, printed[name]
     assert re.search(r"penalty +passed", printed["check"])

@@ -13,17 +13,18 @@ from clbench.results.verify import contradictions
 from clbench.training.loop import Loop
 from clbench.tuning.submit import entering, reproducing
 from clbench.tuning.submit.row_folder import write_row
-from helpers import call, command
+from helpers import call
 from stand_in_hub import commit_of, serving
 
 MINE = """
-from clbench import Strategy, StrategySettings
+from clbench import Strategy, StrategySettings, Traits
 
 class Own(StrategySettings):
     pull: float = 1.0
 
 class Mine(Strategy):
     Settings = Own
+    traits = Traits(kinds=("classification",))
 
     def search(self, kind):
         return {SEARCH}
@@ -142,7 +143,7 @@ def test_a_best_rate_at_the_end_of_its_range_is_noted(board, unchecked, monkeypa
     assert ("the best lr, 1.5e-05, is at the end of its range" in capsys.readouterr().err) == noted
 
 
-def test_a_strategy_that_fails_its_checks_is_not_run(board, tmp_path):
+def test_a_strategy_that_fails_its_checks_is_not_run(board, tmp_path, shallow_toys):
     with pytest.raises(UserError, match=r"(?s)fails `clbench check`.*penalty"):
         clbench.submit(board, mine(tmp_path, detach=".detach()"), quiet=True)
     assert not (tmp_path / "submissions").exists()
@@ -254,7 +255,7 @@ def test_a_result_cannot_name_code_to_run(run_labelled, tmp_path):
         clbench.reproduce(result.path)
 
 
-def test_a_run_is_repeated_on_its_own_revision_after_the_model_has_changed(labelled, tiny, tmp_path):
+def test_a_run_is_repeated_on_its_own_revision_after_the_model_has_changed(labelled, tiny, tmp_path, reach):
     files = {path.name: path.read_bytes() for path in tiny("bert").iterdir()}
     sizes = {"train_size": 16, "eval_size": 8, "max_length": 16}
     result = clbench.run("lda", labelled, model=tiny("bert"), settings=sizes, out=tmp_path, quiet=True)
@@ -263,10 +264,8 @@ def test_a_run_is_repeated_on_its_own_revision_after_the_model_has_changed(label
     result.path.write_text(json.dumps(stored))
     changed = {path.name: path.read_bytes() for path in tiny("gpt2").iterdir()}
     with serving({("lab/tiny", "old"): files, ("lab/tiny", "main"): changed}) as address:
-        env = {"HF_ENDPOINT": address, "HF_HUB_OFFLINE": "0", "HF_HOME": str(tmp_path)}
-        done = command("reproduce", result.path, "--json", env=env)
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["agrees"]
+        reach(address)
+        assert clbench.reproduce(result.path, quiet=True).agrees
 
 
 def contents(folder):

@@ -11,7 +11,7 @@ from helpers import SMALL, SMALL_CHATS, SMALL_LABELLED
     ("strategy", "stream", "family", "sizes"),
     [
         ("replay", "corpora", "gpt2", SMALL | {"eval_every": 1}),
-        ("dlepm", "labelled", "bert", SMALL_LABELLED),
+        ("dlepm", "labelled", "bert", SMALL_LABELLED | {"dlepm.calibration_steps": 20}),
         ("lora", "chats", "llama", SMALL_CHATS),
     ],
 )

@@ -11,6 +11,8 @@ from torch import Tensor
 
 from clbench.models.model import Inputs
 
+_BLOCKS = 2
+
 
 class ClassificationToy:
     settings: ClassVar[Mapping[str, Any]] = {"epochs": 4}
@@ -20,7 +22,7 @@ class ClassificationToy:
         tokenizer.backend_tokenizer.post_processor = TemplateProcessing(
             f"{end[0]} $A {end[0]}", special_tokens=[end]
         )
-        config = transformers.BertConfig(**shape, num_hidden_layers=2, intermediate_size=64)
+        config = transformers.BertConfig(**shape, num_hidden_layers=_BLOCKS, intermediate_size=64)
         model = transformers.BertModel(config)
         # As in a trained model, a topic's words get similar embeddings, so that a frozen encoder can learn.
         centres, words = torch.randn(int(word_topics.max()) + 1, shape["hidden_size"]), word_topics >= 0

@@ -10,13 +10,17 @@ from torch import Tensor
 from clbench.models.model import Inputs
 from clbench.results.schema import Result
 
+_BLOCKS = 4
+
 
 class LanguageToy:
     settings: ClassVar[Mapping[str, Any]] = {"epochs": 1}
 
     def model(self, shape: dict[str, Any], tokenizer: Any, word_topics: Tensor) -> Any:
-        # Four blocks, so that `llama_pro` can insert more. Large weights let adapters move the logits.
-        config = transformers.GPT2Config(**shape, num_hidden_layers=4, n_inner=64, initializer_range=0.1)
+        # Large weights let adapters move the logits.
+        config = transformers.GPT2Config(
+            **shape, num_hidden_layers=_BLOCKS, n_inner=64, initializer_range=0.1
+        )
         return transformers.GPT2LMHeadModel(config)
 
     def inputs(self, token_ids: Tensor, real: Tensor) -> tuple[Inputs, list[int]]:
