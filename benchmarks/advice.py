@@ -13,9 +13,9 @@ from unittest import mock
 import typer
 
 from clbench.cli.run import assignment
+from clbench.config.allocator import reuse_freed_memory
 from clbench.reporting.advice import advice_sentences, named_choices
 from clbench.reporting.table import percent
-from clbench.runs.run.allocator import reuse_freed_memory
 
 
 def main(

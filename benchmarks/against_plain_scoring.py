@@ -17,7 +17,7 @@ from statistics import median
 import typer
 from measuring import in_own_process, peak_memory_mb
 
-from clbench.runs.run.allocator import reuse_freed_memory
+from clbench.config.allocator import reuse_freed_memory
 
 BATCH_SIZE = 4
 

@@ -15,8 +15,8 @@ from typing import Annotated
 import typer
 
 import clbench
+from clbench.config.allocator import reuse_freed_memory
 from clbench.runs.plan.registry import available, find
-from clbench.runs.run.allocator import reuse_freed_memory
 
 
 def language_strategies() -> list[str]:

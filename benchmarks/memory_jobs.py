@@ -10,7 +10,7 @@ from typing import Any
 from measuring import peak_memory_mb
 
 import clbench
-from clbench.runs.run.allocator import reuse_freed_memory
+from clbench.config.allocator import reuse_freed_memory
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M"
 VOCABULARY = 128_256

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from clbench.cli.run import DataDirs, assignment
-from clbench.runs.run.allocator import reuse_freed_memory
+from clbench.config.allocator import reuse_freed_memory
 
 
 def advise(

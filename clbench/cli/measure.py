@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from clbench.cli.run import DataDirs, assignment
-from clbench.runs.run.allocator import reuse_freed_memory
+from clbench.config.allocator import reuse_freed_memory
 
 if TYPE_CHECKING:
     from clbench.results.measured import MeasuredResult

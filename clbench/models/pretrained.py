@@ -17,6 +17,7 @@ import transformers
 from accelerate import init_empty_weights
 from torch import Tensor
 
+from clbench.config.allocator import return_freed_memory
 from clbench.config.errors import UserError
 from clbench.data import cache
 from clbench.models import freezing
@@ -196,6 +197,8 @@ class Pretrained:
         return adapted.eval(), record
 
     def _load_base(self, quantize: bool) -> Any:
+        if self.is_large:
+            return_freed_memory()
         dtype = self.frozen_dtype(quantize)
         backbone = self._from_files(dtype or torch.float32)
         with loading(self.name):

@@ -15,8 +15,8 @@ from clbench.runs.plan.activations import trace_activations
 from clbench.strategy.base import Strategy
 from clbench.strategy.hooks import overrides
 
-_CPU_OVERHEAD = 850 * 2**20
-"""Python with its libraries, and the tokenizer."""
+_CPU_OVERHEAD = 1100 * 2**20
+"""Python with its libraries, the tokenizer, and what the allocator holds back."""
 _GPU_OVERHEAD = 500 * 2**20
 """CUDA's context, which lies outside torch's allocator."""
 _SCALE_BYTES = 4 / 64

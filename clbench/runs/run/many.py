@@ -20,12 +20,12 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
+from clbench.config.allocator import reuse_freed_memory
 from clbench.config.disk import MAKE_ROOM, full_disk
 from clbench.config.errors import UserError, first_line
 from clbench.config.request import Request, RunOptions
 from clbench.results.schema import Result
 from clbench.results.store import load_result
-from clbench.runs.run.allocator import reuse_freed_memory
 
 _DISK_FULL = errno.ENOSPC  # An exit status, because a full disk has no room for an error file.
 
