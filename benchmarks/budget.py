@@ -17,8 +17,8 @@ from statistics import fmean
 import typer
 
 import clbench
+from clbench.config.allocator import reuse_freed_memory
 from clbench.runs.export.exporter import export
-from clbench.runs.run.allocator import reuse_freed_memory
 
 SHARED = {"train_size": 320, "eval_size": 40, "dropout": False}
 RATES = (1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3)

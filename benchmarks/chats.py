@@ -16,6 +16,7 @@ from typing import Annotated, Any
 import torch
 import typer
 
+from clbench.config.allocator import reuse_freed_memory
 from clbench.config.request import Request
 from clbench.evaluation.chat_checks.asking import run_checks
 from clbench.evaluation.scoring import evaluate
@@ -23,7 +24,6 @@ from clbench.reporting.progress import Reporter
 from clbench.results.chat_checks import ALL_CHECKS, CheckedAnswer, has_clear_loss, tallies
 from clbench.results.schema import Cost
 from clbench.runs.plan.planner import make_plan
-from clbench.runs.run.allocator import reuse_freed_memory
 from clbench.training.learner import Learner
 from clbench.training.loop import Loop
 

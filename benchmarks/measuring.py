@@ -5,8 +5,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
+from clbench.config.allocator import reuse_freed_memory
 from clbench.config.request import Request
-from clbench.runs.run.allocator import reuse_freed_memory
 
 
 def in_own_process(function, *arguments, **options):

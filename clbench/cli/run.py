@@ -8,8 +8,8 @@ from typing import Annotated
 
 from typer import Option
 
+from clbench.config.allocator import reuse_freed_memory
 from clbench.config.errors import UserError
-from clbench.runs.run.allocator import reuse_freed_memory
 
 DataDirs = Annotated[
     list[Path] | None,

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+import clbench
 from clbench import Example, UserError
 from clbench.data.turns import Turn
 from clbench.runs.export.exporter import export
@@ -121,6 +122,13 @@ def test_samples_and_chats_are_written_in_the_runs_precision(chats, chat_model):
     task = bench.tasks[0]
     bench.strategy.begin_task(bench.model, task.train, TaskContext(bench.learner, task.info, 0))
     assert len(bench.strategy.chats.tokens) == 8 and computed_in == {torch.bfloat16}
+
+
+def test_a_run_without_chats_continues_without_them(run_chats, chat_model, tmp_path):
+    settings = SHORT | {"anchor.chats": 0, "train_size": 4}
+    first = run_chats("anchor", settings, model=chat_model, tasks="farm", keep_checkpoint=True)
+    later = clbench.run(tasks="sea", continue_from=first.path, out=tmp_path, quiet=True)
+    assert later.tasks == ["farm", "sea"] and later.strategy_settings["anchor"]["chats"] is None
 
 
 def test_a_model_without_marked_turns_writes_no_chats(chats, chat_model, tiny):
