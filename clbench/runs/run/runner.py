@@ -187,14 +187,9 @@ def _announce(plan: Plan, described: PreparedFields, reporter: Reporter, keep_ch
         f"preset {plan.request.preset}, seed {plan.request.seed}\n"
         f"Model: {plan.kind.record.name} ({plan.kind.record.parameters / 1e6:,.1f}M parameters)\n"
         f"Device: {hardware['device']}, {settings['precision']}, {hardware['threads']} threads{processes}\n"
-<<<<<<< HEAD
         f"Memory: {plan.memory}\n"
-        f"Training: lr {settings['lr']:g}, batches of {settings['batch_size']}, epochs {settings['epochs']}; "
-        f"scored on the {settings['eval_split']} split\n"
-=======
         f"Training: lr {settings['lr']:g}, batches of {settings['batch_size']}, epochs {settings['epochs']}"
         f"{cap}; scored on the {settings['eval_split']} split\n"
->>>>>>> defaults
         f"{probes}Weights: {weights}"
     )
     sizes = [
