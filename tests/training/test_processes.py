@@ -13,6 +13,7 @@ import torch
 import transformers
 
 import clbench
+from clbench.evaluation.chat_checks.asking import run_checks
 from clbench.runs.export.exporter import export
 from clbench.training.processes import Processes
 from helpers import SMALL, SMALL_LABELLED, set_flags
@@ -47,11 +48,6 @@ CASES = {
     "sharded penalty, resumed": ("ewc", "gpt2", SHARDED | FISHER | UNEVEN),
     "sharded samples, resumed": ("anchor", "llama", SHARDED | {"anchor.budget": 0.02, "anchor.length": 4}),
 }
-
-
-@pytest.fixture
-def no_chat_checks():
-    """The two processes put the checks to the model, so the single one must too."""
 
 
 def launch(*arguments, cwd):
@@ -112,7 +108,8 @@ def alone(job, out):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_two_processes_train_as_one_does(jobs, ranks, tmp_path, name):
+def test_two_processes_train_as_one_does(jobs, ranks, tmp_path, name, monkeypatch):
+    monkeypatch.setattr("clbench.evaluation.chatting.run_checks", run_checks)  # The two processes ask them.
     first, second = (rank["runs"][name] for rank in ranks)
     one, two = alone(jobs[name], tmp_path), clbench.load_result(first["result"])
     assert (two.hardware["processes"], first.get("interrupted", False)) == (2, "resumed" in name)
