@@ -13,6 +13,7 @@ import submitit  # noqa: F401  Its first import closes the streams of all log ha
 from hypothesis import settings as hypothesis_settings
 
 import clbench
+from clbench.models.shortcuts import enable_shortcuts
 from helpers import (
     PIQA,
     SMALL,
@@ -47,6 +48,27 @@ def quick_budgets():
         patch.setattr("clbench.evaluation.chatting.run_checks", lambda *_, **__: [])
         patch.setattr("clbench.kinds.language_modelling.kind.STEERING_WINDOWS", 16)
         yield
+
+
+@pytest.fixture(scope="session")
+def proved_shortcuts():
+    return {}
+
+
+@pytest.fixture(autouse=True)
+def shortcuts_proved_once(proved_shortcuts, monkeypatch):
+    """Most tests train the same few models, and each run would find the same shortcuts again."""
+
+    def enable(model, sharded):
+        key = type(model), model.backbone.name_or_path, model.backbone.config.to_json_string(), sharded
+        if key not in proved_shortcuts:
+            proved_shortcuts[key] = enable_shortcuts(model, sharded)
+            return proved_shortcuts[key]
+        for shortcut in proved_shortcuts[key]:
+            shortcut.switch(model, True)
+        return proved_shortcuts[key]
+
+    monkeypatch.setattr("clbench.training.learner.enable_shortcuts", enable)
 
 
 @pytest.fixture

@@ -21,6 +21,11 @@ from helpers import CAUSAL, ENCODERS, SMALL, SMALL_LABELLED, Bench
 SIZES = st.integers(1, 12)
 
 
+@pytest.fixture(autouse=True)
+def shortcuts_proved_once():
+    """Here, every model proves its shortcuts anew."""
+
+
 def same_gradients(ours, theirs, weights):
     torch.testing.assert_close(ours, theirs, rtol=1e-5, atol=1e-5)
     found, expected = (torch.autograd.grad(loss, weights) for loss in (ours, theirs))
