@@ -59,10 +59,11 @@ def proved_shortcuts():
 def shortcuts_proved_once(proved_shortcuts, monkeypatch):
     """Most tests train the same few models, and each run would find the same shortcuts again."""
 
-    def enable(model, sharded):
-        key = type(model), model.backbone.name_or_path, model.backbone.config.to_json_string(), sharded
+    def enable(model, sharded, precision):
+        config = model.backbone.config.to_json_string()
+        key = type(model), model.backbone.name_or_path, config, sharded, precision
         if key not in proved_shortcuts:
-            proved_shortcuts[key] = enable_shortcuts(model, sharded)
+            proved_shortcuts[key] = enable_shortcuts(model, sharded, precision)
             return proved_shortcuts[key]
         for shortcut in proved_shortcuts[key]:
             shortcut.switch(model, True)
