@@ -27,7 +27,7 @@ from clbench.runs.plan.planner import probes_of
 PRESET = "quick"
 _SCORING_SETTINGS = {
     *("eval_size", "eval_split", "max_length", "max_new_tokens", "scorer", "probe_size"),
-    *("micro_batch_size", "precision", "shortcuts"),
+    *("micro_batch_size", "precision", "shortcuts", "quantize"),
     "train_size",  # It decides how much of a data set on the hub is read.
 }
 
