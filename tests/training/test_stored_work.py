@@ -251,5 +251,5 @@ def test_a_checkpoint_of_schema_1_gains_checksums_at_its_next_save(run_language)
     del state["checksum"], state["files"]
     (folder / "checkpoint/state.json").write_text(json.dumps(state))
     _, checkpoint = kept_run(run_language("cpt", **TWO, continue_from=folder, keep_checkpoint=True).path)
-    assert checkpoint.read().schema_version == 2
+    assert checkpoint.read().schema_version == 3
     assert {*map(Path, checkpoint.read().files), Path("state.json")} == set(contents(checkpoint.folder))
