@@ -19,7 +19,8 @@ from clbench import Context, Example, Examples, Model, Strategy, StrategySetting
 from .parts.titles import with_titles
 
 Rule = Literal["metadata", "sequential", "90/10", "80/20", "70/30", "first_k"]
-_ALL_RULES: tuple[Rule, ...] = ("metadata", "sequential", "90/10", "80/20", "70/30", "first_k")
+_PAPER_RULES: tuple[Rule, ...] = ("metadata", "sequential", "90/10", "80/20", "70/30")
+_ALL_RULES = (*_PAPER_RULES, "first_k")
 _MASKED_TENTHS = {"90/10": 9, "80/20": 8, "70/30": 7}
 
 
@@ -30,7 +31,7 @@ def _in_standard_order(rules: Any) -> Any:
 
 class CaCptSettings(StrategySettings):
     rules: Annotated[tuple[Rule, ...], BeforeValidator(_in_standard_order)] = Field(
-        _ALL_RULES[:-1], min_length=1, description="Any of the paper's five rules, and first_k."
+        _PAPER_RULES, min_length=1, description="Any of the paper's five rules, and first_k."
     )
     k: int = Field(8, ge=0, description="How many tokens the first_k rule masks.")
     materialize: bool = Field(False, description="Train on the samples themselves: 13 times the steps.")

@@ -2,14 +2,18 @@
 
 import os
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from clbench.config.allocator import reuse_freed_memory
 from clbench.config.errors import UserError
+
+if TYPE_CHECKING:
+    from clbench.results.schema import Result
 
 DataDirs = Annotated[
     list[Path] | None,
@@ -61,11 +65,21 @@ def run(
 
     An interrupted run continues from its last checkpoint when the same command is given again.
     """
+    from clbench.config.request import make_request
+    from clbench.reporting.progress import Reporter
+    from clbench.runs.run import api
+    from clbench.runs.run.shown import FINISHED_BEFORE, Shown
+
     settings = dict(map(assignment, assignments or []))
+    request = make_request(strategy or (), stream or (), model, tasks, probes or (), data_dir or (), settings)
+    shown = Shown(replace(request, continue_from=continue_from), (preset, seed, out, keep_checkpoint, log_to))
+    if not overwrite and (earlier := shown.recall()):
+        Reporter().say(FINISHED_BEFORE)
+        _print(*earlier, as_json)
+        return
+
     reuse_freed_memory()
     with redirect_stdout(sys.stderr):  # A strategy's own prints must not get into the JSON.
-        from clbench.runs.run import api
-
         result = api.run(
             strategy or (),
             stream or (),
@@ -84,15 +98,25 @@ def run(
             log_to=log_to or (),
         )
 
+    from clbench.runs.run.folder import RunFolder
+
+    if os.environ.get("RANK", "0") == "0":  # Of the processes of one run, the first prints.
+        assert result.path is not None
+        folder = RunFolder(result.path.parent)
+        kept = folder.has_kept(len(result.tasks))
+        with suppress(UserError):  # Only the planned path tells of a damaged checkpoint.
+            folder.kept().read()
+            shown.remember(result, kept)
+        _print(result, kept, as_json)
+
+
+def _print(result: "Result", kept: bool, as_json: bool) -> None:
     from clbench.reporting.run import cost_cells, run_tables
     from clbench.reporting.run_notes import data_use, next_steps, rate_choice, setbacks
     from clbench.reporting.table import Table
     from clbench.reporting.terminal import show
     from clbench.results.store import to_json
-    from clbench.runs.run.folder import RunFolder
 
-    if os.environ.get("RANK", "0") != "0":
-        return  # Of the processes of one run, the first prints.
     if as_json:
         sys.stdout.write(to_json(result))
     else:
@@ -100,7 +124,7 @@ def run(
         whole = "The result has the full `matrices`; clbench.load_result(RUN).matrix() gives a data frame."
         assert result.path is not None
         lines = [*setbacks(result), *data_use(result.data, result.settings), *rate_choice(result)]
-        if RunFolder(result.path.parent).has_kept(len(result.tasks)):
+        if kept:
             lines.append(next_steps(result.path.parent))
         show([*run_tables(result), cost], [*lines, f"Result: {result.path}"], whole)
 

@@ -124,7 +124,7 @@ class AvalancheMethod(ForeignLoop):
 class StoringMethod(AvalancheMethod):
     """A method with a buffer, whose rows count as stored just as those of `replay` do."""
 
-    traits = Traits(kinds=CLASSIFICATION.kinds, stores_examples=True)
+    traits = Traits(kinds=("classification",), stores_examples=True)
 
     def get_extra_state(self) -> list[dict[str, Any]]:
         return self._examples

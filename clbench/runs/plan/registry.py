@@ -15,12 +15,12 @@ from pydantic import BaseModel
 from clbench.config.errors import UserError, first_line, unknown
 from clbench.config.identity import SCHEMA_1_SETTINGS, Code
 from clbench.results.about import About, declared_by
+from clbench.results.declared import ENTRY_POINT_GROUP
 from clbench.runs.avalanche import methods as avalanche
 from clbench.runs.plan.source_hash import USER_MODULE, source_hash
 from clbench.strategy.base import Strategy
 from clbench.strategy.hooks import check_hooks
 
-ENTRY_POINT_GROUP = "clbench.strategies"
 _BUILT_IN = "clbench.strategies"
 
 

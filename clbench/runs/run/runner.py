@@ -22,6 +22,7 @@ from clbench.runs.plan.provenance import PlannedFields, describe
 from clbench.runs.run.continuing import earlier_checkpoint
 from clbench.runs.run.folder import RunFolder
 from clbench.runs.run.rate import with_fitted_rate
+from clbench.runs.run.shown import FINISHED_BEFORE
 from clbench.training.checkpoint import Checkpoint, RunState
 from clbench.training.learner import Learner
 from clbench.training.meter import hardware
@@ -142,7 +143,7 @@ def _claim(folder: RunFolder, tasks: int, options: RunOptions, reporter: Reporte
         if folder.commit_new_result():
             repeat = False  # The repeat had finished, and only moving its files was left.
     if is_done() and not repeat:
-        reporter.say("This run has finished before, so its result is shown. --overwrite trains it again.")
+        reporter.say(FINISHED_BEFORE)
         try:
             folder.kept().read()
         except UserError as error:
