@@ -109,12 +109,13 @@ class Dlepm(LoraStack):
     ) -> tuple[Tensor, Tensor | None]:
         experts = len(self.bank.names)
         if self._experts_train_alone and task_id is not None:
-            self.bank.use([task_id])
-            return model.embed(inputs), None
+            return self.bank.embed(model, inputs, task_id), None
         if self.settings.routing:
             shares = self.router(self._frozen_features(model, inputs)).softmax(-1)
         else:
             shares = torch.full((len(inputs.input_ids), experts), 1 / experts, device=inputs.input_ids.device)
+        if experts == 1:
+            return self.bank.embed(model, inputs, 0), shares
         self.bank.use(range(experts), shares)
         return model.embed(inputs), shares
 

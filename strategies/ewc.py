@@ -1,7 +1,7 @@
 """Elastic weight consolidation (Kirkpatrick et al. 2017; online form by Schwarz et al. 2018)."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import Any
 
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from clbench import Context, Examples, Model, Output, Strategy, StrategySettings, TaskInfo, Traits
 
-from .parts.sharded import number
+from .parts.sharded import inner, number
 
 
 class EwcSettings(StrategySettings):
@@ -35,16 +35,12 @@ class Anchor(nn.Module):
             self.register_buffer(value, weight.detach().clone())
             self.register_buffer(importance, fisher[name] + getattr(self, importance, 0))
 
-    def held(self, weights: Mapping[str, Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
-        """The F and θ − θ* of each weight. Weights added since are free."""
+    def held(self, weights: Mapping[str, Tensor]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """The θ, θ* and F of each weight. Weights added since are free."""
         for name, weight in weights.items():
             value, importance = _buffer_names(name)
             if hasattr(self, value):
-                yield getattr(self, importance), weight - getattr(self, value)
-
-    def distance(self, weights: Mapping[str, Tensor]) -> Tensor | float:
-        """Σ F·(θ − θ*)²."""
-        return sum((fisher * change.square()).sum() for fisher, change in self.held(weights))
+                yield weight, getattr(self, value), getattr(self, importance)
 
 
 class Ewc(Strategy):
@@ -77,7 +73,7 @@ class Ewc(Strategy):
         strength = self.settings.strength
         if self.settings.limit:
             strength = min(strength, self._strength_at_limit(weights, ctx.settings.batch_size))
-        return strength / 2 * sum(anchor.distance(weights) for anchor in self.anchors)
+        return sum(_Spring.apply(*held, strength) for anchor in self.anchors for held in anchor.held(weights))
 
     @torch.no_grad()
     def _strength_at_limit(self, weights: Mapping[str, Tensor], batch_size: int) -> float:
@@ -90,29 +86,30 @@ class Ewc(Strategy):
         for name, weight in weights.items():
             held = [found for anchor in self.anchors for found in anchor.held({name: weight})]
             if held:
-                pull += number(reduce(torch.add, (fisher * change for fisher, change in held)).square().sum())
-                trace += sum(number(fisher.sum()) for fisher, _ in held)
+                own = reduce(torch.add, ((weight - value).mul_(fisher) for _, value, fisher in held))
+                pull += number(inner(own, own))
+                trace += sum(number(fisher.sum()) for _, _, fisher in held)
         # The trace of F is the mean squared length of one example's gradient.
         return self.settings.limit * math.sqrt(trace / batch_size / pull) if pull else math.inf
 
     def end_task(self, model: Model, data: Examples, ctx: Context) -> None:
         chosen = ctx.rng("ewc.fisher").permutation(len(data))[: self.settings.fisher_examples]
-        # One example at a time: in a batch, opposite gradients would cancel before they are squared.
-        losses = map(ctx.loss, ctx.batches(data.select(chosen.tolist()), size=1))
-        weights = ctx.trainable()
-        gradients = (ctx.gradient(loss, list(weights.values())) for loss in losses)
-        self.anchors[-1].move_to(weights, mean_squares(gradients, weights))
+        self.anchors[-1].move_to(ctx.trainable(), ctx.fisher(data.select(chosen.tolist())))
 
 
-def mean_squares(gradients: Iterable[Sequence[Tensor]], weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Each of `gradients` has a part for each of `weights`."""
-    sums = {name: torch.zeros_like(weight) for name, weight in weights.items()}
-    count = 0
-    for gradient in gradients:
-        for total, part in zip(sums.values(), gradient, strict=True):
-            total.addcmul_(part, part)
-        count += 1
-    return {name: total / count for name, total in sums.items()}
+class _Spring(torch.autograd.Function):
+    """(λ/2)·Σ F·(θ − θ*)² for one weight. Its gradient, λ·F·(θ − θ*), is a by-product of the value."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, value: Tensor, fisher: Tensor, strength: float) -> Tensor:
+        change = weight - value
+        ctx.pull = torch.addcmul(change.new_zeros(()), fisher, change, value=strength)
+        return inner(ctx.pull, change) / 2
+
+    @staticmethod
+    def backward(ctx: Any, *gradient: Tensor) -> tuple[Tensor | None, ...]:
+        pull = vars(ctx).pop("pull")  # With no other reference to it, autograd need not copy it.
+        return pull.mul_(gradient[0]), None, None, None
 
 
 def _buffer_names(weight_name: str) -> tuple[str, str]:

@@ -116,8 +116,10 @@ class Experts(LoraStack):
         logits = frozen.new_empty(len(frozen), self._tasks[-1].classes_seen)
         for expert in routes.unique().tolist():
             rows = routes == expert
-            self.bank.use([expert])
-            features[rows] = model.embed(_rows_of(inputs, rows))
+            if model.cached and rows.float().mean() > 0.5:  # The whole batch is scored again at each stage.
+                features[rows] = self.bank.embed(model, inputs, expert)[rows]
+            else:
+                features[rows] = self.bank.embed(model, _rows_of(inputs, rows), expert)
             logits[rows] = self._logits(expert, features[rows], frozen[rows])
         return Output(logits, features, routing=nn.functional.one_hot(routes, len(self._tasks)).float())
 

@@ -43,6 +43,6 @@ class Mofo(Strategy):
         for name, (momentum, _) in ctx.moments().items():
             size = momentum.abs()
             if still := size.numel() - math.ceil(self.settings.share * size.numel()):
-                moves = size > kth_smallest(size, still)
-                torch.where(moves, weights[name], self._before[name], out=weights[name].data)
+                # With shares of 0 and 1, `lerp_` is exact, and several times as fast as `where`.
+                weights[name].lerp_(self._before[name], size.le_(kth_smallest(size, still)))
         self._before = {}

@@ -165,8 +165,11 @@ class Model(nn.Module):
         return (self.defer_logits and self.defer_logits(self, inputs, sparse)) or self(inputs)
 
     @torch.no_grad()
-    def embed_frozen(self, inputs: Inputs) -> Tensor:
-        """`embed` without gradient or dropout, for a backbone that is still as it was loaded."""
+    def embed_frozen(self, inputs: Inputs, adapter: str = "") -> Tensor:
+        """`embed` without gradient or dropout, for a backbone that is still as it was loaded.
+
+        `adapter` is not public. It is the fingerprint of one that is active.
+        """
         if self.training:  # Training batches differ from seed to seed, so caching them would never pay.
             features = self.eval().embed(inputs)
             self.train()
@@ -176,7 +179,7 @@ class Model(nn.Module):
         device = inputs.input_ids.device
         parts = (inputs.input_ids, inputs.attention_mask, inputs.token_type_ids)
         key = ([part.tolist() for part in parts if part is not None], torch.is_autocast_enabled(device.type))
-        return self.cached(key, lambda: self.embed(inputs)).to(device)
+        return self.cached((key, adapter), lambda: self.embed(inputs)).to(device)
 
     def embed(self, inputs: Inputs, prefix: Tensor | None = None) -> Tensor:
         """Each row's last hidden states, averaged over its real tokens.

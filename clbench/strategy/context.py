@@ -46,6 +46,10 @@ class Context(ABC):
         """The gradient of `loss` for each of `weights`, even sharded ones. No weight's `grad` changes."""
 
     @abstractmethod
+    def fisher(self, data: Sequence[Example]) -> dict[str, Tensor]:
+        """The mean, over single examples, of each weight's squared gradient, named as in `trainable`."""
+
+    @abstractmethod
     def autocast(self) -> AbstractContextManager[object]:
         """Inside it, a direct call of the model runs in the run's precision, as `predict` does."""
 

@@ -17,6 +17,7 @@ from clbench.models.instruct import BATCH_SIZE, InstructModel
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.results.schema import Curves
 from clbench.strategy.context import Context
+from clbench.training.fisher import fisher
 from clbench.training.learner import Learner
 from clbench.training.optimizer import moments
 from clbench.training.processes import Processes
@@ -90,6 +91,11 @@ class TaskContext(Context):
         if self.settings.shard:
             return sharded_gradient(loss, weights, self._learner)
         return torch.autograd.grad(loss, weights, materialize_grads=True)
+
+    def fisher(self, data: Sequence[Example]) -> dict[str, Tensor]:
+        # In bf16, rounding would hide whether a batch gives what its examples do.
+        may_batch = self.settings.shortcuts and not self.settings.shard and self._learner.precision == "fp32"
+        return fisher(self, self._learner, data, may_batch)
 
     def autocast(self) -> AbstractContextManager[object]:
         return self._learner.autocast()

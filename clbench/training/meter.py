@@ -41,6 +41,7 @@ class CostMeter:
         self._activity = ""
         self._since = 0.0
         self._tokens = 0
+        self._paid: set[int] = set()
         if processes.device.type == "cuda":
             torch.cuda.reset_peak_memory_stats(processes.device)
 
@@ -90,12 +91,16 @@ class CostMeter:
     def cached(self, key: object, work: Callable[[], T], store: bool = True) -> T:
         """What `work` returns, a tensor or JSON values, taken from the cache if it has `key`.
 
-        A hit is charged what the work first cost. Without `store`, the cache is only read.
+        A hit is charged the work's tokens. It is charged its time too, unless this run has paid for that
+        already, so that costs do not depend on what other runs left. Without `store`, the cache is only read.
         """
         key, start, tokens = (key, hardware(self._processes.device)), self._now(), self._tokens
+        is_paid = (name := hash(repr(key))) in self._paid
+        self._paid.add(name)
         if entry := cache.recall(key, _parse):
             seconds, tokens, value = entry
-            self._since -= seconds - (self._now() - start)
+            if not is_paid:
+                self._since -= seconds - (self._now() - start)
             self._tokens += tokens * self._processes.counted
             return value
         value = work()

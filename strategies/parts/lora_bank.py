@@ -1,18 +1,20 @@
 """LoRA adapters from peft, numbered in the order in which they were added."""
 
+import hashlib
 import re
 import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any
 
+import torch
 from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners.lora import LoraLayer
 from pydantic import BeforeValidator, Field
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-from clbench import Model, StrategySettings
+from clbench import Inputs, Model, StrategySettings
 
 from .lora_targets import lora_targets
 
@@ -37,7 +39,6 @@ class LoraBank:
     def __init__(self, settings: LoraSettings) -> None:
         self._settings = settings
         self._hooks: list[RemovableHandle] = []
-        self._active: list[str] = []
         self.names: list[str] = []
         self.layers: list[Any] = []
 
@@ -56,7 +57,6 @@ class LoraBank:
             inject_adapter_in_model(config, model.backbone, name)
         self.layers = [module for module in model.backbone.modules() if isinstance(module, LoraLayer)]
         self.names.append(name)
-        self._active = []
         self.use(range(len(self.names)))
 
     def newest_parameters(self) -> list[nn.Parameter]:
@@ -65,6 +65,16 @@ class LoraBank:
     def parameters_of(self, adapter: int) -> list[nn.Parameter]:
         name = self.names[adapter]
         return [half[name].weight for layer in self.layers for half in (layer.lora_A, layer.lora_B)]
+
+    def embed(self, model: Model, inputs: Inputs, adapter: int) -> Tensor:
+        """The features under one adapter. Scoring computes them only once while its weights stay the same."""
+        self.use([adapter])
+        if torch.is_grad_enabled() or model.cached is None:
+            return model.embed(inputs)
+        content = hashlib.sha256(repr(self._settings).encode())
+        for weight in self.parameters_of(adapter):
+            content.update(weight.detach().cpu().numpy().tobytes())
+        return model.embed_frozen(inputs, content.hexdigest())
 
     def use(self, adapters: Sequence[int], shares: Tensor | None = None) -> None:
         """Activates `adapters`, weighted for each row by `shares` ([rows, all adapters]) if given.
@@ -79,16 +89,9 @@ class LoraBank:
             for adapter in adapters
             if shares is not None
         ]
-        names = [self.names[adapter] for adapter in adapters]
-        if names == self._active:
-            return
-        self._active = names
         for layer in self.layers:
-            # peft also unfreezes what it activates, which is for the phase to decide.
-            trainable = {weight: weight.requires_grad for weight in layer.parameters()}
-            layer.set_adapter(names)
-            for weight, was_trainable in trainable.items():
-                weight.requires_grad_(was_trainable)
+            # peft's `set_adapter` would also unfreeze the adapters, which is for the phase to decide.
+            layer._active_adapter = [self.names[adapter] for adapter in adapters]
 
 
 def _take_share(shares: Tensor, _module: nn.Module, _input: Any, update: Tensor) -> Tensor:

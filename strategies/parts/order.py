@@ -1,20 +1,16 @@
 """Order statistics of tensors with millions of entries."""
 
-import torch
+import numpy as np
 from torch import Tensor
 
 
 def kth_smallest(sizes: Tensor, k: int) -> Tensor:
-    """`kthvalue` for entries that are not negative, several times as fast on a CPU.
-
-    Such floats are ordered as their bits are. So a count of the leading bits finds the few entries
-    among which the answer lies.
-    """
+    """`kthvalue` for entries that are not negative. On a CPU, NumPy's selection is many times as fast."""
     sizes = sizes.flatten().float()
-    if len(sizes) - sizes.count_nonzero() >= k:  # As in an embedding table, most of whose rows are not read.
+    if not sizes.is_cpu:
+        return sizes.kthvalue(k).values
+    # Such floats are ordered as their bits are, and integers are quicker to compare.
+    bits = sizes.numpy().view(np.int32)
+    if len(bits) - np.count_nonzero(bits) >= k:  # As in an embedding table, most of whose rows are not read.
         return sizes.new_zeros(())
-    leading = sizes.view(torch.int32) >> 16
-    up_to = leading.bincount().cumsum(0)
-    group = int(torch.searchsorted(up_to, k))
-    near = sizes[leading == group]
-    return near.kthvalue(k - int(up_to[group]) + len(near)).values
+    return sizes.new_tensor(np.partition(bits, k - 1)[k - 1].view(np.float32))

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from clbench.strategies.ewc import Anchor, Ewc, EwcSettings, mean_squares
+from clbench.strategies.ewc import Anchor, Ewc, EwcSettings
 from helpers import SMALL_LABELLED, Bench
 
 
@@ -28,11 +28,6 @@ def test_the_limit_bounds_the_pull_by_a_batchs_gradient(strength, expected):
     ctx = SimpleNamespace(trainable=lambda: {"w": weight}, settings=SimpleNamespace(batch_size=4))
     ewc.penalty(None, None, ctx).backward()
     assert weight.grad.tolist() == pytest.approx(expected)
-
-
-def test_opposite_gradients_do_not_cancel_in_the_fisher():
-    weight = nn.Parameter(torch.zeros(()))
-    assert mean_squares([[torch.tensor(1.0)], [torch.tensor(-1.0)]], {"w": weight})["w"] == 1
 
 
 def test_the_fisher_is_per_example_whatever_the_batch_size(labelled, tiny):
