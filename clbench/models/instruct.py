@@ -26,9 +26,10 @@ class InstructModel:
                 "HuggingFaceTB/SmolLM2-135M-Instruct is a small one."
             )
         self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
-        # Nothing is trained, so on a GPU the saved 16 bits will do.
-        backbone, self.record = pretrained.load(as_saved=device.type != "cpu")
+        backbone, self.record = pretrained.load()
         self.backbone = backbone.to(device).eval()
+        # In fp32, a large model's weights would be widened again for every token.
+        self._in_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
     @torch.no_grad()
     def reply(self, chats: Sequence[Chat], max_tokens: int, temperature: float = 0) -> list[str]:
@@ -56,9 +57,10 @@ class InstructModel:
         if length + max_tokens > limit:
             raise UserError(f"{self.record.name} takes {limit} tokens, too few for a prompt of {length}.")
         sampling = {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
-        written = self.backbone.generate(
-            **prompts, **sampling, max_new_tokens=max_tokens, pad_token_id=self._tokenizer.pad_token_id
-        )
+        with torch.autocast(self.backbone.device.type, torch.bfloat16, enabled=self._in_bf16):
+            written = self.backbone.generate(
+                **prompts, **sampling, max_new_tokens=max_tokens, pad_token_id=self._tokenizer.pad_token_id
+            )
         special = set(self._tokenizer.all_special_ids)
         return [
             self._tokenizer.decode(row, skip_special_tokens=True) + ("" if row[-1] in special else CUT_OFF)

@@ -154,23 +154,19 @@ class Pretrained:
         embeddings = backbone.get_input_embeddings().num_embeddings
         return sorted(set(range(embeddings, len(tokenizer))) - (special - framing))
 
-    def load(self, as_saved: bool = False, quantize: bool = False) -> tuple[Any, ModelRecord]:
+    def load(self, quantize: bool = False) -> tuple[Any, ModelRecord]:
         """An fp32 model. If it is large or quantised, its matrices are `Frozen`.
 
-        `as_saved` gives plain tensors of the files' type instead, which stay on disk until they are read.
         `quantize` holds its linear layers in 4 bits. The record is still that of the files.
         """
         if self._adapter and not self._merge:
             return self._load_unmerged(self._adapter, quantize)
-        return self._load_merged(as_saved, quantize)
+        return self._load_merged(quantize)
 
-    def _load_merged(self, as_saved: bool, quantize: bool) -> tuple[Any, ModelRecord]:
-        # An adapter is merged in fp32, because most of a small update would be rounded away in 16 bits.
-        if as_saved and not (self._adapter or self.saved_bits):
-            backbone = self._from_files("auto")
-        else:
-            backbone = self._load_base(quantize)
+    def _load_merged(self, quantize: bool) -> tuple[Any, ModelRecord]:
+        backbone = self._load_base(quantize)
         if self._adapter:
+            # It is merged in fp32, because most of a small update would be rounded away in 16 bits.
             with loading(self.name):
                 merge_adapter(backbone, self._adapter)
         # An adapter can change the size of the vocabulary.
@@ -186,7 +182,7 @@ class Pretrained:
         merged, is_frozen = None, self.frozen_dtype(quantize) is not None
         if not is_frozen:  # A trial merge would widen frozen weights.
             with suppress(CannotMerge):
-                merged = self._load_merged(as_saved=False, quantize=False)[1]
+                merged = self._load_merged(quantize=False)[1]
             gc.collect()  # The merged model must be freed before the base model is loaded again.
         backbone = self._load_base(quantize)
         files = [adapter.folder / name for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS)]
@@ -231,9 +227,9 @@ class Pretrained:
                 return None
         return wider
 
-    def _from_files(self, dtype: torch.dtype | str) -> Any:
+    def _from_files(self, dtype: torch.dtype) -> Any:
         config = copy.deepcopy(self.config)
-        config.update({"dtype": None} | self._quantization)  # So that `auto` goes by the tensors themselves.
+        config.update(self._quantization)
         repository, revision = self._base.address
         with loading(self.name):
             backbone, report = self.auto_class.from_pretrained(

@@ -10,6 +10,7 @@ import transformers
 import clbench
 from clbench import Strategy
 from clbench.models.frozen import is_as_saved
+from clbench.models.instruct import InstructModel
 from clbench.runs.measure.comparison import OneProcess
 from clbench.runs.plan.registry import available, find
 from clbench.training.timed_checkpoints import TimedCheckpoints
@@ -150,3 +151,13 @@ def test_a_weight_that_is_grown_and_not_moved_is_caught(run_on_gpu, monkeypatch)
     monkeypatch.setattr("clbench.training.learner.Learner._to_device", move_once)
     with pytest.raises(WrongDevice, match="from both"):
         run_on_gpu("l2p", "classification")
+
+
+def test_a_large_instruct_model_writes_in_bf16_with_its_weights_as_they_were_saved(large, tiny):
+    with simulated_gpu():
+        writer, types = InstructModel(str(tiny("llama", dtype=torch.bfloat16)), GPU), set()
+        head = writer.backbone.lm_head
+        head.register_forward_hook(lambda _, __, logits: types.add(logits.dtype))
+        assert len(writer.reply([["cow"], ["barn hay"]], 2)) == 2
+        assert is_on_gpu(head.weight) and head.weight.saved.dtype == torch.bfloat16
+    assert types == {torch.bfloat16}
