@@ -17,6 +17,7 @@ from clbench.data.examples import NO_EXAMPLES, Example, Examples, TaskInfo, fing
 from clbench.data.selection import Rows, Selection
 from clbench.models.base_weights import BaseWeights
 from clbench.models.files import loading
+from clbench.models.freezing import quantisable
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.models.pretrained import Pretrained
 from clbench.models.quantization import bitsandbytes
@@ -110,6 +111,11 @@ class Kind(ABC):
         settings, pretrained = self.settings, self.pretrained
         if self.is_quantised:
             bitsandbytes(f"quantize={settings.quantize}")
+            if not quantisable(self.model.backbone):
+                raise UserError(
+                    f"transformers quantises no layer of {pretrained.name}, a "
+                    f"'{pretrained.config.model_type}' model. Set quantize=none."
+                )
         if settings.optimizer == "adamw8bit":
             bitsandbytes("optimizer=adamw8bit")
         if settings.shard and (self.is_quantised or pretrained.saved_bits or settings.optimizer != "adamw"):

@@ -39,11 +39,24 @@ def fill(empty: Any, loaded: Any, wider: Mapping[str, Tensor]) -> None:
         buffers[name].copy_(wider.get(name, stored[name]))
 
 
+def linear_layers(backbone: Any) -> dict[str, Any]:
+    """All but the head, by name."""
+    head = getattr(backbone.get_output_embeddings(), "weight", None)
+    layers = {name: each for name, each in backbone.named_modules() if isinstance(each, nn.Linear | Conv1D)}
+    return {name: layer for name, layer in layers.items() if layer.weight is not head}
+
+
 def quantisable(backbone: Any) -> dict[Tensor, nn.Module]:
-    """The matrix of each linear layer but the head, with its layer."""
-    head = backbone.get_output_embeddings()
-    layers = (layer for layer in backbone.modules() if isinstance(layer, nn.Linear | Conv1D))
-    return {layer.weight: layer for layer in layers if head is None or layer.weight is not head.weight}
+    """The matrices that transformers would quantise, with their layers. An adapter then fits its model too.
+
+    It leaves out the layers that a family keeps in fp32, such as T5's `wo`, and those of a class of its own.
+    """
+    exact = tuple(backbone._keep_in_fp32_modules or ())
+    return {
+        layer.weight: layer
+        for name, layer in linear_layers(backbone).items()
+        if type(layer) in (nn.Linear, Conv1D) and not name.endswith(exact)
+    }
 
 
 def quantise(layer: Any) -> None:

@@ -9,21 +9,21 @@ import transformers
 
 import clbench
 from clbench.models.causal import open_causal_model
+from clbench.models.pretrained import Pretrained
 from clbench.reporting.grouping import protocol
 from clbench.runs.export.exporter import export
 from clbench.training.optimizer import moments
 from helpers import SMALL, Bench
+from models.families import save_family
 
 SHORT = {"train_size": 8, "eval_size": 4}
 TOKENS = torch.arange(3, 13)[None]
 WIDE = {"hidden_size": 64}  # bitsandbytes quantises in blocks of 64.
 
 
-def in_transformers(folder, **bits):
+def in_transformers(folder, auto_class=transformers.AutoModelForCausalLM, **bits):
     config = transformers.BitsAndBytesConfig(bnb_4bit_quant_type="nf4", **bits)
-    model = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, quantization_config=config, device_map="cpu"
-    )
+    model = auto_class.from_pretrained(folder, quantization_config=config, device_map="cpu")
     for layer in model.modules():
         layer.support_avx512bf16_for_cpu = False  # That kernel rounds to bf16.
     return model
@@ -56,6 +56,27 @@ def test_quantising_on_loading_and_a_saved_model_both_give_transformers_logits(
     assert not torch.allclose(exact(TOKENS).logits, expected, atol=1e-3)
     assert record == exact_record
     assert (saved_record.saved_dtype, saved_record.parameters) == ("4-bit", record.parameters)
+
+
+def test_layers_that_transformers_leaves_exact_are_not_quantised(tiny, tmp_path):
+    tokenizer, auto_class = (
+        transformers.AutoTokenizer.from_pretrained(tiny("llama")),
+        transformers.AutoModelForSeq2SeqLM,
+    )
+    config = transformers.T5Config(vocab_size=len(tokenizer), d_model=64, d_kv=8, d_ff=64, num_layers=1)
+    torch.manual_seed(0)
+    auto_class.from_config(config).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    theirs = in_transformers(tmp_path, auto_class, load_in_4bit=True)
+    ours, _ = Pretrained(str(tmp_path), auto_class).load(quantize=True)
+    given = {"input_ids": TOKENS, "decoder_input_ids": TOKENS}
+    torch.testing.assert_close(ours(**given).logits, theirs(**given).logits)
+
+
+def test_a_model_with_nothing_to_quantise_is_refused(run_language, tiny, tmp_path):
+    folder = save_family("falcon", tiny("llama"), tmp_path / "falcon")
+    with pytest.raises(clbench.UserError, match="quantises no layer"):
+        run_language("lora", SHORT | {"quantize": "4bit"}, model=folder)
 
 
 @pytest.mark.parametrize(

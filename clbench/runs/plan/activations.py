@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from clbench.models.dropout import disable_dropout
-from clbench.models.freezing import quantisable
+from clbench.models.freezing import linear_layers
 from clbench.models.model import Model
 
 _KEPT_PER_OUTPUT = 2
@@ -38,7 +38,7 @@ def trace_activations(
 ) -> Activations:
     """`model` is on the meta device, and is changed. `device` is the one that the run will use."""
     outputs = [
-        getattr(layer, "nf", None) or len(weight) for weight, layer in quantisable(model.backbone).items()
+        getattr(layer, "nf", None) or len(layer.weight) for layer in linear_layers(model.backbone).values()
     ]
     model.requires_grad_(False).train()
     for weight in trained:
