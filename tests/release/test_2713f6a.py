@@ -120,3 +120,10 @@ def test_a_kept_checkpoint_exports_a_model_that_answers_the_same(capsys, kind):
     status, _, err = call(capsys, "export", KEPT[kind]["folder"], "exported")
     assert status == 0, err
     assert_same_answers("exported", KEPT[kind]["exported"])
+
+
+def test_a_budgeted_run_is_not_continued_under_a_shared_setting_that_is_newer_than_it(capsys):
+    case = KEPT["language"]
+    flags = [*shlex.split(case["flags"]), "--continue-from", case["folder"], "--set", "quantize=4bit"]
+    status, _, err = call(capsys, "run", *flags, "--out", "new")
+    assert status == 2 and "differs in quantize" in err

@@ -60,8 +60,8 @@ def earlier_checkpoint(path: str | Path, plan: Plan, described: PlannedFields) -
     budgets = [name for name, part in parts if part.traits.steers_by_probes and plan.strategy.built_in]
     stored = dict(zip(plan.code, checkpoint.read().code, strict=False))
     is_same_code = all(name in budgets or stored.get(name) == code.key for name, code in plan.code.items())
-    if budgets:
-        asked = {key: value for key, value in asked.items() if key in earlier.flat_settings()}
+    newer = {key for key in asked.keys() - earlier.flat_settings() if key.rpartition(".")[0] in budgets}
+    asked = {key: value for key, value in asked.items() if key not in newer}
     same = {
         "strategy": earlier.strategy == plan.strategy_name and is_same_code,
         "seed": earlier.seed == plan.request.seed,
