@@ -59,6 +59,10 @@ def titles(boards: Sequence[Board]) -> dict[str, str]:
 def _title(board: Board) -> str:
     run = board.run
     words = [board.name or run.stream, short_name(run.model)]
+    if run.model.saved_dtype.endswith("-bit"):
+        words.append(run.model.saved_dtype)
+    elif run.settings.get("quantize") == "4bit":
+        words.append("4-bit")
     if "data-dir" in map(run.data_origins.get, run.data):
         words.append("local sample")
     if board.name:

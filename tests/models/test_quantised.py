@@ -13,7 +13,7 @@ from clbench.models.pretrained import Pretrained
 from clbench.reporting.grouping import protocol
 from clbench.runs.export.exporter import export
 from clbench.training.optimizer import moments
-from helpers import SMALL, Bench
+from helpers import SMALL, Bench, call
 from models.families import save_family
 
 SHORT = {"train_size": 8, "eval_size": 4}
@@ -89,7 +89,7 @@ def test_other_saved_models_have_the_weights_that_transformers_dequantises(bits,
     torch.testing.assert_close(ours(TOKENS).logits, theirs(TOKENS).logits)
 
 
-def test_qlora_learns_has_a_board_of_its_own_and_exports_for_peft(run_language, tiny, tmp_path):
+def test_qlora_learns_has_a_board_of_its_own_and_exports_for_peft(run_language, tiny, tmp_path, capsys):
     import peft
 
     folder = tiny("llama", **WIDE)
@@ -98,6 +98,8 @@ def test_qlora_learns_has_a_board_of_its_own_and_exports_for_peft(run_language, 
     (base, *_), (final, *_) = result.matrices["perplexity"]
     assert final < base != exact.matrices["perplexity"][0][0]
     assert protocol(result) != protocol(exact)
+    _, boards, _ = call(capsys, "compare", tmp_path / "runs")
+    assert boards.count(" · 4-bit") == 1 and "#2" not in boards
 
     assert "NF4" in export(result.path, tmp_path / "adapter", form="adapter")
     export(result.path, tmp_path / "whole")
@@ -122,6 +124,15 @@ def test_an_adapter_of_a_saved_4_bit_model_measures_as_it_was_trained(run_langua
     )
     for ours, trained in zip(measured.scores, result.scores, strict=True):
         assert ours["farm"].loss == pytest.approx(trained["farm"].loss, rel=1e-5)
+
+
+def test_a_saved_8_bit_model_is_not_said_to_be_in_4_bits(run_language, saved, tmp_path, capsys):
+    folder = saved("llama", load_in_8bit=True)
+    result = run_language(
+        "lora", SHORT | {"quantize": "4bit"}, model=folder, tasks="farm", keep_checkpoint=True
+    )
+    assert "NF4" not in export(result.path, tmp_path / "adapter", form="adapter")
+    assert " · 8-bit" in call(capsys, "compare", tmp_path / "runs")[1]
 
 
 def test_8_bit_adamw_trains_nearly_as_adamw_and_shows_its_moments(corpora, tiny):

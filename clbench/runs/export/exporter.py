@@ -105,7 +105,7 @@ def _write(run: KeptRun, folder: Path, form: Form) -> _Written:
             with quietly():
                 kind.model.tokenizer.save_pretrained(each)
         loader, settings = loader.replace("transformers.Auto", "peft.AutoPeft"), kind.settings
-        if kind.is_quantised:
+        if kind.is_quantised and not run.base.saved_bits:
             note = "It was trained on the base model in NF4, so it scores as in the run only on that."
     else:
         if form == "base-dtype":
