@@ -62,6 +62,15 @@ def fit_embeddings(backbone: Any, adapter: Repository, needed_rows: int) -> None
             weight.detach()[old_rows:] = weight.detach()[:old_rows].mean(0)
 
 
+def adapted_weights(backbone: Any, adapter: Repository) -> set[Any]:
+    """Those of the layers for which the adapter holds a tensor."""
+    prefix = f"{backbone.base_model_prefix}."
+    paths = [name.removeprefix(prefix).split(".") for name in _saved_shapes(adapter)]
+    places = {".".join(path[:end]) for path in paths for end in range(1, len(path))}
+    layers = (layer for name, layer in backbone.named_modules() if name.removeprefix(prefix) in places)
+    return {weight for layer in layers for weight in layer.parameters(recurse=False)}
+
+
 def _saved_rows(backbone: Any, adapter: Repository) -> int | None:
     layers = (backbone.get_input_embeddings(), backbone.get_output_embeddings())
     prefix = f"{backbone.base_model_prefix}."

@@ -22,7 +22,7 @@ from clbench.config.errors import UserError
 from clbench.data import cache
 from clbench.models import freezing
 from clbench.models.adapted import Adapted
-from clbench.models.adapters import apply_adapter, fit_embeddings, is_plain_lora
+from clbench.models.adapters import adapted_weights, apply_adapter, fit_embeddings, is_plain_lora
 from clbench.models.files import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
@@ -115,6 +115,11 @@ class Pretrained:
         if not (self.saved_bits or quantize or self.is_large) or is_dequantised:
             return None
         return _DTYPES.get(self._base.saved_dtype(), torch.float32)
+
+    def merged_weights(self, backbone: Any) -> set[Any]:
+        """Those of an `empty_backbone` that loading widens to fp32, to merge the adapter into them."""
+        with loading(self.name):
+            return adapted_weights(backbone, self._adapter) if self._adapter else set()
 
     def empty_backbone(self, device: str = "meta") -> Any:
         """The architecture alone. On the `meta` device its weights have shapes, and take no memory."""

@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import peft
 import pytest
 import torch
 import transformers
@@ -46,6 +47,26 @@ def plan_of(strategy, stream, model, **settings):
 def test_the_weights_and_their_state_are_counted_by_the_byte(strategy, settings, held, corpora, llama_8b):
     plan = plan_of(strategy, corpora, llama_8b, max_length=4, micro_batch_size=1, **settings)
     assert plan.memory.peak - memory._CPU_OVERHEAD == pytest.approx(held, abs=0.15e9)
+
+
+@pytest.mark.parametrize(
+    ("targets", "quantize", "merged"),
+    [(["q_proj"], "none", 32 * 4096 * 4096), ("all-linear", "4bit", LLAMA_8B - EMBEDDINGS)],
+)
+def test_the_layers_that_an_adapter_is_merged_into_count_as_fp32(
+    targets, quantize, merged, corpora, llama_8b, tmp_path
+):
+    with torch.device("meta"):
+        base = transformers.AutoModelForCausalLM.from_config(
+            transformers.AutoConfig.from_pretrained(llama_8b)
+        )
+        adapted = peft.get_peft_model(base, peft.LoraConfig(r=1, target_modules=targets))
+    zeros = {
+        name: torch.zeros(weight.shape) for name, weight in adapted.state_dict().items() if "lora" in name
+    }
+    adapted.save_pretrained(tmp_path, state_dict=zeros)
+    plan = plan_of("lora", corpora, tmp_path, max_length=4, micro_batch_size=1, quantize=quantize)
+    assert plan.memory.peak - memory._CPU_OVERHEAD == pytest.approx(2 * LLAMA_8B + 2 * merged, abs=0.15e9)
 
 
 @pytest.mark.parametrize(("strategy", "family"), [("cpt", "gpt2"), ("lora", "llama")])

@@ -1,7 +1,7 @@
 """Estimates a run's peak of memory on its device, from the model's configuration and without its weights."""
 
 import copy
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import torch
@@ -36,6 +36,7 @@ class Footprint:
         kind, parts = copy.copy(kind), copy.deepcopy(parts)
         model = kind.model = kind.wrap(kind.pretrained.empty_backbone())
         base, linear = set(model.parameters()), quantisable(model.backbone)
+        merged = kind.pretrained.merged_weights(model.backbone)
         with torch.device("meta"), torch.random.fork_rng([]):
             for task in kind.tasks:
                 kind.grow(task.info)
@@ -44,7 +45,10 @@ class Footprint:
         weights = {*model.parameters(), *(weight for part in parts for weight in part.parameters())}
         trained = weights if trains_all else _last_trained(kind, parts)
         frozen = {weight for weight in (base & weights) - trained if weight.ndim > 1}
-        self._frozen, self._linear = _count(frozen), _count(frozen & linear.keys())
+        self._frozen = Counter[tuple[bool, bool]]()
+        """The frozen weights, by whether they can be quantised and whether an adapter is merged in."""
+        for weight in frozen:
+            self._frozen[weight in linear, weight in merged] += weight.numel()
         self._others, self._trained = _count(weights - frozen), _count(trained)
         self._needs: defaultdict[str, float] = defaultdict(float)
         for part in parts:
@@ -58,18 +62,29 @@ class Footprint:
     def peak(self, settings: RunSettings, precision: str, processes: int) -> float:
         """In bytes, for each process."""
         moments = 2 if settings.optimizer == "adamw8bit" else 8
-        held = self._weights(settings) + self._trained * (4 + moments + 4 * self._needs["copies"])
+        quantize = settings.quantize != "none"
+        held = self._weights(quantize) + self._trained * (4 + moments + 4 * self._needs["copies"])
         if settings.shard:
             held /= processes
         overhead = _CPU_OVERHEAD if self._device.type == "cpu" else _GPU_OVERHEAD
-        return overhead + held + self._working(settings, precision)
+        most = held + self._working(settings, precision)
+        if quantize and self._kind.pretrained.is_adapter and self._device.type == "cpu":
+            most = max(
+                most, self._weights(quantize=False)
+            )  # The adapter is merged before anything is quantised.
+        return overhead + most
 
-    def _weights(self, settings: RunSettings) -> float:
-        pretrained, quantize = self._kind.pretrained, settings.quantize != "none"
+    def _weights(self, quantize: bool) -> float:
+        pretrained = self._kind.pretrained
         each = (pretrained.frozen_dtype(quantize) or torch.float32).itemsize
         bits = pretrained.saved_bits or (4 if quantize else None)
-        each_linear = bits / 8 + _SCALE_BYTES if bits else each
-        return 4 * self._others + each * (self._frozen - self._linear) + each_linear * self._linear
+        size = 4.0 * self._others
+        for (is_linear, is_merged), count in self._frozen.items():
+            if bits and is_linear and (quantize or not is_merged):
+                size += count * (bits / 8 + _SCALE_BYTES)
+            else:
+                size += count * (4 if is_merged else each)
+        return size
 
     def _working(self, settings: RunSettings, precision: str) -> float:
         rows = settings.batch_size * (1 + self._needs["rows"])
