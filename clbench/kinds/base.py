@@ -111,6 +111,8 @@ class Kind(ABC):
         settings, pretrained = self.settings, self.pretrained
         if self.is_quantised:
             bitsandbytes(f"quantize={settings.quantize}")
+            if pretrained.saved_bits == 8:
+                raise UserError(f"{pretrained.name} is saved in 8 bits, and stays so. Set quantize=none.")
             if not quantisable(self.model.backbone):
                 raise UserError(
                     f"transformers quantises no layer of {pretrained.name}, a "

@@ -128,9 +128,9 @@ def test_an_adapter_of_a_saved_4_bit_model_measures_as_it_was_trained(run_langua
 
 def test_a_saved_8_bit_model_is_not_said_to_be_in_4_bits(run_language, saved, tmp_path, capsys):
     folder = saved("llama", load_in_8bit=True)
-    result = run_language(
-        "lora", SHORT | {"quantize": "4bit"}, model=folder, tasks="farm", keep_checkpoint=True
-    )
+    with pytest.raises(clbench.UserError, match="saved in 8 bits"):
+        run_language("lora", SHORT | {"quantize": "4bit"}, model=folder, tasks="farm")
+    result = run_language("lora", SHORT, model=folder, tasks="farm", keep_checkpoint=True)
     assert "NF4" not in export(result.path, tmp_path / "adapter", form="adapter")
     assert " · 8-bit" in call(capsys, "compare", tmp_path / "runs")[1]
 
