@@ -20,6 +20,7 @@ from clbench.kinds import kind_class
 from clbench.runs.check.toys import Toy
 
 CAPPED = {"max_length": 16, "train_size": 48, "eval_size": 20}
+SPARSE = CAPPED | {"score_after": "last"}
 UNCAPPED = {"max_length": 16, "train_size": "all"}
 # Strategy, kind, settings, and the sizes to compare as (tasks, documents in each).
 CASES = {
@@ -27,6 +28,7 @@ CASES = {
     "documents, all trained": ("cpt", "language_modelling", UNCAPPED, [(1, 1_000), (1, 10_000)]),
     "tasks, cacpt+replay": ("cacpt+replay", "language_modelling", CAPPED, [(4, 100), (40, 100)]),
     "tasks, ewc": ("ewc", "classification", CAPPED, [(4, 100), (40, 100)]),
+    "tasks, score_after=last": ("cpt", "language_modelling", SPARSE, [(10, 100), (100, 100)]),
 }
 
 

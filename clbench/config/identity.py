@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 PROTOCOL_SETTINGS = (
     *("train_size", "eval_size", "eval_split", "epochs"),
-    *("max_length", "max_new_tokens", "scorer", "withhold", "quantize"),
+    *("max_length", "max_new_tokens", "scorer", "withhold", "quantize", "score_after"),
 )
 RUNTIME_SETTINGS = (
     *("micro_batch_size", "gradient_checkpointing", "shard", "shortcuts"),

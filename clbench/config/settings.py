@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from clbench.config.errors import UserError, explain, unknown
+from clbench.config.score_after import EACH, spelt
 
 PRESETS = ("quick", "paper")
 # torch and NumPy count in 64 bits. They compute in float32, which must hold a setting and its multiples.
@@ -55,6 +56,9 @@ class RunSettings(BaseModel):
     eval_every: int = Field(0, ge=0, description="Also score every this many steps of a task; 0 for never.")
     withhold: bool = Field(
         True, description="False also trains on the rows withheld for validation and tests."
+    )
+    score_after: Annotated[str, BeforeValidator(spelt)] = Field(
+        EACH, description="When all tasks are scored: after `each`, the `last`, `every:10` or `10,50`."
     )
 
 

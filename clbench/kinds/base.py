@@ -12,8 +12,9 @@ from torch import Tensor
 
 from clbench.config.errors import UserError
 from clbench.config.kinds import KindDescription
+from clbench.config.score_after import whole_stages
 from clbench.config.settings import RunSettings
-from clbench.data.examples import NO_EXAMPLES, Example, Examples, TaskInfo, fingerprint, on_disk
+from clbench.data.examples import GENERAL, NO_EXAMPLES, Example, Examples, TaskInfo, fingerprint, on_disk
 from clbench.data.selection import Rows, Selection
 from clbench.models.base_weights import BaseWeights
 from clbench.models.files import loading
@@ -169,7 +170,18 @@ class Kind(ABC):
 
     @abstractmethod
     def scored_after(self, tasks_done: int) -> list[Task]:
-        """What is scored once that many tasks have been trained, from 0."""
+        """All that can be scored once that many tasks have been trained, from 0."""
+
+    @property
+    def whole_stages(self) -> list[int] | None:
+        return whole_stages(self.settings.score_after, len(self.tasks))
+
+    def scored_at(self, stage: Stage) -> list[Task]:
+        """What a run scores at `stage`. General text is never left out, as its cost does not grow."""
+        tasks = self.scored_after(stage.tasks_begun)
+        if stage.is_whole(self.whole_stages):
+            return tasks
+        return [task for task in tasks if task.info.index in (stage.tasks_begun - 1, GENERAL)]
 
     @abstractmethod
     def score(

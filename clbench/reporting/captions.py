@@ -13,6 +13,7 @@ from clbench.reporting.board import Board
 from clbench.reporting.entry import short_name
 from clbench.reporting.ranked import shipped_boards
 from clbench.reporting.rows import BoardRow, numbered
+from clbench.reporting.run_notes import scoring_basis
 from clbench.reporting.tables import (
     ORDER_SD,
     ORDER_SD_MEANING,
@@ -65,6 +66,8 @@ def _title(board: Board) -> str:
         words.append("ranked")
     if not board.on_test_data:
         words.append("validation")
+    if run.whole_stages:
+        words.append(f"score_after {run.settings.get('score_after')}")
     return " · ".join(words)
 
 
@@ -182,6 +185,8 @@ def cautions(board: Board, view: View, rows: Sequence[BoardRow] = ()) -> list[st
     if not board.on_test_data:
         return ["These runs are scored on validation data, which is for tuning. They are not ranked."]
     rows, shares, found = rows or board.rows, board.shares(view), []
+    if basis := scoring_basis(board.run):
+        found.append(" ".join(basis))
     if board.is_untuned:
         found.append(
             "The shipped rows are untuned: they had no trials on validation data. They have no rank."

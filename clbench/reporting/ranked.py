@@ -32,7 +32,7 @@ class RankedBoard(Section):
     @field_validator("settings")
     @classmethod
     def _only_sizes(cls, settings: dict[str, str]) -> dict[str, str]:
-        sizes = [key for key in PROTOCOL_SETTINGS if key != "eval_split"]
+        sizes = [key for key in PROTOCOL_SETTINGS if key not in ("eval_split", "score_after")]
         if others := settings.keys() - sizes:
             raise ValueError(str(unknown("size", min(others), sizes)))
         return settings

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from clbench.reporting.run_notes import scoring_basis
 from clbench.reporting.table import Table, number
 from clbench.results.change import ALL_GENERAL, ANSWER_QUANTITIES, Scores
 from clbench.results.classification import ClassificationResult
@@ -21,7 +22,8 @@ def run_tables(result: Result) -> list[Table]:
         tables = _generation(result)
     else:
         tables = [_matrix(result, "perplexity", "Perplexity (lower is better)"), _perplexity_changes(result)]
-    return [table for table in (*tables, _probes(result.probes)) if table.rows]
+    basis = Table("What the metrics rest on", [""], [[sentence] for sentence in scoring_basis(result)])
+    return [table for table in (*tables, basis, _probes(result.probes)) if table.rows]
 
 
 def _classification(result: ClassificationResult) -> list[Table]:
@@ -64,7 +66,7 @@ def _perplexity_changes(result: Result) -> Table:
     ends = [result.scores[0], *at_task_ends(result.stages, result.scores)]
     base, final, rows = ends[0], ends[-1], []
     for task, before, after in zip(result.tasks, ends, ends[1:], strict=False):
-        # A task that was added to a finished run has no score from just before its training.
+        # A task has no score from just before its training if it was added later, or under `score_after`.
         while_trained = _rise([task], before, after) if task in before else "-"
         afterwards = "-" if task == result.tasks[-1] else _rise([task], after, final)
         rows.append([task, while_trained, afterwards, _rise([task], base, final)])

@@ -29,6 +29,24 @@ def setbacks(result: Result) -> list[str]:
     ]
 
 
+def scoring_basis(result: Result) -> list[str]:
+    """Says what the metrics rest on, unless all tasks were scored after each."""
+    if not (stages := result.whole_stages):
+        return []
+    counts = list(map(str, stages))
+    if len(counts) > _MOST_NAMED:
+        counts[3:-1] = ["…"]
+    after = f"tasks {', '.join(counts[:-1])} and {counts[-1]}" if len(counts) > 1 else "the last task"
+    said = [
+        f"With score_after={result.settings.get('score_after')}, all tasks were scored only after {after}.",
+        "Final scores, and those of a task that was just trained, are exact.",
+        "FM takes each task's best from the scores that there are, so full scoring may give a higher one.",
+    ]
+    if any(measure.key == "avg_acc" for measure in result.views()[0].measures):
+        said.append(f"BWT is exact. AvgAcc counts only the scores after {after}.")
+    return said
+
+
 def share_text(share: float | None) -> str:
     """Neither a little nor nearly all is rounded to the end of the scale."""
     if share is None:

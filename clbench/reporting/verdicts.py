@@ -28,7 +28,8 @@ def of_run(result: Result, view: View) -> str:
         clauses.append(f"the mean score over its tasks ends at {number(fa)} of 100{start}")
         if (lost := figures.get("fm")) is not None:
             side = "below" if lost >= 0 else "above"
-            clauses.append(f"earlier tasks end {number(abs(lost))} points {side} their best")
+            best = "best at the scored stages" if result.whole_stages else "best"
+            clauses.append(f"earlier tasks end {number(abs(lost))} points {side} their {best}")
     domains = result.tasks if isinstance(result, LanguageResult) else []
     for name, texts in {"the domains": domains, "general text": result.general}.items():
         if texts:

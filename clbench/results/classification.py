@@ -77,15 +77,17 @@ class AccuracyMetrics(Record):
     macro_f1: float | None = None
 
     @classmethod
-    def of(cls, matrix: metrics.Matrix, f1: metrics.Matrix) -> "AccuracyMetrics":
-        if not all(matrix):
+    def of(
+        cls, matrix: metrics.Matrix, f1: metrics.Matrix, whole_stages: list[int] | None
+    ) -> "AccuracyMetrics":
+        if None in matrix[-1]:
             return cls()
         return cls(
-            avg_acc=metrics.average_accuracy(matrix),
+            avg_acc=metrics.average_accuracy(matrix, whole_stages),
             fa=metrics.final_accuracy(matrix),
             fm=metrics.forgetting(matrix),
             bwt=metrics.backward_transfer(matrix),
-            macro_f1=fmean(f1[-1]),
+            macro_f1=metrics.final_accuracy(f1),
         )
 
 
@@ -96,7 +98,7 @@ class ClassificationMetrics(AccuracyMetrics):
 
 
 class ClassificationResult(Result):
-    """Matrices have a row for each stage and a column per task; the cells of unseen tasks are null."""
+    """Matrices have a row for each stage and a column per task; cells that were not scored are null."""
 
     kind: Literal["classification"]
     metrics: ClassificationMetrics
@@ -110,7 +112,7 @@ class ClassificationResult(Result):
 
     @model_validator(mode="after")
     def _scores_are_complete(self) -> Self:
-        expected = [self.tasks[: stage.tasks_begun] for stage in self.stages]
+        expected = [self._tasks_at(stage, stage.tasks_begun) for stage in self.stages]
         if [list(stage) for stage in self.scores] != expected or list(self.truth) != self.tasks:
             raise ValueError("its scores do not cover its tasks")
         return self
@@ -122,24 +124,26 @@ class ClassificationResult(Result):
         """Completes `draft`. The other arguments are the fields of those names."""
         stages = [{task: Predictions.model_validate(p) for task, p in s.items()} for s in draft.scores]
 
-        def matrix(view: str, measure: Callable[[Truth, list[int]], float]) -> list[list[float]]:
-            return [
-                [measure(truth[task], rows) for task, p in s.items() if (rows := getattr(p, view))]
+        def matrix(view: str, measure: Callable[[Truth, list[int]], float]) -> list[list[float | None]]:
+            scored = (
+                {task: measure(truth[task], rows) for task, p in s.items() if (rows := getattr(p, view))}
                 for s in stages
-            ]
+            )
+            return [list(map(row.get, truth)) for row in scored]
 
-        found = {
+        matrices: dict[str, Any] = {
             "accuracy": matrix("task_agnostic", Truth.accuracy),
             "macro_f1": matrix("task_agnostic", Truth.macro_f1),
             "task_aware_accuracy": matrix("task_aware", Truth.accuracy),
             "task_aware_macro_f1": matrix("task_aware", Truth.macro_f1),
         }
-        matrices: dict[str, Any] = {name: _padded(rows, len(truth)) for name, rows in found.items()}
+        ends = {name: at_task_ends(draft.stages, rows) for name, rows in matrices.items()}
         if routing := [predictions.routing for predictions in stages[-1].values() if predictions.routing]:
             matrices["routing"] = routing
-        ends = {name: at_task_ends(draft.stages, rows) for name, rows in found.items()}
-        agnostic = AccuracyMetrics.of(ends["accuracy"], ends["macro_f1"])
-        aware = AccuracyMetrics.of(ends["task_aware_accuracy"], ends["task_aware_macro_f1"])
+        agnostic = AccuracyMetrics.of(ends["accuracy"], ends["macro_f1"], draft.whole_stages)
+        aware = AccuracyMetrics.of(
+            ends["task_aware_accuracy"], ends["task_aware_macro_f1"], draft.whole_stages
+        )
         summary = ClassificationMetrics(**agnostic.model_dump(), task_aware=aware)
         return cls(
             **draft.recorded(),
@@ -210,7 +214,7 @@ class ClassificationResult(Result):
                 yield f"truth.{task}.rows has a label that truth.{task}.labels lacks"
         use = self.traits["task_id"]
         for index, stage in enumerate(self.scores):
-            seen = set().union(*(own[task] for task in stage))
+            seen = set().union(*(own[task] for task in self.tasks[: self.stages[index].tasks_begun]))
             for task, predictions in stage.items():
                 where, rows = f"scores[{index}].{task}", len(self.truth[task].rows)
                 agnostic, aware = predictions.task_agnostic, predictions.task_aware
@@ -228,7 +232,3 @@ class ClassificationResult(Result):
                     a != b and a in within for a, b in zip(agnostic or (), aware, strict=False)
                 ):
                     yield f"{where}: its two views disagree in a way that the same logits cannot"
-
-
-def _padded(matrix: list[list[float]], width: int) -> list[list[float | None]]:
-    return [[*row, *[None] * (width - len(row))] for row in matrix]

@@ -71,7 +71,7 @@ STAGES = TypeAdapter(list[dict[str, AnswerScores | WindowScores]])
 class GenerationResult(Result):
     """Matrices have a row for each stage, the base model first, and a column for each task.
 
-    `perplexity` has one for each general text instead. A continued run has nulls as in language modelling.
+    `perplexity` has one for each general text instead. There are nulls as in language modelling.
     """
 
     kind: Literal["generation"]
@@ -105,7 +105,7 @@ class GenerationResult(Result):
         flips = flips_since_trained(at_task_ends(draft.stages, stages), tasks)
         summary = GenerationMetrics(
             fa=metrics.final_accuracy(ends),
-            avg_acc=metrics.average_accuracy(ends),
+            avg_acc=metrics.average_accuracy(ends, draft.whole_stages),
             fm=metrics.forgetting(ends),
             bwt=metrics.backward_transfer(ends),
             base_fa=fmean(matrices["score"][0]),

@@ -76,7 +76,8 @@ _MATRICES = ("perplexity", "bits_per_byte", "sample_perplexity", "sample_perplex
 class LanguageResult(Result):
     """Matrices have a row for each stage from the base model on, and a column per task and general text.
 
-    A run that was continued with further tasks has no scores on them from the stages whose weights were gone.
+    Cells that were not scored are null: those that `score_after` leaves out, and in a run that was continued
+    with further tasks, theirs at the stages whose weights were gone.
     """
 
     kind: Literal["language_modelling"]
@@ -181,7 +182,7 @@ def language_metrics(
 ) -> LanguageMetrics:
     final = after_tasks[-1]
     # The scores are negated, because `forgetting` takes the highest for the best.
-    negated = [[-stage[task].bits_per_byte() for task in tasks if task in stage] for stage in after_tasks]
+    negated = [[-of[task].bits_per_byte() if task in of else None for task in tasks] for of in after_tasks]
     domain_bpb, general_bpb = (fmean(final[name].bits_per_byte() for name in of) for of in (tasks, general))
     return LanguageMetrics(
         domain_ppl=mean_perplexity(final, tasks),

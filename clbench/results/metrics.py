@@ -1,27 +1,41 @@
-"""The continual-learning metrics. `matrix[i][j]` is the score on task j after training on task i."""
+"""The continual-learning metrics. `matrix[i][j]` is the score on task j after training on task i.
 
-from collections.abc import Sequence
+A cell that was not scored is None. The diagonal and the last row are always scored.
+"""
+
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-Matrix = Sequence[Sequence[float]]
+Matrix = Sequence[Sequence[float | None]]
+
+
+def _scored(cells: Iterable[float | None]) -> list[float]:
+    return [cell for cell in cells if cell is not None]
 
 
 def final_accuracy(matrix: Matrix) -> float:
-    return fmean(matrix[-1])
+    return fmean(_scored(matrix[-1]))
 
 
-def average_accuracy(matrix: Matrix) -> float:
-    return fmean(fmean(row[: i + 1]) for i, row in enumerate(matrix))
+def average_accuracy(matrix: Matrix, whole_stages: Sequence[int] | None = None) -> float:
+    """Over the rows of `whole_stages`, which count from 1, or else over all."""
+    stages = whole_stages or range(1, len(matrix) + 1)
+    return fmean(fmean(_scored(matrix[done - 1][:done])) for done in stages)
+
+
+def _histories(matrix: Matrix) -> list[list[float]]:
+    """For each task but the last, its scores from when it was just trained to the end."""
+    return [_scored(row[j] for row in matrix[j:]) for j in range(len(matrix) - 1)]
 
 
 def forgetting(matrix: Matrix) -> float | None:
-    """How far each earlier task ends below the best that it reached before the last task."""
-    drops = [max(row[j] for row in matrix[j:-1]) - matrix[-1][j] for j in range(len(matrix) - 1)]
+    """How far each earlier task ends below the best score that it has from before the last task."""
+    drops = [max(scores[:-1]) - scores[-1] for scores in _histories(matrix)]
     return fmean(drops) if drops else None
 
 
 def backward_transfer(matrix: Matrix) -> float | None:
-    changes = [matrix[-1][j] - matrix[j][j] for j in range(len(matrix) - 1)]
+    changes = [scores[-1] - scores[0] for scores in _histories(matrix)]
     return fmean(changes) if changes else None
 
 

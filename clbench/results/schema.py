@@ -86,6 +86,8 @@ class Draft(Record):
     """The general texts, which are scored like tasks and never trained."""
     stages: list[Stage]
     """One for each item of `scores`."""
+    whole_stages: list[int] | None = None
+    """The counts of trained tasks after which all were scored; None for each. Metrics rest on these."""
     metrics: Any = None
     cost: Cost
     overrides: dict[str, Any]
@@ -150,16 +152,26 @@ class Result(Draft):
         ends = [stage.tasks_done for stage in self.stages if stage.ends_task]
         if len(self.stages) != len(self.scores) or ends != list(range(1, len(self.tasks) + 1)):
             raise ValueError("its scores do not cover its tasks")
+        if self.whole_stages is not None and self.whole_stages[-1:] != ends[-1:]:
+            raise ValueError("its whole stages do not end with its last task")
         return self
 
+    def _tasks_at(self, stage: Stage, covered: int) -> list[str]:
+        """The tasks that `stage` must have scores on, where a whole one has the first `covered`."""
+        return (
+            self.tasks[:covered]
+            if stage.is_whole(self.whole_stages)
+            else self.tasks[: stage.tasks_begun][-1:]
+        )
+
     def _require_base_row_and_order(self) -> None:
-        """For kinds that score every task at every stage, unless the task was added to the run later."""
+        """For kinds that score every task at a whole stage, unless the task was added to the run later."""
         if self.stages[0].tasks_done:
             raise ValueError("its scores do not cover its base model")
         for stage, scores in zip(self.stages, self.scores, strict=True):
             is_base = not stage.tasks_done and not stage.step
             covered = max(len(scores) - len(self.general), len(self.tasks) if is_base else stage.tasks_done)
-            if list(scores) != [*self.tasks[:covered], *self.general]:
+            if list(scores) != [*self._tasks_at(stage, covered), *self.general]:
                 raise ValueError("its scores do not cover its tasks in their order, then its general texts")
 
     @property

@@ -21,6 +21,12 @@ class Stage(Record):
     def ends_task(self) -> bool:
         return self.tasks_done > 0 and self.step is None
 
+    def is_whole(self, whole_stages: Sequence[int] | None) -> bool:
+        """Whether all tasks are scored here, and not only the latest. The base model's stage always is."""
+        if whole_stages is None or not self.tasks_begun:
+            return True
+        return self.ends_task and self.tasks_done in whole_stages
+
     @classmethod
     def after(cls, tasks: Sequence[str], done: int) -> "Stage":
         return cls(name=f"after {tasks[done - 1]}" if done else "base model", tasks_done=done)

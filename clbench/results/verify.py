@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from clbench.config.errors import explain, first_line
 from clbench.config.request import setting_text
+from clbench.config.score_after import whole_stages
 from clbench.config.settings import RunSettings
 from clbench.results.baseline import changes
 from clbench.results.measured import MeasuredResult
@@ -96,6 +97,8 @@ def _in_settings(result: Result) -> Iterator[str]:
         return
     for parts, source in ((result.strategy_settings, "its settings are of"), (result.code, "its code is of")):
         yield from differences("strategy", result.strategy, "+".join(parts), source)
+    chosen = whole_stages(settings.score_after, len(result.tasks))
+    yield from differences("whole_stages", result.whole_stages, chosen, "settings.score_after gives")
     stated = result.flat_settings()
     if unknown := set(result.neutral_settings) - stated.keys():
         yield f"neutral_settings has '{min(unknown)}', which is no setting of this run"
@@ -114,6 +117,8 @@ def _in_settings(result: Result) -> Iterator[str]:
 
 def _in_tuning(result: Result) -> Iterator[str]:
     if result.submission:
+        if result.whole_stages:
+            yield "it is a row of a ranked board, but was not scored in full"
         best, stated = result.submission.best(result.views()[0].score.sign).settings, result.flat_settings()
         yield from differences("settings", {key: stated[key] for key in best}, best, "its best trial has")
 

@@ -127,9 +127,10 @@ class StreamTrainer:
     def _score_inside(self, state: RunState, steps: int) -> None:
         learner, every, done = self._learner, self._kind.settings.eval_every, state.tasks_done
         if every and steps % every == 0:
+            stage = Stage.inside(self._names, done, steps)
             with learner.meter.instead("eval"), forked_rng(learner.device, self._seed, done, steps, "score"):
-                scores = evaluate(self._kind, learner, self._kind.scored_after(done + 1)).scores
-            state.inner_stages.append(Stage.inside(self._names, done, steps))
+                scores = evaluate(self._kind, learner, self._kind.scored_at(stage)).scores
+            state.inner_stages.append(stage)
             state.scores.append(self._tracked(scores))
 
     def _tracked(self, scores: dict[str, Any]) -> dict[str, Any]:
@@ -140,11 +141,11 @@ class StreamTrainer:
 
     def _score(self, state: RunState, done: int) -> list[dict[str, Any]]:
         """One stage of scores, or none if nothing is scored after `done` tasks. Probes go to `state`."""
-        tasks = self._kind.scored_after(done)
+        stage = Stage.after(self._names, done)
+        tasks = self._kind.scored_at(stage)
         if not tasks:
             return []
         learner = self._learner
-        stage = Stage.after(self._names, done).name
         reseed(self._seed, done, "score")
         probed = done in (0, len(self._names)) or self._kind.settings.probe_after == "each"
         with learner.meter.timing("eval"):
@@ -154,11 +155,11 @@ class StreamTrainer:
                 tasks,
                 self._probes if probed else (),
                 reporter=self._reporter,
-                label=stage,
+                label=stage.name,
                 cache=None if done else learner.of_base_model,
             )
         if probes:
-            state.probes.setdefault(stage, {}).update(probes)
+            state.probes.setdefault(stage.name, {}).update(probes)
         return [self._tracked(scores)]
 
     def _stored_bytes(self) -> int:

@@ -15,6 +15,7 @@ from clbench.reporting.pages import blocks
 from clbench.reporting.pages.answers import sample_answers
 from clbench.reporting.pages.blocks import Choice, Figure, Page, tag
 from clbench.reporting.run import cost_cells, run_tables
+from clbench.reporting.run_notes import scoring_basis
 from clbench.reporting.table import number
 from clbench.results.classification import ClassificationResult
 from clbench.results.schema import Result
@@ -30,6 +31,8 @@ def run(result: Result, view: View, show_text: bool = False) -> Page:
     yield blocks.verdict(verdicts.of_run(result, view))
     yield blocks.introduced(about_run(result))
     yield _metrics(result, view)
+    if basis := scoring_basis(result):
+        yield blocks.caution(" ".join(basis))
     yield from _scores(result, view)
     yield from _training(result)
     yield from _diagnostics(result, show_text)

@@ -29,7 +29,7 @@ from clbench.runs.plan.fitting import Memory
 from clbench.runs.plan.registry import StrategyClass
 from clbench.strategy.combination import Combination
 
-_DATA_SETTINGS = {*PROTOCOL_SETTINGS, "probe_size"} - {"epochs", "quantize"}
+_DATA_SETTINGS = {*PROTOCOL_SETTINGS, "probe_size"} - {"epochs", "quantize", "score_after"}
 
 T = TypeVar("T")
 
@@ -187,6 +187,8 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     kind = copy.copy(data.kind)
     kind.settings = settings
     kind.check_settings()
+    if (stages := kind.whole_stages) and stages[-1] > len(kind.tasks):
+        raise UserError(f"score_after names task {stages[-1]}, but the run ends with task {len(kind.tasks)}.")
     replays_general = strategy.traits.uses_general_data and kind.offers_general_text and not opened.replay
     if replays_general and data.general and not stream.built_in:
         notes.append(

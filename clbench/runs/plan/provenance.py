@@ -31,6 +31,7 @@ class PlannedFields(DataFields):
     stream_version: str
     preset: str
     seed: int
+    whole_stages: list[int] | None
     overrides: dict[str, Any]
     settings: dict[str, Any]
     strategy_settings: dict[str, dict[str, Any]]
@@ -77,6 +78,7 @@ def describe(plan: Plan, precision: str) -> PlannedFields:
         "stream_version": plan.stream.spec.version,
         "preset": request.preset,
         "seed": request.seed,
+        "whole_stages": kind.whole_stages,
         "overrides": plan.overrides,
         "settings": kind.settings.model_dump(mode="json") | resolved,
         "strategy_settings": {name: part.settings.model_dump(mode="json") for name, part in parts.items()},

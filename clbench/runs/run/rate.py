@@ -190,6 +190,7 @@ def _short_request(plan: Plan) -> Request:
         "eval_split": "validation",
         "epochs": 1,
         "eval_every": 0,
+        "score_after": "each",
         "withhold": True,
     }
     return replace(

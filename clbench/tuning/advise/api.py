@@ -14,7 +14,7 @@ from clbench.results.advice import Advice
 
 _NOT_TO_BE_SET = {
     "eval_split": "trials are scored on validation rows, and the recommendation on test rows",
-    "eval_every": "trials are scored at their end",
+    **dict.fromkeys(("eval_every", "score_after"), "trials are scored at their end"),
     "shard": "the search runs in one process",
     **dict.fromkeys(("budget.rise", "anchor.budget"), "it follows from --budget"),
 }

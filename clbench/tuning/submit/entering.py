@@ -58,7 +58,7 @@ def submit(
     ranked, out, reporter = find_board(board), Path(out).expanduser(), Reporter(quiet)
     request = make_request(strategy, ranked.stream, ranked.model, data_dir=data_dir, settings=settings)
     fixed = request.settings
-    if refused := fixed.keys() & {*PROTOCOL_SETTINGS, "lr"}:
+    if refused := fixed.keys() & {*PROTOCOL_SETTINGS, "lr"} - {"score_after"}:
         raise UserError(
             f"The board sets its sizes and tunes lr for every row, so {min(refused)} cannot be given."
         )
@@ -69,6 +69,8 @@ def submit(
         )
 
     plan = make_plan(request_for(ranked.runs[0], {}))
+    if plan.kind.whole_stages:  # The stream or the strategy's defaults may have set it, too.
+        raise UserError("A ranked board's rows are scored in full, so score_after must be `each`.")
     measure = plan.kind.description.views[0].score
     declared = search_ranges(plan.strategy, plan.kind.description.name, plan.kind.settings.lr)
     ranges = {key: bounds for key, bounds in declared.items() if key not in fixed}
