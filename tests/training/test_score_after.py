@@ -87,6 +87,7 @@ def test_a_sparse_run_is_the_full_one_where_it_is_scored(request, runner, tmp_pa
     assert status == 0 and "score_after every:2" in out and out.count("only after tasks 2 and 3") == 1
     page = clbench.report(sparse, output=tmp_path / "page.html", show_text=True).read_text()
     assert "only after tasks 2 and 3" in page
+    assert ("has no bar for that" in page) == (runner != "run_labelled")
     assert ("AvgAcc counts only" in page) == (runner != "run_language")
 
 

@@ -89,6 +89,8 @@ def _learned_and_forgotten(result: Result, ends: pd.DataFrame, view: View, by_ra
     title = f"change in {view.quantity} ({'%' if by_ratio else 'points'})"
     better, worse = ("left", "right") if by_ratio else ("right", "left")
     caption = f"A bar to the {better} is learning, and one to the {worse} is forgetting."
+    if table.isna().any(axis=None):
+        caption += " A task that was not scored just before its training has no bar for that."
     return Figure("Learned, then forgotten", charts.bars(table, title), caption)
 
 
