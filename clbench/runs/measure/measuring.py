@@ -121,8 +121,6 @@ def _draft(comparison: Comparison, scored: list[Scored], command: str, notes: li
 def _folder_name(result: MeasuredResult) -> str:
     """The same models on the same data share a folder, and the later measurement replaces the earlier."""
     models = [model.fingerprint for model in (result.model, *result.checkpoints)]
-    # A measurement has no use for `score_after`, and stored folders are named without it.
-    settings = {key: value for key, value in result.settings.items() if key != "score_after"}
-    content = repr([models, result.data_fingerprint, result.probe_fingerprints, settings])
+    content = repr([models, result.data_fingerprint, result.probe_fingerprints, result.settings])
     stream = re.sub(r"\W+", "-", result.stream).strip("-")[:32]
     return "-".join(filter(None, [stream, _NAME, hashlib.sha256(content.encode()).hexdigest()[:10]]))

@@ -107,8 +107,7 @@ class _Search:
         )
         self._earlier_seconds = 0.0
         self._choices: dict[int, Choice] = {}
-        # A search has no use for `score_after`, and stored folders are named without it.
-        self.folder = out / self._folder_name(plan.kind.settings.model_dump(exclude={"score_after"}))
+        self.folder = out / self._folder_name(plan.kind.settings.model_dump())
 
     def _folder_name(self, shared: object) -> str:
         """The same for the same request, however many minutes it is given."""
