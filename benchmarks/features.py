@@ -61,7 +61,8 @@ def write_stream(kind: str, size: str, folder: Path) -> dict[str, Any]:
     names = [f"task{number}" for number in range(tasks)] + ["general"] * (kind != "classification")
     for name in names:
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(row(name)) + "\n" for _ in range(20 * rows)))
-    spec = {"embedded_general": False, "tasks": [{"name": name, "train": f"{name}.jsonl"} for name in names]}
+    listed = [{"name": name, "train": f"{name}.jsonl"} for name in names]
+    spec = {"embedded_general": "general" not in names, "tasks": listed}
     (folder / "made-up.yaml").write_text(json.dumps(spec))
     settings = {"train_size": rows, "eval_size": rows // 2, "epochs": 1, "lr": 1e-5}
     settings |= {"max_new_tokens": 8} if kind == "generation" else {}

@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -48,6 +50,10 @@ app.command("list")(list_all)
 
 
 def main() -> None:
+    # torch and transformers import millions of objects. Searching them for cycles, again and again while they
+    # load and once more at exit, would take seconds. Code that drops a model collects it explicitly.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Tables hold ± and →, whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
