@@ -32,12 +32,7 @@ ESTIMATED: list[dict[str, Any]] = [
     {"strategy": "anchor", **TWO_DOMAINS},
     {"strategy": "llama_pro", **TWO_DOMAINS},
     {"strategy": "cpt", **TWO_DOMAINS, "model": "EleutherAI/pythia-14m"},
-    {
-        "strategy": "cpt",
-        **TWO_DOMAINS,
-        "model": REAL,
-        "settings": {"optimizer": "adamw8bit", "train_size": 4},
-    },
+    {"strategy": "cpt", **TWO_DOMAINS, "model": REAL, "settings": {"optimizer": "adamw8bit"}},
     {"strategy": "lora", "stream": "skills", "tasks": "cipher"},
     {"strategy": "finetune", "stream": "topics", "settings": {"train_size": 32}},
 ]

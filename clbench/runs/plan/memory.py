@@ -3,6 +3,7 @@
 import copy
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from statistics import fmean
 
 import torch
 from torch import nn
@@ -11,6 +12,7 @@ from clbench.config.settings import RunSettings
 from clbench.kinds import Kind
 from clbench.models.freezing import quantisable
 from clbench.models.shortcuts.cross_entropy import MOST_ROWS
+from clbench.models.shortcuts.packing import FAMILIES
 from clbench.runs.plan.activations import trace_activations
 from clbench.strategy.base import Strategy
 from clbench.strategy.hooks import overrides
@@ -55,7 +57,11 @@ class Footprint:
             for name, amount in part.memory_needs(len(kind.tasks)).items():
                 self._needs[name] += amount
         rows = (row for task in kind.tasks for row in task.train[:_SAMPLED_ROWS])
-        self._longest = max(len(row.context) + len(row.tokens) for row in rows)
+        lengths = sorted(len(row.context) + len(row.tokens) for row in rows)
+        self._longest = lengths[-1]
+        can_pack = device.type == "cpu" and model.backbone.config.model_type in FAMILIES
+        # A packed batch has no padding, so one long row no longer decides its size.
+        self._packed_length = fmean(lengths[len(lengths) // 2 :]) if can_pack else self._longest
         length = min(self._longest, model.max_positions)
         self._activations = trace_activations(model, trained, length, kind.settings.dropout, device)
 
@@ -69,9 +75,8 @@ class Footprint:
         overhead = _CPU_OVERHEAD if self._device.type == "cpu" else _GPU_OVERHEAD
         most = held + self._working(settings, precision)
         if quantize and self._kind.pretrained.is_adapter and self._device.type == "cpu":
-            most = max(
-                most, self._weights(quantize=False)
-            )  # The adapter is merged before anything is quantised.
+            # The adapter is merged before anything is quantised.
+            most = max(most, self._weights(quantize=False))
         return overhead + most
 
     def _weights(self, quantize: bool) -> float:
@@ -89,7 +94,8 @@ class Footprint:
     def _working(self, settings: RunSettings, precision: str) -> float:
         rows = settings.batch_size * (1 + self._needs["rows"])
         share = min(1, settings.max_length / self._kind.settings.max_length)
-        tokens = min(settings.micro_batch_size, rows) * self._longest * share
+        length = self._packed_length if settings.shortcuts and not settings.shard else self._longest
+        tokens = max(min(settings.micro_batch_size, rows) * length, self._longest) * share
         activations = tokens * self._activations.per_token(settings.gradient_checkpointing)
         if precision == "bf16":
             activations *= _AUTOCAST_SHARE
