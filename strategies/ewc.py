@@ -103,13 +103,14 @@ class _Spring(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, value: Tensor, fisher: Tensor, strength: float) -> Tensor:
         change = weight - value
-        ctx.pull = torch.addcmul(change.new_zeros(()), fisher, change, value=strength)
-        return inner(ctx.pull, change) / 2
+        pull = fisher * change
+        ctx.save_for_backward(pull)
+        ctx.strength = strength
+        return strength / 2 * inner(pull, change)
 
     @staticmethod
     def backward(ctx: Any, *gradient: Tensor) -> tuple[Tensor | None, ...]:
-        pull = vars(ctx).pop("pull")  # With no other reference to it, autograd need not copy it.
-        return pull.mul_(gradient[0]), None, None, None
+        return ctx.saved_tensors[0] * (ctx.strength * gradient[0]), None, None, None
 
 
 def _buffer_names(weight_name: str) -> tuple[str, str]:

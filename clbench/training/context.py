@@ -93,9 +93,7 @@ class TaskContext(Context):
         return torch.autograd.grad(loss, weights, materialize_grads=True)
 
     def fisher(self, data: Sequence[Example]) -> dict[str, Tensor]:
-        # In bf16, rounding would hide whether a batch gives what its examples do.
-        may_batch = self.settings.shortcuts and not self.settings.shard and self._learner.precision == "fp32"
-        return fisher(self, self._learner, data, may_batch)
+        return fisher(self, self._learner, data)
 
     def autocast(self) -> AbstractContextManager[object]:
         return self._learner.autocast()

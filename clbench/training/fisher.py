@@ -17,6 +17,7 @@ from clbench.data.examples import Example
 from clbench.models.model import Batch
 from clbench.models.shortcuts.products import product
 from clbench.strategy.context import Context
+from clbench.training.learner import Learner
 
 _TRIAL_EXAMPLES = 2
 _TOLERANCE = 1e-4
@@ -31,18 +32,21 @@ class _Inseparable(Exception):
     """The rows that a layer saw cannot be told apart by example."""
 
 
-def fisher(ctx: Context, module: nn.Module, data: Sequence[Example], may_batch: bool) -> dict[str, Tensor]:
-    """For the trainable weights of `module`, by name."""
+def fisher(ctx: Context, learner: Learner, data: Sequence[Example]) -> dict[str, Tensor]:
+    """For the trainable weights of `learner`, by name."""
+    # In bf16, rounding would hide whether a batch gives what its examples do.
+    may_batch = ctx.settings.shortcuts and not ctx.settings.shard and learner.precision == "fp32"
     weights = ctx.trainable()
     sums: Sums = {weight: torch.zeros_like(weight) for weight in weights.values()}
     rest = iter(data)
     first = list(islice(rest, _TRIAL_EXAMPLES))
     _add_singly(sums, first, ctx)
-    batched = may_batch and _batching_agrees(sums, first, ctx, module)
+    with learner.meter.trial():
+        batched = may_batch and _batching_agrees(sums, first, ctx, learner)
     for batch in ctx.batches(rest):
         with suppress(_Inseparable):
             if batched:
-                _add_batch(sums, batch, ctx, module)
+                _add_batch(sums, batch, ctx, learner)
                 continue
         _add_singly(sums, batch.examples, ctx)
     return {name: sums[weight].div_(len(data)) for name, weight in weights.items()}

@@ -88,6 +88,13 @@ class CostMeter:
             yield
         self._activity = outer
 
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """The tokens inside are not counted, so that a run's count is the same with and without shortcuts."""
+        tokens = self._tokens
+        yield
+        self._tokens = tokens
+
     def cached(self, key: object, work: Callable[[], T], store: bool = True) -> T:
         """What `work` returns, a tensor or JSON values, taken from the cache if it has `key`.
 
