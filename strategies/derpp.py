@@ -17,6 +17,7 @@ class DerppSettings(RehearsalSettings):
     alpha: float = Field(0.1, ge=0, description="Weight of the squared error on stored logits.")
     beta: float = Field(0.5, ge=0, description="Weight of the loss on a second draw from the buffer.")
     top: int = Field(8, gt=0, description="Logits stored for each token. A label keeps all of them.")
+    centred: bool = Field(False, description="Ignore a shift that a position's stored logits all share.")
 
 
 class Derpp(Rehearsal):
@@ -51,18 +52,23 @@ class Derpp(Rehearsal):
     def gradients(self, model: Model, ctx: Context) -> None:
         rows = self.draw(ctx, "derpp.logits")
         for batch in ctx.batches(rows):
-            error = squared_errors(ctx.predict(batch.inputs).logits, batch).sum() / len(rows)
+            logits = ctx.predict(batch.inputs).logits
+            error = squared_errors(logits, batch, self.settings.centred).sum() / len(rows)
             (self.settings.alpha * error).backward()
         for loss in loss_shares(self.draw(ctx, "derpp.labels"), ctx):
             (self.settings.beta * loss).backward()
 
 
-def squared_errors(logits: Tensor, batch: Batch) -> Tensor:
+def squared_errors(logits: Tensor, batch: Batch, centred: bool = False) -> Tensor:
     """Each example's mean, over the logits that it has stored."""
     errors = []
     for row, own in zip(
         batch.examples, logits.split([len(row.logits) for row in batch.examples]), strict=True
     ):
         now = own.gather(1, torch.tensor(row.logit_ids, device=own.device)).float()
-        errors.append((now - now.new_tensor(row.logits)).nan_to_num(neginf=0).square().mean())
+        change = (now - now.new_tensor(row.logits)).nan_to_num(neginf=0)
+        if centred:
+            # A common shift changes no prediction, but in GPT-2 it is so large that it drowns out the task.
+            change = change - change.mean(1, keepdim=True)
+        errors.append(change.square().mean())
     return torch.stack(errors)

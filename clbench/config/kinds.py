@@ -75,7 +75,7 @@ LANGUAGE_MODELLING = KindDescription(
         },
     },
     fits_rate=True,
-    own_stream_defaults={"ewc.limit": 1},
+    own_stream_defaults={"ewc.limit": 1, "derpp.centred": True},
 )
 
 CLASSIFICATION = KindDescription(
@@ -124,7 +124,7 @@ GENERATION = KindDescription(
     own_settings=("max_new_tokens", "scorer"),
     views=(ANSWERS,),
     result_class="GenerationResult",
-    own_stream_defaults={"ewc.limit": 1},
+    own_stream_defaults={"ewc.limit": 1, "derpp.centred": True},
     presets={
         "quick": {
             "model": "HuggingFaceTB/SmolLM2-135M-Instruct",

@@ -30,6 +30,12 @@ def test_derpp_measures_each_example_on_the_logits_that_it_stored():
     assert squared_errors(logits, SimpleNamespace(examples=[old, window])).tolist() == [2.5, 5.0]
 
 
+def test_centred_derpp_ignores_a_shift_of_all_logits():
+    batch = SimpleNamespace(examples=[Example((1,), 0, logits=((1.0, 2.0),), logit_ids=((0, 1),))])
+    assert squared_errors(torch.tensor([[-99.0, -98.0]]), batch, centred=True).tolist() == [0]
+    assert squared_errors(torch.tensor([[-99.0, -94.0]]), batch, centred=True).tolist() == [4]
+
+
 def test_derpp_keeps_the_logits_from_the_end_of_a_rows_own_task(labelled, tiny):
     bench = Bench("derpp", labelled, tiny("bert"), **SMALL_LABELLED)
     bench.train(0)

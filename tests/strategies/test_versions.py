@@ -22,6 +22,7 @@ VARIANTS = {
     "anchor": [{"budget": 0.5, "code": 0.25}],
     "adapter_fusion": [{"fusion": "per_task"}],
     "cacpt": [{"materialize": True, "rules": "metadata,80/20"}, {"rules": "first_k"}],
+    "derpp": [{"centred": True}],
     "dlepm": [{"literal": True}, {"routing": False, "prototypes": False}],
     "ella": [{"strength": 1e6}],
     "ewc": [{"online": False, "strength": 1e4}, {"limit": 0.5}],
@@ -58,6 +59,8 @@ def numbers(name, kind, variant, dropout, stream, model):
     settings = small | {"lr": lr, "epochs": 1, "train_size": 16, "dropout": dropout}
     if name == "ewc":
         settings["ewc.limit"] = 0  # As on a built-in stream.
+    if name == "derpp":
+        settings["derpp.centred"] = False
     settings |= {f"{name}.{key}": value for key, value in variant.items()}
     bench = Bench(name, stream, model, **settings)
     losses = [loss for task in range(3) for loss in bench.train(task)[-1:]]
