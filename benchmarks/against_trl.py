@@ -23,8 +23,9 @@ SETTINGS = {"train_size": 96, "batch_size": 8, "micro_batch_size": 8, "max_lengt
 TUNED = {"gradient_checkpointing": False, "train_sampling_strategy": "group_by_length"}
 
 
-def time_clbench() -> tuple[float, list[dict]]:
-    learner, seconds = train(Request(["finetune"], "skills", MODEL, tasks=["fields"], settings=SETTINGS))
+def time_clbench(precision: str) -> tuple[float, list[dict]]:
+    settings = SETTINGS | {"precision": precision}
+    learner, seconds = train(Request(["finetune"], "skills", MODEL, tasks=["fields"], settings=settings))
     rows = [
         {"input_ids": [*row.context, *row.tokens], "labels": [-100] * len(row.context) + list(row.tokens)}
         for row in learner.kind.tasks[0].train
@@ -66,16 +67,15 @@ def time_trl(rows: list[dict], bf16: bool) -> float:
 
 
 def main(rounds: int = 2, bf16: bool = False) -> None:
-    """--bf16 also times TRL in bf16, which takes very long on a processor without it."""
-    ratios: dict[bool, list[float]] = {narrow: [] for narrow in {False, bf16}}
-    for _ in range(rounds):
-        seconds, rows = in_own_process(time_clbench)
-        for narrow, found in ratios.items():
-            found.append(in_own_process(time_trl, rows, narrow) / seconds)
-    for narrow, found in ratios.items():
+    """--bf16 also times both in bf16, which takes very long on a processor without it."""
+    for precision in ["fp32", "bf16"] if bf16 else ["fp32"]:
+        ratios = []
+        for _ in range(rounds):
+            seconds, rows = in_own_process(time_clbench, precision)
+            ratios.append(in_own_process(time_trl, rows, precision == "bf16") / seconds)
         print(
-            f"clbench in fp32 ({seconds:.1f} s) against TRL in {'bf16' if narrow else 'fp32'}: "
-            f"{median(found):.2f} times as fast ({min(found):.2f} to {max(found):.2f})"
+            f"In {precision}, clbench ({seconds:.1f} s) is {median(ratios):.2f} times as fast as TRL "
+            f"({min(ratios):.2f} to {max(ratios):.2f})"
         )
 
 

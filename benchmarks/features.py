@@ -6,6 +6,7 @@ The cache starts empty for each timing. It prints Markdown, as in `features.md`.
 
     python benchmarks/features.py strategies [--kind NAME]... [--strategy NAME]... [--size NAME]...
     python benchmarks/features.py commands [--size NAME]...
+    python benchmarks/features.py topics [--rounds N]
 """
 
 import gc
@@ -19,6 +20,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import typer
@@ -36,6 +38,7 @@ MODELS = {
 WRITER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SIZES = {"small": (2, 8), "large": (3, 64)}
 """Tasks, and training rows of each. Half as many rows are scored."""
+TARGETED = [("ewc", {}), ("ewc", {"ewc.fisher_examples": 1}), ("mofo", {}), ("experts", {}), ("dlepm", {})]
 WORDS = (
     *("the", "harbour", "crew", "loads", "grain", "before", "dawn", "and", "a", "pilot", "guides"),
     *("each", "ship", "past", "old", "rocks", "while", "clerks", "count", "barrels", "of", "oil"),
@@ -151,11 +154,33 @@ def _against_plain(names: list[str], given: dict[str, Any]) -> Iterator[tuple[st
         seconds, cost = in_python(name)
         with afresh() as out:
             typed = command("run", "--strategy", name, "--out", out, "--no-keep-checkpoint", *flags(**given))
-        ratios = [
-            getattr(cost, key) / getattr(plain, key)
-            for key in ("train_seconds", "tokens_processed", "eval_seconds")
-        ]
-        yield name, [*ratios, cost.train_seconds + cost.eval_seconds, seconds, typed]
+        yield name, [*_ratios(plain, cost), cost.train_seconds + cost.eval_seconds, seconds, typed]
+
+
+@app.command()
+def topics(rounds: int = 2) -> None:
+    """The strategies whose cost has a target, on real text. Plain training is timed before each."""
+    reuse_freed_memory()
+
+    def cost(name: str, settings: dict[str, Any]) -> Any:
+        with afresh() as out:
+            given = {"train_size": 240} | settings
+            return clbench.run(
+                name, "topics", settings=given, out=out, keep_checkpoint=False, quiet=True
+            ).cost
+
+    cost("finetune", {})
+    show("Strategy", "Settings", "Training ×", "Its tokens ×", "Scoring ×")
+    show("---", "---", *["--:"] * 3)
+    for name, settings in TARGETED:
+        pairs = [_ratios(cost("finetune", {}), cost(name, settings)) for _ in range(rounds)]
+        listed = " ".join(f"`{key}={value}`" for key, value in settings.items())
+        show(f"`{name}`", listed, *map(median, zip(*pairs, strict=True)))
+
+
+def _ratios(plain: Any, cost: Any) -> list[float]:
+    keys = ("train_seconds", "tokens_processed", "eval_seconds")
+    return [getattr(cost, key) / getattr(plain, key) for key in keys]
 
 
 @app.command()

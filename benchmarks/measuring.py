@@ -30,7 +30,8 @@ def load(request: Request):
     reuse_freed_memory()
     plan = make_plan(request)
     plan.load_weights()
-    return Learner(plan.kind, plan.strategy, torch.device("cpu"), "fp32")
+    precision = "bf16" if plan.kind.settings.precision == "bf16" else "fp32"
+    return Learner(plan.kind, plan.strategy, torch.device("cpu"), precision)
 
 
 def train_task(learner, task) -> float:
