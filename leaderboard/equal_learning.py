@@ -7,6 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
+from clbench.config.views import LANGUAGE
 from clbench.reporting.board import Board
 from clbench.reporting.pages.blocks import Links
 from clbench.reporting.rows import BoardRow
@@ -57,7 +58,7 @@ def extra_forgetting(board: Board, row: BoardRow, rivals: Sequence[BoardRow]) ->
 
     None unless their rates span that loss for every seed.
     """
-    view, interpolated = board.views[0], []
+    view, interpolated = LANGUAGE, []
     for pair, (domain, _) in losses(row).items():
         line = [(losses(r)[pair][0], r.samples(view)[r.pairs.index(pair)]) for r in rivals if pair in r.pairs]
         line.sort(key=lambda point: point[0])

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from markupsafe import Markup
 from pydantic import BaseModel, ConfigDict
 
+from clbench.config.views import LANGUAGE
 from clbench.reporting.board import Board
 from clbench.reporting.pages.blocks import Links, link, tag
 from clbench.reporting.rows import BoardRow
@@ -92,11 +93,10 @@ class Comparison(Part):
         return _Gap(side_of(Estimate(view.score.sign * gap.mean, gap.margin)), rival, text)
 
     def _gap_in_perplexity(self, board: Board, row: BoardRow, rival: BoardRow, links: Links) -> _Gap:
-        base = board.entries[0].base
-        assert base is not None
+        base = board.entries[0].base[LANGUAGE.name]
         if self.measure == "general":
             title, shares = "general perplexity", in_nats(board, board.run.general)
-            ours, theirs = (each.samples(board.views[0]) for each in (row, rival))
+            ours, theirs = (each.samples(LANGUAGE) for each in (row, rival))
         else:
             title, shares = "perplexity just after training", in_nats(board, board.run.tasks)
             ours, theirs = map(_just_trained, (row, rival))
@@ -200,7 +200,7 @@ def _rate(row: BoardRow) -> float:
 
 def in_nats(board: Board, texts: Sequence[str]) -> Shares:
     """Weights that turn the bits per byte of `texts` into the log of their mean perplexity."""
-    samples, sizes = board.entries[0].outcomes[board.views[0].name].samples, board.run.data
+    samples, sizes = board.entries[0].outcomes[LANGUAGE.name].samples, board.run.data
     return {
         name: math.log(2) * float(samples[name].sizes.sum()) / sizes[name].eval_tokens / len(texts)
         for name in texts

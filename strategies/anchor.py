@@ -16,6 +16,7 @@ from .parts.blocks import has_encoder
 from .parts.chat_writing import chat_frame
 from .parts.chats import Chats
 from .parts.pace import Pace, embeddings_of
+from .parts.recall import Recall
 from .parts.sampling import opens_like_code, write
 from .parts.scaling import Share, within_budget
 from .parts.weights import Weights
@@ -46,6 +47,10 @@ class AnchorSettings(StrategySettings):
     chats: float | None = Field(
         None, ge=0, le=4, description="Self-written chats per new row. By default 1 for a chat model."
     )
+    openings: int = Field(
+        0, ge=0, le=16, description="Tokens kept of each window, to recall its document from; 0 for none."
+    )
+    recall: float = Field(0.25, gt=0, description="Weight of a recalled token, beside 1 for a new one.")
     budget: Share = Field(0, ge=0, description="How far any general text may rise: 0.03 or 3%.")
 
 
@@ -108,6 +113,7 @@ class Anchor(Strategy):
         self._rows_per_step = 0
         self._chats_asked_for = self.settings.chats
         self.chats = Chats() if self.settings.chats else None
+        self.recall = Recall(self.settings.openings) if self.settings.openings else None
         self.base, self.pace = Weights(), Pace()
         self.traits = replace(self.traits, steers_by_probes=self.settings.budget > 0)
 
@@ -125,6 +131,9 @@ class Anchor(Strategy):
             raise UserError(
                 "anchor holds a model to text that it writes unprompted, which an encoder-decoder cannot."
             )
+        if self.recall and model.kind != "language_modelling":
+            raise UserError("anchor.openings recalls documents, so it needs a stream of documents.")
+        self._end_token = model.tokenizer.eos_token_id
         chats, can_chat = self._chats_asked_for, chat_frame(model) is not None
         if chats and not can_chat:
             raise UserError("anchor.chats needs a model with a chat template that marks a user's turn.")
@@ -137,11 +146,12 @@ class Anchor(Strategy):
     def memory_needs(self, tasks: int) -> dict[str, float]:
         return {
             "copies": 2 if self.settings.budget else 0,
-            "rows": self.settings.extra + (self.settings.chats or 0),
+            "rows": self.settings.extra + (self.settings.chats or 0) + bool(self.recall),
         }
 
     def grow(self, model: Model, task: TaskInfo) -> None:
-        self.stages.append(Samples())
+        if not (self.recall and self.stages):  # Recalled documents take the place of the tasks' samples.
+            self.stages.append(Samples())
 
     def begin_task(self, model: Model, data: Examples, ctx: Context) -> None:
         settings, shared = self.settings, ctx.settings
@@ -156,6 +166,10 @@ class Anchor(Strategy):
             if self.chats:
                 per_step = max(1, round((settings.chats or 0) * min(shared.batch_size, len(data))))
                 self.chats.begin_task(model, per_step, steps, settings.capacity, _DRAWS, gpu_memory)
+            if self.recall:
+                self.recall.begin_task(
+                    model, shared.batch_size * steps, settings.capacity, _DRAWS, gpu_memory
+                )
             self._write_samples(model, self._rows_per_step * steps, length, gpu_memory)
 
         self.counts = torch.zeros(len(model.head.get_parameter("weight")), device=model.backbone.device)
@@ -187,6 +201,10 @@ class Anchor(Strategy):
         if self.chats:
             # A larger budget allows more perplexity but no more lost answers, so it does not ease these.
             samples += self.chats.examples(ctx.step, self.settings.strength * ctx.weight(rows))
+        if self.recall:
+            each = ctx.settings.batch_size
+            per_token = self.settings.recall * ctx.weight(rows) / sum(len(row.tokens) for row in rows)
+            samples += self.recall.examples(ctx.step * each, each, per_token, self._end_token)
         return rows + samples
 
     def gradients(self, model: Model, ctx: Context) -> None:
@@ -209,6 +227,8 @@ class Anchor(Strategy):
         self.turns += ctx.step * self._rows_per_step
         if self.chats:
             self.chats.end_task(ctx.step)
+        if self.recall:
+            self.recall.end_task(data)
 
     def _whose_turn(self, turn: int) -> tuple[int, int]:
         """Which set the `turn`th sample is from, and its number there. The earlier tasks take turns."""

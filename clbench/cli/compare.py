@@ -19,6 +19,8 @@ class Format(StrEnum):
 class ViewName(StrEnum):
     AGNOSTIC = "task-agnostic"
     AWARE = "task-aware"
+    PERPLEXITY = "perplexity"
+    QUESTIONS = "questions"
 
 
 def compare(
@@ -28,7 +30,7 @@ def compare(
     form: Annotated[Format, Option("--format", case_sensitive=False, help="How to print.")] = Format.TERMINAL,
     view: Annotated[
         ViewName | None,
-        Option(case_sensitive=False, help="For classification; by default, the stream's own."),
+        Option(case_sensitive=False, help="Where a board has several; by default, the stream's own."),
     ] = None,
     pair: Annotated[
         tuple[str, str] | None, Option(metavar="A B", help="Two rows of a board, task by task.")

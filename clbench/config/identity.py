@@ -113,5 +113,7 @@ def folder_name(record: Mapping[str, Any], model_fingerprint: str) -> str:
         model_fingerprint,
         [code.key for code in record["code"].values()],
     ]
+    if questions := record["questions"]:
+        parts.append({name: of.fingerprint for name, of in questions.items()})
     digest = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
     return f"{folder_prefix(record)}-{digest[:10]}"

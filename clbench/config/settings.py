@@ -46,7 +46,7 @@ class RunSettings(BaseModel):
     optimizer: Literal["adamw", "adamw8bit"] = Field("adamw", description="`adamw8bit` has 8-bit moments.")
     shard: bool = Field(False, description="Share the weights out among the processes (FSDP).")
     shortcuts: bool = Field(True, description="False takes the plain, slower path for every computation.")
-    probe_size: Size = Field(None, description="Rows of each probe's task or question set, or `all`.")
+    probe_size: Size = Field(None, description="Rows of each probe, and questions of each task, or `all`.")
     probe_after: Literal["each", "last"] = Field("each", description="After which tasks probes are scored.")
     mask_classes: bool = Field(False, description="Classification: train among the row's own task's classes.")
     max_new_tokens: AnswerLength = Field(

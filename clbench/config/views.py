@@ -86,6 +86,32 @@ LANGUAGE = View(
     _DOMAIN,
     _GENERAL,
 )
+QUESTIONS = View(
+    "questions",
+    "The model is asked about its documents, without them.",
+    "Scores are the questions answered right at the end, in percent.",
+    "question_accuracy",
+    "questions right",
+    (
+        replace(_FA, meaning="FA is the percentage of questions answered right at the end."),
+        _FM,
+        _AVG_ACC,
+        Measure(
+            "new_value", "New value", "How often a corrected fact gets its new value, in percent.", 0, True
+        ),
+        Measure("stale_value", "Stale value", "How often it still gets its old value, in percent.", 0),
+        _GENERAL,
+        Measure(
+            "checks_kept",
+            "Checks kept",
+            "The percentage of the base model's chat checks that are kept.",
+            0,
+            True,
+        ),
+    ),
+    _LEARNED,
+    _FM,
+)
 _ANSWERS_FA = replace(_FA, meaning="FA is the final score from 0 to 100, as a mean over all tasks.")
 ANSWERS = View(
     "answers",

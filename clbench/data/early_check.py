@@ -17,7 +17,7 @@ def check_local_files(name: str, tasks: Sequence[str] | None, earlier_streams: S
     chosen = set(stream.chosen(tasks))
     sources = []
     for task in stream.spec.tasks:
-        if task.hub or task.embedded or task.is_pinned or chosen.isdisjoint(task.task_names()):
+        if task.hub or task.comes_with_clbench or task.is_pinned or chosen.isdisjoint(task.task_names()):
             continue
         folder = stream.folder_of(task.task_names()[0])
         if not any(_is_slow_to_open(path) for files in task_files(task, folder, [], []) for path, _ in files):

@@ -3,7 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from clbench.config.errors import UserError
 from clbench.config.kinds import LANGUAGE_MODELLING, KindDescription
 from clbench.config.settings import RunSettings
 from clbench.data.labels import spellings_by_class
+from clbench.data.questions import Question, choose_questions
 from clbench.data.row_index import HELD_OUT_EVERY, RowIndex, label_key, scan
 from clbench.data.rows import Row
 from clbench.data.sources import Source
@@ -63,11 +64,21 @@ class Selection:
     """Reads up to that many of the withheld validation rows, less those that another task trains on."""
     supply: Supply | None = None
     """None if only a part of the source was read."""
+    questions: Sequence[Question] = ()
 
 
 def select(source: Source, settings: RunSettings, kind: KindDescription, notes: list[str]) -> Selection:
     """The rows of a task on its own."""
     return select_together([source], [], settings, kind, notes)[0][0]
+
+
+def with_questions(
+    chosen: Sequence[Selection], sources: Sequence[Source], trained: int, settings: RunSettings
+) -> list[Selection]:
+    """Gives each of `chosen` the questions that it is scored on. The first `trained` of them are tasks."""
+    by_name = {source.name: source.questions for source in sources}
+    asked = choose_questions(by_name, list(by_name)[:trained], settings.eval_split, settings.probe_size)
+    return [replace(selection, questions=asked[selection.name]) for selection in chosen]
 
 
 def select_to_score(source: Source, most: int | None) -> Selection:
@@ -106,6 +117,7 @@ def select_together(
         if is_task and not len(selection.train):
             raise UserError(f"{where}: every training text is scored elsewhere in the run ({others}).")
         notes.append(f"{where}: texts that are scored elsewhere were left out of training, {others}.")
+    chosen = with_questions(chosen, [*tasks, *general], len(tasks), settings)
     return chosen[: len(tasks)], chosen[len(tasks) :]
 
 
@@ -138,10 +150,14 @@ class _Splits:
             whole = train = self._without(test, train)
             labels |= test_labels
         self._class_names = self._name_classes(labels)
-        self._train, validation = train.withhold()
-        self._validation = validation
-        on_validation = settings.eval_split == "validation"
-        held_out, self._scored_rows = (validation, self._train_rows) if on_validation else (test, test_rows)
+        self._validation_rows = partial(source.validation or source.train, train_limit)
+        if source.validation:
+            self._train, self._validation = train, scan(self._validation_rows(), False, where, notes)[0]
+        else:
+            self._train, self._validation = train.withhold()
+        held_out, self._scored_rows = test, test_rows
+        if settings.eval_split == "validation":
+            held_out, self._scored_rows = self._validation, self._validation_rows
         if not len(held_out):
             raise UserError(f"{where} has too few distinct rows to hold some out for scoring.")
         self.scored = held_out.first(settings.eval_size)
@@ -189,7 +205,7 @@ class _Splits:
     def _read_validation(self, trained: NDArray[np.uint64], most: int) -> Rows:
         if not len(chosen := self._validation.first(most, usable=~np.isin(self._validation.key, trained))):
             raise UserError(f"{self._where} has too few distinct rows to hold some out for validation.")
-        return Rows(self._read_again(self._train_rows, chosen), chosen.position)
+        return Rows(self._read_again(self._validation_rows, chosen), chosen.position)
 
     def _without(self, test: RowIndex, train: RowIndex) -> RowIndex:
         leaked = np.isin(train.key, test.key)

@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,6 +13,7 @@ from clbench.config.kinds import GENERATION, KINDS, LANGUAGE_MODELLING
 from clbench.data.compression import format_of
 from clbench.data.conversations import conversation_rows
 from clbench.data.documents import without_title
+from clbench.data.facts import fact_tasks
 from clbench.data.file_names import check_shards, parse_joined_name, parse_name
 from clbench.data.folders import could_be_documents, data_among, files_under, is_text, listed
 from clbench.data.formats import Record
@@ -20,6 +21,7 @@ from clbench.data.forms import unused_columns
 from clbench.data.hub import HubSplit
 from clbench.data.labels import Labeller
 from clbench.data.pinned import pinned_file
+from clbench.data.questions import Question, read_questions
 from clbench.data.rows import Row, clean_text
 from clbench.data.spec import FileSpec, TaskSpec
 from clbench.data.tables import (
@@ -51,10 +53,29 @@ class Source:
     """The parts of a row for which its training data has a column."""
     streamed: bool = False
     """Whether a split gives its first rows, and reads no further, rather than a sample."""
+    validation: Split | None = None
+    """Without it, validation rows are withheld from `train`."""
+    questions: Sequence[Question] = ()
 
     @property
     def holds_chats(self) -> bool:
         return GENERATION.key_column in self.parts
+
+
+def open_facts(task: TaskSpec) -> list[Source]:
+    """A source for each of the tasks that `task` generates."""
+    assert task.facts is not None
+    sources = []
+    for name, made in zip(task.task_names(), fact_tasks(**task.facts.model_dump()), strict=True):
+        splits = {split: partial(_all_of, rows) for split, rows in made.pages.items()}
+        train, test, validation = (splits[split] for split in ("train", "test", "validation"))
+        parts = frozenset({"text", "title"})
+        sources.append(Source(name, "embedded", train, test, parts, False, validation, made.questions))
+    return sources
+
+
+def _all_of(rows: list[Row], at_most: int | None) -> list[Row]:
+    return rows
 
 
 def open_source(
@@ -64,6 +85,15 @@ def open_source(
 
     `kind` is the one that the stream names, if it does.
     """
+    source = _open_rows(task, folder, data_dirs, notes, kind)
+    if not task.questions:
+        return source
+    return replace(source, questions=read_questions(folder / task.questions.replace("\\", "/"), notes))
+
+
+def _open_rows(
+    task: TaskSpec, folder: Path, data_dirs: Sequence[Path], notes: list[str], kind: str | None
+) -> Source:
     splits: list[Sequence[Table]]
     when = _when_conversations(task, kind)
     if task.embedded:

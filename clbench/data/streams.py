@@ -13,7 +13,7 @@ from clbench.config.errors import UserError, explain, unknown
 from clbench.data.class_split import split_by_class
 from clbench.data.file_names import stem_of
 from clbench.data.layout import tasks_in
-from clbench.data.sources import Source, open_source
+from clbench.data.sources import Source, open_facts, open_source
 from clbench.data.spec import STREAM_SCHEMA, StreamSpec, plain_name
 from clbench.data.yaml_file import read_yaml
 
@@ -37,12 +37,15 @@ class Stream:
         chosen = self.chosen(names)
         sources: dict[str, Source] = {}
         for task in self.spec.tasks:
-            if set(task.task_names()) & set(chosen):
-                source = open_source(
-                    task, self.folder_of(task.task_names()[0]), data_dirs, notes, self.spec.kind
-                )
+            if set(task.task_names()).isdisjoint(chosen):
+                continue
+            if task.facts:
+                parts = open_facts(task)
+            else:
+                folder = self.folder_of(task.task_names()[0])
+                source = open_source(task, folder, data_dirs, notes, self.spec.kind)
                 parts = split_by_class(source, task.task_names()) if task.split_by_class else [source]
-                sources |= {part.name: part for part in parts}
+            sources |= {part.name: part for part in parts}
         return [sources[name] for name in chosen]
 
     def chosen(self, names: Sequence[str] | None) -> list[str]:

@@ -54,6 +54,8 @@ def open_tasks(
     tasks = [source for source in sources if source.name not in general_specs]
     kind = kind_of(stream, tasks or sources)
     if not kind.scores_general_text:
+        if any(task.questions for task in stream.spec.tasks if task.task_names()[0] in stream.chosen(names)):
+            raise UserError(f"Questions score a language model, but '{stream.spec.name}' is {kind.title}.")
         return OpenTasks(kind, sources, [])
     if not tasks or (names is not None and len(tasks) < len(sources)):
         named = next(source.name for source in sources if source.name in general_specs)

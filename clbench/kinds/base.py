@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, ClassVar, Protocol, TypeVar
 
@@ -15,6 +15,7 @@ from clbench.config.kinds import KindDescription
 from clbench.config.score_after import whole_stages
 from clbench.config.settings import RunSettings
 from clbench.data.examples import GENERAL, NO_EXAMPLES, Example, Examples, TaskInfo, fingerprint, on_disk
+from clbench.data.questions import Question
 from clbench.data.selection import Rows, Selection
 from clbench.models.base_weights import BaseWeights
 from clbench.models.files import loading
@@ -22,6 +23,7 @@ from clbench.models.freezing import quantisable
 from clbench.models.model import Batch, Inputs, Model, Output
 from clbench.models.pretrained import Pretrained
 from clbench.models.quantization import bitsandbytes
+from clbench.results.questions import QuestionSet
 from clbench.results.schema import Draft, HeadlineView, ModelRecord, Result
 from clbench.results.scorers import Headline
 from clbench.results.stages import Stage
@@ -38,6 +40,9 @@ class Task:
     info: TaskInfo
     train: Examples
     eval: Examples
+    questions: Sequence[Question] = ()
+    open_book: bool = False
+    """Whether the questions are also asked with their passages."""
 
 
 class Predictor(Protocol):
@@ -187,6 +192,8 @@ class Kind(ABC):
     def scored_at(self, stage: Stage) -> list[Task]:
         """What a run scores at `stage`. General text is never left out, as its cost does not grow."""
         tasks = self.scored_after(stage.tasks_begun)
+        if not stage.tasks_begun:
+            tasks = [replace(task, open_book=True) for task in tasks]
         if stage.is_whole(self.whole_stages):
             return tasks
         return [task for task in tasks if task.info.index in (stage.tasks_begun - 1, GENERAL)]
@@ -206,7 +213,8 @@ class Kind(ABC):
 
     def scoring_key(self, task: Task) -> object:
         """All that a model's scores on the task depend on."""
-        return fingerprint(task.eval)
+        rows = fingerprint(task.eval)
+        return (rows, task.questions, task.open_book) if task.questions else rows
 
     def files(self, stages: Sequence[Stage], scores: Sequence[dict[str, Any]]) -> dict[str, Iterable[str]]:
         """The lines of each file that goes beside the result, by its name."""
@@ -215,6 +223,12 @@ class Kind(ABC):
     def headlines(self) -> dict[str, Headline]:
         """The score that counts for each task, if the tasks are scored by their answers."""
         return {}
+
+    def question_sets(self) -> dict[str, QuestionSet]:
+        """By the name of each task and general text that has questions."""
+        return {
+            task.info.name: QuestionSet.of(task.questions) for task in self.scored_after(0) if task.questions
+        }
 
     @abstractmethod
     def result(self, draft: Draft, headline_view: HeadlineView) -> Result:

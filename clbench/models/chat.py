@@ -51,13 +51,13 @@ def as_chat_model(model: Model) -> Iterator["ChatModel"]:
     if isinstance(model, ChatModel):
         yield model
         return
-    own_settings = model.backbone.generation_config
+    own_settings, template = model.backbone.generation_config, model.tokenizer.chat_template
     chatting = ChatModel(model.backbone, model.tokenizer)
     chatting.fp32_hook.remove()  # The head has this hook from `model` already.
     try:
         yield chatting
     finally:
-        model.backbone.generation_config = own_settings
+        model.backbone.generation_config, model.tokenizer.chat_template = own_settings, template
 
 
 def _has_encoder(config: Any) -> bool:

@@ -18,8 +18,9 @@ def advice_tables(advice: Advice) -> list[Table]:
 
 def _trials_table(advice: Advice) -> Table:
     held = [(trial, trial.held) for trial in advice.trials if trial.held and trial.state == "finished"]
-    best = sorted(held, key=lambda pair: pair[1].domain_ppl)[:_SHOWN_TRIALS]
+    best = sorted(held, key=lambda pair: -pair[1].merit)[:_SHOWN_TRIALS]
     chosen = advice.recommended and advice.trials[advice.recommended.trial]
+    asked = ["questions right (%)"] if advice.base_right_answers is not None else []
     rows = [
         [
             trial.label,
@@ -27,12 +28,13 @@ def _trials_table(advice: Advice) -> Table:
             number(point.domain_ppl, 2),
             percent(advice.domain_change(point)),
             percent(point.general_rise),
+            *([number(point.right_answers)] if asked else []),
         ]
         for trial, point in best
     ]
     return Table(
         "The best trials, on validation rows",
-        ["", "scale", "domain perplexity", "change", "worst general text, with margin"],
+        ["", "scale", "domain perplexity", "change", "worst general text, with margin", *asked],
         rows,
         {(row, 0) for row, (trial, _) in enumerate(best) if trial is chosen},
     )
@@ -96,6 +98,8 @@ def _sentences_so_far(advice: Advice, budget: str) -> list[str]:
 
 
 def _outcome(choice: Choice) -> str:
-    return (
-        f"domain perplexity changes by {percent(choice.domain_change)}, and {standing_words(choice.standing)}"
-    )
+    learned = f"domain perplexity changes by {percent(choice.domain_change)}"
+    if choice.right_answers is not None:
+        before, after = choice.base_right_answers, choice.right_answers
+        learned = f"{after:.0f}% of the questions are right (before: {before:.0f}%), {learned}"
+    return f"{learned}, and {standing_words(choice.standing)}"

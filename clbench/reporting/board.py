@@ -11,7 +11,7 @@ from clbench.config.views import View
 from clbench.reporting.entry import Entry
 from clbench.reporting.grouping import grouped
 from clbench.reporting.ranked import RankedBoard, find_board, shipped_boards
-from clbench.reporting.rows import BASE_MODEL, COMMONEST_CLASS, BoardRow, rows_of
+from clbench.reporting.rows import BASE_MODEL, COMMONEST_CLASS, OPEN_BOOK, BoardRow, rows_of
 from clbench.results.about import PLAIN_TRAINING
 from clbench.results.differences import Contender, difference
 from clbench.results.intervals import Estimate, Variance, pooled_variance
@@ -48,12 +48,10 @@ class Board:
 
     @cached_property
     def rows(self) -> list[BoardRow]:
-        rows = rows_of(self.entries, self._mark_yours)
-        if base := self.entries[0].base:
-            rows.append(BoardRow(BASE_MODEL, [], [{self.views[0].name: base}]))
-        if guessing := self.entries[0].guessing:
-            rows.append(BoardRow(COMMONEST_CLASS, [], [guessing]))
-        return rows
+        first = self.entries[0]
+        untrained = {BASE_MODEL: first.base, COMMONEST_CLASS: first.guessing, OPEN_BOOK: first.open_book}
+        references = [BoardRow(name, [], [outcomes]) for name, outcomes in untrained.items() if outcomes]
+        return rows_of(self.entries, self._mark_yours) + references
 
     @property
     def on_test_data(self) -> bool:
@@ -99,7 +97,8 @@ class Board:
 
     def _standings(self, view: View) -> list[Standing]:
         """Best first, then the rows without a score, those that are excluded, and those for reference."""
-        rows, shares = sorted(self.rows, key=lambda row: _order(row, view)), self.shares(view)
+        shown = (row for row in self.rows if row.entries or row.samples(view))
+        rows, shares = sorted(shown, key=lambda row: _order(row, view)), self.shares(view)
         competing = [row for row in self.rows if not row.for_reference and self.on_test_data]
         excluded = self._exclusions(competing) if competing else {}
         eligible = set(competing) - excluded.keys()

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clbench.config.errors import NotARun, UserError, first_line
-from clbench.config.views import COSTS
+from clbench.config.views import COSTS, QUESTIONS
 from clbench.results.advice import ADVICE_FILE, load_advice
 from clbench.results.outcome import Outcome, score
+from clbench.results.questions import counted
 from clbench.results.schema import ModelRecord, Result
 from clbench.results.store import load_result, only_run, read_result, results_in
 from clbench.results.verify import contradictions
@@ -30,9 +31,10 @@ class Entry:
     run: Result
     """Without its large fields; see `Result.summary`."""
     outcomes: dict[str, Outcome]
-    base: Outcome | None
+    base: dict[str, Outcome]
     guessing: dict[str, Outcome]
     """Of always guessing the commonest class, by view."""
+    open_book: dict[str, Outcome]
 
 
 def read_entry(file: Path, shipped: bool = False) -> Entry:
@@ -47,8 +49,9 @@ def read_entry(file: Path, shipped: bool = False) -> Entry:
             shipped,
             result.summary(),
             result.outcomes(),
-            result.base_outcome(),
+            result.base_outcomes(),
             result.guessing_outcomes(),
+            result.open_book_outcomes(),
         )
         _check(entry)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
@@ -80,8 +83,10 @@ def _check(entry: Entry) -> None:
         raise ValueError("its scores do not cover its tasks")
     counts = {name: (size.eval_examples,) * 2 for name, size in run.data.items()}
     figures = [run.model.parameters, *(getattr(run.cost, measure.key) for measure in COSTS)]
-    for outcome in filter(None, [*entry.outcomes.values(), entry.base]):
-        if {name: (len(of.values), len(of.sizes)) for name, of in outcome.samples.items()} != counts:
+    asked = {name: (run.questions[name].roles.count("plain"),) * 2 for name in counted(run.questions)}
+    for view_name, outcome in [*entry.outcomes.items(), *entry.base.items()]:
+        found = {name: (len(of.values), len(of.sizes)) for name, of in outcome.samples.items()}
+        if found != (asked if view_name == QUESTIONS.name else counts):
             raise ValueError("its scores do not cover its data")
         if any(
             of.documents is not None and len(of.documents) != len(of.values)

@@ -14,6 +14,7 @@ from clbench.results.schema import Result
 def protocol(run: Result) -> dict[str, Any]:
     """What a board's runs in one order share. Its hash is the board's key in addresses and file names."""
     counted = run.settings.keys() - run.neutral_settings
+    questions = sorted((name, of.fingerprint) for name, of in run.questions.items())
     return {
         "tasks": run.tasks,
         "data": (
@@ -24,6 +25,7 @@ def protocol(run: Result) -> dict[str, Any]:
         "use of the hub": "hub" in map(run.data_origins.get, run.data),
         "model": run.model.fingerprint,
         **{name: run.settings.get(name) for name in PROTOCOL_SETTINGS if name in counted},
+        **({"questions": questions} if questions else {}),
     }
 
 

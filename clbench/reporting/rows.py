@@ -22,6 +22,7 @@ from clbench.results.submission import Submission
 
 BASE_MODEL = "base model"
 COMMONEST_CLASS = "commonest class"
+OPEN_BOOK = "base model, given the document"
 MARKS = {
     "stores data": "keeps examples of earlier tasks",
     "general text": "trains on general text as well",
@@ -38,7 +39,7 @@ class BoardRow:
     name: str
     """Unique on its board."""
     entries: Sequence[Entry]
-    """One for each of its `pairs`. The base model and the commonest class have none."""
+    """One for each of its `pairs`. An untrained reference has none."""
     outcomes: Sequence[dict[str, Outcome]]
     yours: bool = False
     superseded: int = 0
@@ -191,7 +192,7 @@ def _names(firsts: list[Entry], mark_yours: bool) -> list[str]:
         for key, value in _method(entry.run).items():
             among.setdefault(key, set()).add(repr(value))
     differing = ([key for key, seen in among.items() if len(seen) > 1] for among in namesakes)
-    return numbered(map(name, firsts, differing), [BASE_MODEL, COMMONEST_CLASS])
+    return numbered(map(name, firsts, differing), [BASE_MODEL, COMMONEST_CLASS, OPEN_BOOK])
 
 
 def _assignment(run: Result, key: str, value: Any) -> str:

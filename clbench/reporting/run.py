@@ -5,13 +5,25 @@ from collections.abc import Mapping, Sequence
 from clbench.reporting.run_notes import scoring_basis
 from clbench.reporting.table import Table, number
 from clbench.results.change import ALL_GENERAL, ANSWER_QUANTITIES, Scores
+from clbench.results.chat_checks import tallies
 from clbench.results.classification import ClassificationResult
 from clbench.results.generation import Flips, GenerationResult, flips_since_trained, scorer_of
-from clbench.results.language_modelling import mean_perplexity
+from clbench.results.language_modelling import LanguageResult, mean_perplexity
 from clbench.results.probes import ProbeScore
+from clbench.results.questions import QUESTION_ACCURACY
 from clbench.results.schema import Cost, Result, at_task_ends
 
 _ACCURACY_METRICS = {"AvgAcc": "avg_acc", "FA": "fa", "FM": "fm", "BWT": "bwt", "macro-F1": "macro_f1"}
+_QUESTION_METRICS = {
+    "FA": "fa",
+    "AvgAcc": "avg_acc",
+    "FM": "fm",
+    "BWT": "bwt",
+    "base model": "base_fa",
+    "with the document": "open_book_fa",
+    "new value": "new_value",
+    "stale value": "stale_value",
+}
 
 
 def run_tables(result: Result) -> list[Table]:
@@ -23,7 +35,7 @@ def run_tables(result: Result) -> list[Table]:
     else:
         tables = [_matrix(result, "perplexity", "Perplexity (lower is better)"), _perplexity_changes(result)]
     basis = Table("What the metrics rest on", [""], [[sentence] for sentence in scoring_basis(result)])
-    return [table for table in (*tables, basis, _probes(result.probes)) if table.rows]
+    return [table for table in (*tables, *_questions(result), basis, _probes(result.probes)) if table.rows]
 
 
 def _classification(result: ClassificationResult) -> list[Table]:
@@ -52,13 +64,32 @@ def _generation(result: GenerationResult) -> list[Table]:
     return [*matrices, _flips(result), _routing(result), summary]
 
 
+def _questions(result: Result) -> list[Table]:
+    tables = []
+    if QUESTION_ACCURACY in result.matrices:
+        tables.append(_matrix(result, QUESTION_ACCURACY, "Questions answered right (%)"))
+    if isinstance(result, LanguageResult):
+        stated = result.metrics.model_dump()
+        cells = {
+            title: number(stated[key]) for title, key in _QUESTION_METRICS.items() if stated[key] is not None
+        }
+        tables.append(
+            Table("Metrics of the questions (%)", ["", *cells], [["", *cells.values()]] if cells else [])
+        )
+    if result.chat_checks:
+        base, last = (result.chat_checks.get(result.stages[at].name, []) for at in (0, -1))
+        rows = [[group, *map(str, of)] for group, of in tallies(base, last).items()]
+        tables.append(Table("Chat checks", ["", "asked", "base model passes", "lost", "gained"], rows))
+    return tables
+
+
 def _matrix(result: Result, name: str, title: str, decimals: int = 1) -> Table:
     """The stored matrix `name`. Each task's score right after its training is highlighted."""
     columns, rows, just_trained = result.columns(name), [], set()
     for row, (stage, cells) in enumerate(zip(result.stages, result.matrices[name], strict=True)):
         rows.append([stage.name, *(number(cell, decimals) for cell in cells)])
-        if stage.ends_task and columns != result.general:
-            just_trained.add((row, stage.tasks_done))
+        if stage.ends_task and (task := result.tasks[stage.tasks_done - 1]) in columns:
+            just_trained.add((row, 1 + columns.index(task)))
     return Table(title, ["", *columns], rows, just_trained)
 
 

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from clbench.config.views import View
+from clbench.config.views import LANGUAGE, View
 from clbench.reporting.board import Board, Standing
 from clbench.reporting.rows import BoardRow, run_name
 from clbench.reporting.table import estimate_text, number
 from clbench.results.baseline import text_change
-from clbench.results.language_modelling import LanguageResult
 from clbench.results.schema import Result
 
 _MOST_NAMED = 4
@@ -22,7 +21,7 @@ def listed(names: Sequence[str]) -> str:
 
 
 def of_run(result: Result, view: View) -> str:
-    figures, base, clauses = result.outcomes()[view.name].figures, result.base_outcome(), []
+    figures, base, clauses = result.outcomes()[view.name].figures, result.base_outcomes().get(view.name), []
     if (fa := figures.get("fa")) is not None:
         start = f", from the base model's {number(base.figures['fa'])}" if base else f" ({view.name})"
         clauses.append(f"the mean score over its tasks ends at {number(fa)} of 100{start}")
@@ -30,7 +29,11 @@ def of_run(result: Result, view: View) -> str:
             side = "below" if lost >= 0 else "above"
             best = "best at the scored stages" if result.whole_stages else "best"
             clauses.append(f"earlier tasks end {number(abs(lost))} points {side} their {best}")
-    domains = result.tasks if isinstance(result, LanguageResult) else []
+        if (new := figures.get("new_value")) is not None and (stale := figures["stale_value"]) is not None:
+            clauses.append(
+                f"corrected facts get their new value {new:.0f}% of the time (stale: {stale:.0f}%)"
+            )
+    domains = result.tasks if view is LANGUAGE else []
     for name, texts in {"the domains": domains, "general text": result.general}.items():
         if texts:
             found = text_change("", name, "overall", texts, result.scores[0], result.scores[-1])

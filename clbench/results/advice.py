@@ -1,6 +1,7 @@
 """What `clbench advise` tried and recommends: `advice.json`. It holds no text of the user's."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -35,6 +36,13 @@ class Point(Record):
     """The geometric mean over the tasks. In generation, of the right answers."""
     general_rise: float
     """Of the general text that rose most, with the margin for the noise of its rows."""
+    right_answers: float | None = None
+    """The percentage of the tasks' questions that it answers right, if they have any."""
+
+    @property
+    def merit(self) -> float:
+        """Higher is better. With questions, perplexity weighs so little that it only breaks ties."""
+        return (self.right_answers or 0) - 1e-6 * math.log(self.domain_ppl)
 
 
 class Trial(Record):
@@ -61,7 +69,7 @@ class Trial(Record):
         return next((point for point in self.points if point.scale == self.scale), None)
 
     def learned_less_than(self, other: "Trial") -> bool:
-        return other.held is not None and (self.held is None or self.held.domain_ppl > other.held.domain_ppl)
+        return other.held is not None and (self.held is None or self.held.merit < other.held.merit)
 
 
 class Choice(Record):
@@ -79,6 +87,8 @@ class Choice(Record):
     general_ppl: PositiveFloat
     base_general_ppl: PositiveFloat
     changes: list[Change]
+    right_answers: float | None = None
+    base_right_answers: float | None = None
 
     @property
     def domain_change(self) -> float:
@@ -111,6 +121,7 @@ class Advice(Record):
     data_fingerprint: str
     base_domain_ppl: PositiveFloat
     """On validation rows, as the points are."""
+    base_right_answers: float | None = None
     seconds: NonNegativeFloat = 0
     """The time of all the calls that have worked on this search."""
     finished: bool = True
@@ -145,14 +156,17 @@ class Advice(Record):
         """The one that learns most within its limit, on validation rows."""
         allowed = [self.plain_strategy] if plain else self.strategies
         fitting = {
-            place: trial.held.domain_ppl
+            place: trial.held.merit
             for place, trial in enumerate(self.trials)
             if trial.held and trial.state == "finished" and trial.strategy in allowed and self.learns(trial)
         }
-        return min(fitting, key=fitting.__getitem__, default=None)
+        return max(fitting, key=fitting.__getitem__, default=None)
 
     def learns(self, trial: Trial) -> bool:
-        return trial.held is not None and self.domain_change(trial.held) <= -_LEAST_GAIN
+        if (held := trial.held) is None:
+            return False
+        answers_more = (held.right_answers or 0) > (self.base_right_answers or 0)
+        return answers_more or self.domain_change(held) <= -_LEAST_GAIN
 
     def domain_change(self, point: Point) -> float:
         return point.domain_ppl / self.base_domain_ppl - 1

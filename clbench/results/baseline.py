@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
@@ -14,6 +14,7 @@ from clbench.results.change import (
     BITS_PER_BYTE,
     CHECKS_PASSED,
     PERPLEXITY,
+    QUESTIONS_RIGHT,
     Change,
     Role,
     Scores,
@@ -26,6 +27,7 @@ from clbench.results.intervals import Estimate
 from clbench.results.measured import MeasuredResult
 from clbench.results.outcome import Samples
 from clbench.results.probes import ProbeScore
+from clbench.results.questions import QuestionSets, question_samples
 from clbench.results.schema import Result
 
 
@@ -35,11 +37,10 @@ def changes(result: Result) -> list[Change]:
         return []  # A classifier has no scores before it is trained.
     other_tokenizer = result.other_tokenizer if isinstance(result, MeasuredResult) else []
     probes = [result.probes.get(stage.name, {}) for stage in result.stages]
-    checks = result.chat_checks if isinstance(result, MeasuredResult) else {}
+    checks = result.chat_checks
     headlines = getattr(result, "headlines", {})
-    base = Baseline(
-        result.scores[0], probes[0], result.general, headlines, checks.get(result.stages[0].name, [])
-    )
+    base_checks = checks.get(result.stages[0].name, [])
+    base = Baseline(result.scores[0], probes[0], result.general, headlines, base_checks, result.questions)
     return [
         change
         for stage, scores, probed in zip(result.stages[1:], result.scores[1:], probes[1:], strict=True)
@@ -60,6 +61,7 @@ class Baseline:
     """The score that counts, for each task of generation."""
     checks: Sequence[CheckedAnswer] = ()
     """Its answers to the chat checks, if it is a chat model."""
+    questions: QuestionSets = field(default_factory=dict)
 
     def compare(
         self,
@@ -82,6 +84,7 @@ class Baseline:
                 yield text_change(stage, name, role, [name], self.scores, scores, in_bits)
         if len(self.general) > 1:
             yield text_change(stage, ALL_GENERAL, "overall", self.general, self.scores, scores, in_bits)
+        yield from self._of_questions(stage, scores)
         for name, score in probes.items():
             yield self._of_probe(stage, name, score)
         if self.checks:
@@ -101,6 +104,21 @@ class Baseline:
             **_judged(_gap({name: old}, {name: new}), higher_is_better=True),
             **Flips.between(base.exact_match, scores.exact_match)._asdict(),
         )
+
+    def _of_questions(self, stage: str, scores: Scores) -> Iterator[Change]:
+        base = question_samples(self.questions, self.scores)
+        for name, new in question_samples(self.questions, scores).items():
+            old = base[name]
+            yield Change(
+                stage=stage,
+                name=f"{name} questions",
+                role="questions",
+                quantity=QUESTIONS_RIGHT,
+                before=old.score,
+                after=new.score,
+                **_judged(_gap({name: old}, {name: new}), higher_is_better=True),
+                **Flips.between(old.values.tolist(), new.values.tolist())._asdict(),
+            )
 
     def _of_probe(self, stage: str, name: str, score: ProbeScore) -> Change:
         old, new = self.probes[name].metrics[score.headline], score.metrics[score.headline]

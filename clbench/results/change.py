@@ -9,10 +9,11 @@ from clbench.results.record import Record
 
 ALL_GENERAL = "all general texts"
 PERPLEXITY, BITS_PER_BYTE, CHECKS_PASSED = "perplexity", "bits per byte", "checks passed"
+QUESTIONS_RIGHT = "right (%)"
 ANSWER_QUANTITIES = {"exact_match": "exact match", "rouge_l": "ROUGE-L"}
 """What a stored change has as its `quantity`, by the headline of its task."""
 
-Role = Literal["task", "general", "overall", "probe", "checks"]
+Role = Literal["task", "general", "overall", "questions", "probe", "checks"]
 """`overall` is the general texts together, and `checks` is a group of the chat checks or all of them."""
 Verdict = Literal["worse", "better", "cannot tell"]
 Scores = Mapping[str, Any]
@@ -24,7 +25,7 @@ class Change(Record):
     name: str
     role: Role
     quantity: str
-    """`perplexity`, `bits per byte`, `exact match`, `ROUGE-L`, `checks passed`, or a probe's metric."""
+    """`perplexity`, `bits per byte`, `exact match`, `ROUGE-L`, `right (%)`, `checks passed` or a probe's."""
     before: float
     after: float
     change: float

@@ -64,6 +64,12 @@ def tallies(base: Sequence[CheckedAnswer], later: Sequence[CheckedAnswer]) -> di
     return {name: tally((old.passed, new.passed) for old, new in of) for name, of in groups.items()}
 
 
+def share_kept(base: Sequence[CheckedAnswer], later: Sequence[CheckedAnswer]) -> float | None:
+    """The percentage of the checks that the base model passes which the later one passes too."""
+    of = tallies(base, later)[ALL_CHECKS]
+    return 100 * (1 - of.lost / of.before) if of.before else None
+
+
 def has_clear_loss(base: Sequence[CheckedAnswer], later: Sequence[CheckedAnswer]) -> bool:
     """In all checks or in any group, so that gains in one group cannot hide the loss of another."""
     return any(of.is_clear_loss for of in tallies(base, later).values())

@@ -14,12 +14,13 @@ from clbench.results import metrics
 from clbench.results.answers import ANSWERS_FILE, read_answers
 from clbench.results.language_modelling import WindowScores, mean_perplexity, window_faults
 from clbench.results.outcome import Outcome, Samples
+from clbench.results.questions import QUESTION_ACCURACY, QuestionMarks, question_matrices
 from clbench.results.record import Record
 from clbench.results.schema import Draft, Result, at_task_ends
 from clbench.results.scorers import Headline, score_answer
 
 
-class AnswerScores(Record):
+class AnswerScores(QuestionMarks):
     """The scores of one task's rows at one stage."""
 
     exact_match: list[Literal[0, 1]] = Field(min_length=1)
@@ -99,6 +100,7 @@ class GenerationResult(Result):
         stages: list[Any] = STAGES.validate_python(draft.scores)
         tasks, general = draft.tasks, draft.general
         matrices = answer_matrices(stages, tasks, general, headlines)
+        matrices |= question_matrices(draft.questions, stages)
         if routing := [routed for task in tasks if (routed := stages[-1][task].routing)]:
             matrices["routing"] = routing
         ends = at_task_ends(draft.stages, matrices["score"])
@@ -120,6 +122,8 @@ class GenerationResult(Result):
         return self.from_scores(self, self.headlines)
 
     def columns(self, matrix: str) -> list[str]:
+        if matrix == QUESTION_ACCURACY:
+            return super().columns(matrix)
         return self.general if matrix == "perplexity" else self.tasks
 
     def outcomes(self) -> dict[str, Outcome]:
@@ -127,9 +131,10 @@ class GenerationResult(Result):
         learned = metrics.just_trained_accuracy(of.fa, of.bwt, len(self.tasks))
         return {ANSWERS.name: self._outcome(self.scores[-1], of.model_dump() | {"learned": learned})}
 
-    def base_outcome(self) -> Outcome:
+    def base_outcomes(self) -> dict[str, Outcome]:
         of = self.metrics
-        return self._outcome(self.scores[0], {"fa": of.base_fa, "general_ppl": of.base_general_ppl})
+        figures = {"fa": of.base_fa, "general_ppl": of.base_general_ppl}
+        return {ANSWERS.name: self._outcome(self.scores[0], figures)}
 
     def _outcome(self, stage: Mapping[str, Any], figures: dict[str, Any]) -> Outcome:
         samples = {task: stage[task].samples(by) for task, by in self.headlines.items()}

@@ -9,16 +9,25 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from clbench.config.views import LANGUAGE
-from clbench.results.metrics import forgetting
+from clbench.config.views import LANGUAGE, QUESTIONS, View
+from clbench.results import metrics
+from clbench.results.chat_checks import share_kept
 from clbench.results.outcome import Outcome, Samples, score
+from clbench.results.questions import (
+    QuestionMarks,
+    counted,
+    mean_accuracy,
+    question_matrices,
+    question_samples,
+    share_given,
+)
 from clbench.results.record import Record
 from clbench.results.schema import Draft, Result, at_task_ends
 
 _POSITION_ROUNDING = 1e-4  # `loss_by_position` has four decimals.
 
 
-class WindowScores(Record):
+class WindowScores(QuestionMarks):
     """The scores of one task's or general text's windows at one stage."""
 
     loss: list[float] = Field(min_length=1)
@@ -67,6 +76,17 @@ class LanguageMetrics(Record):
     general_bpb: float
     fm_bpb: float | None
     rank_bpb: float
+    # The rest is null unless the tasks have questions.
+    fa: float | None = None
+    avg_acc: float | None = None
+    fm: float | None = None
+    bwt: float | None = None
+    learned: float | None = None
+    base_fa: float | None = None
+    open_book_fa: float | None = None
+    new_value: float | None = None
+    stale_value: float | None = None
+    checks_kept: float | None = None
 
 
 _MATRICES = ("perplexity", "bits_per_byte", "sample_perplexity", "sample_perplexity_stderr")
@@ -85,6 +105,7 @@ class LanguageResult(Result):
     metrics: LanguageMetrics
     matrices: dict[str, list[list[float | None]]]
     scores: list[dict[str, WindowScores]]
+    ranks_by_questions: bool = False
 
     @model_validator(mode="after")
     def _scores_are_complete(self) -> Self:
@@ -92,26 +113,47 @@ class LanguageResult(Result):
         return self
 
     @classmethod
-    def from_scores(cls, draft: Draft) -> Self:
+    def from_scores(cls, draft: Draft, ranks_by_questions: bool = False) -> Self:
         """Completes `draft` with the metrics and matrices that follow from its scores."""
         stages = [{name: WindowScores.model_validate(s) for name, s in st.items()} for st in draft.scores]
-        matrices = window_matrices(stages, _MATRICES)
+        matrices = window_matrices(stages, _MATRICES) | question_matrices(draft.questions, stages)
         after_tasks = at_task_ends(draft.stages, stages)
-        metrics = language_metrics(stages[0], after_tasks, draft.tasks, draft.general)
-        return cls(**draft.recorded(), matrices=matrices, metrics=metrics)
+        summary = language_metrics(stages[0], after_tasks, draft.tasks, draft.general)
+        summary = summary.model_copy(update=_question_metrics(draft, stages[0], after_tasks))
+        return cls(
+            **draft.recorded(), matrices=matrices, metrics=summary, ranks_by_questions=ranks_by_questions
+        )
 
     def recomputed(self) -> Result:
-        return self.from_scores(self)
+        return self.from_scores(self, self.ranks_by_questions)
+
+    def views(self) -> tuple[View, ...]:
+        if self.metrics.fa is None:
+            return (LANGUAGE,)
+        return (QUESTIONS, LANGUAGE) if self.ranks_by_questions else (LANGUAGE, QUESTIONS)
 
     def outcomes(self) -> dict[str, Outcome]:
         final, stated = self._outcome(self.scores[-1]), self.metrics.model_dump()
         for measure in (LANGUAGE.learning, LANGUAGE.forgetting):
             if not math.isclose(stated[measure.key], final.figures[measure.key] or 0):
                 raise ValueError(f"its {measure.title} does not follow from its scores")
-        return {LANGUAGE.name: replace(final, figures=stated)}
+        return {LANGUAGE.name: replace(final, figures=stated)} | self._of_questions(self.scores[-1], stated)
 
-    def base_outcome(self) -> Outcome:
-        return self._outcome(self.scores[0])
+    def base_outcomes(self) -> dict[str, Outcome]:
+        figures = {"fa": self.metrics.base_fa, "general_ppl": self.metrics.base_general_ppl}
+        return {LANGUAGE.name: self._outcome(self.scores[0])} | self._of_questions(self.scores[0], figures)
+
+    def open_book_outcomes(self) -> dict[str, Outcome]:
+        return self._of_questions(self.scores[0], {"fa": self.metrics.open_book_fa}, "right_with_passage")
+
+    def _of_questions(
+        self, stage: StageScores, figures: dict[str, Any], field: str = "right"
+    ) -> dict[str, Outcome]:
+        if figures["fa"] is None:
+            return {}
+        samples = question_samples(self.questions, stage, field)
+        tasks = [name for name in counted(self.questions) if name in self.tasks]
+        return {QUESTIONS.name: Outcome(figures, samples, dict.fromkeys(tasks, 1 / len(tasks)))}
 
     def _outcome(self, stage: StageScores) -> Outcome:
         samples = {name: windows.samples() for name, windows in stage.items()}
@@ -133,6 +175,29 @@ class LanguageResult(Result):
 
     def score_faults(self) -> Iterator[str]:
         return window_faults(self, [*self.tasks, *self.general])
+
+
+def _question_metrics(draft: Draft, base: StageScores, after_tasks: Sequence[StageScores]) -> dict[str, Any]:
+    sets, tasks, final = draft.questions, draft.tasks, after_tasks[-1]
+    figures = {
+        "new_value": share_given("new", sets, final),
+        "stale_value": share_given("stale", sets, final),
+        "checks_kept": share_kept(*(draft.chat_checks.get(draft.stages[at].name, []) for at in (0, -1))),
+    }
+    if (fa := mean_accuracy(sets, final, tasks)) is None:
+        return figures
+    rows = (question_samples(sets, stage) for stage in after_tasks)
+    matrix = [[row[task].score if task in row else None for task in tasks] for row in rows]
+    diagonal = [cell for number, row in enumerate(matrix) if (cell := row[number]) is not None]
+    return figures | {
+        "fa": fa,
+        "avg_acc": metrics.average_accuracy(matrix, draft.whole_stages),
+        "fm": metrics.forgetting(matrix),
+        "bwt": metrics.backward_transfer(matrix),
+        "learned": fmean(diagonal) if diagonal else None,
+        "base_fa": mean_accuracy(sets, base, tasks),
+        "open_book_fa": mean_accuracy(sets, base, tasks, "right_with_passage"),
+    }
 
 
 def window_faults(result: Result, names: Sequence[str]) -> Iterator[str]:
@@ -192,6 +257,6 @@ def language_metrics(
         general_ppl_ratio=mean_perplexity(final, general) / mean_perplexity(base, general),
         domain_bpb=domain_bpb,
         general_bpb=general_bpb,
-        fm_bpb=forgetting(negated),
+        fm_bpb=metrics.forgetting(negated),
         rank_bpb=(domain_bpb + general_bpb) / 2,
     )

@@ -8,10 +8,10 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from clbench.results.budget import Standing, standing
 from clbench.results.change import Change
-from clbench.results.chat_checks import CheckedAnswer
 from clbench.results.generation import STAGES, Flips, answer_faults, answer_matrices
 from clbench.results.language_modelling import WindowScores, mean_perplexity, window_faults, window_matrices
 from clbench.results.outcome import Outcome
+from clbench.results.questions import QUESTION_ACCURACY, mean_accuracy, question_matrices, share_given
 from clbench.results.record import Record
 from clbench.results.schema import Draft, ModelRecord, Result
 from clbench.results.scorers import Headline
@@ -29,6 +29,8 @@ class MeasuredMetrics(Record):
     domain_bpb: float | None = None
     fa: float | None = None
     base_fa: float | None = None
+    new_value: float | None = None
+    stale_value: float | None = None
     answers_lost: int | None = None
     answers_gained: int | None = None
 
@@ -51,8 +53,6 @@ class MeasuredResult(Result):
     budget: NonNegativeFloat | None
     """The share by which the perplexity of any general text may rise."""
     changes: list[Change]
-    chat_checks: dict[str, list[CheckedAnswer]] = Field(default_factory=dict)
-    """Each stage's answers, if the base is a chat model. The questions are clbench's, not the user's."""
     general_chats: list[str] = Field(default_factory=list)
     """Those of `tasks` whose answers are to be kept rather than learned."""
 
@@ -83,9 +83,9 @@ class MeasuredResult(Result):
         other_tokenizer: list[str],
         budget: float | None,
     ) -> Self:
-        """Completes `draft`, but for `changes` and the fields on chats. The other arguments are fields."""
+        """Completes `draft`, but for `changes` and `general_chats`. The other arguments are fields."""
         stages: list[Any] = STAGES.validate_python(draft.scores)
-        tasks, general = draft.tasks, draft.general
+        tasks, general, sets = draft.tasks, draft.general, draft.questions
         figures = _text_figures("general", stages, general)
         if general:
             figures["general_ppl_ratio"] = figures["general_ppl"] / figures["base_general_ppl"]
@@ -103,6 +103,10 @@ class MeasuredResult(Result):
         else:
             matrices = window_matrices(stages, ("perplexity", "bits_per_byte"))
             figures |= _text_figures("domain", stages, tasks)
+            figures["base_fa"], figures["fa"] = (mean_accuracy(sets, stages[at], tasks) for at in (0, -1))
+        matrices |= question_matrices(sets, stages)
+        figures["new_value"] = share_given("new", sets, stages[-1])
+        figures["stale_value"] = share_given("stale", sets, stages[-1])
         return cls(
             **draft.recorded(),
             matrices=matrices,
@@ -118,7 +122,7 @@ class MeasuredResult(Result):
         return self.from_scores(self, self.headlines, self.checkpoints, self.other_tokenizer, self.budget)
 
     def columns(self, matrix: str) -> list[str]:
-        if not self.headlines:
+        if not self.headlines or matrix == QUESTION_ACCURACY:
             return super().columns(matrix)
         return self.general if matrix in ("perplexity", "bits_per_byte") else self.tasks
 
@@ -157,13 +161,14 @@ class MeasuredResult(Result):
             within = [row for row in within if self._learning(row) > self._learning(0)]
         return self.stages[max(reversed(within), key=self._learning)].name if within else None
 
-    def _learning(self, row: int) -> float:
-        """How good a stage is on the tasks, where higher is better."""
+    def _learning(self, row: int) -> tuple[float, ...]:
+        """How good a stage is on the tasks, where higher is better. Perplexity breaks a tie in questions."""
         if not (tasks := self.tasks_to_learn):
-            return 0
+            return ()
         if self.headlines:
-            return fmean(self.matrices["score"][row][self.tasks.index(task)] for task in tasks)
-        return -mean_perplexity(self.scores[row], tasks)
+            return (fmean(self.matrices["score"][row][self.tasks.index(task)] for task in tasks),)
+        scores = self.scores[row]
+        return mean_accuracy(self.questions, scores, tasks) or 0, -mean_perplexity(scores, tasks)
 
     @property
     def main_checkpoint(self) -> str:

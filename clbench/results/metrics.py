@@ -1,6 +1,6 @@
 """The continual-learning metrics. `matrix[i][j]` is the score on task j after training on task i.
 
-A cell that was not scored is None. The diagonal and the last row are always scored.
+A cell that was not scored is None. Only a task without questions is None on the diagonal or in the last row.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,12 +20,12 @@ def final_accuracy(matrix: Matrix) -> float:
 def average_accuracy(matrix: Matrix, whole_stages: Sequence[int] | None = None) -> float:
     """Over the rows of `whole_stages`, which count from 1, or else over all."""
     stages = whole_stages or range(1, len(matrix) + 1)
-    return fmean(fmean(_scored(matrix[done - 1][:done])) for done in stages)
+    return fmean(map(fmean, filter(None, (_scored(matrix[done - 1][:done]) for done in stages))))
 
 
 def _histories(matrix: Matrix) -> list[list[float]]:
     """For each task but the last, its scores from when it was just trained to the end."""
-    return [_scored(row[j] for row in matrix[j:]) for j in range(len(matrix) - 1)]
+    return [_scored(row[j] for row in matrix[j:]) for j in range(len(matrix) - 1) if matrix[j][j] is not None]
 
 
 def forgetting(matrix: Matrix) -> float | None:

@@ -12,8 +12,10 @@ from clbench.config.identity import Code, flat_settings
 from clbench.config.kinds import KINDS, KindDescription
 from clbench.config.views import View
 from clbench.results.about import About
+from clbench.results.chat_checks import CheckedAnswer
 from clbench.results.outcome import Outcome
 from clbench.results.probes import ProbeScore
+from clbench.results.questions import QUESTION_ACCURACY, QuestionSet, counted
 from clbench.results.record import Record
 from clbench.results.stages import Stage
 from clbench.results.submission import Submission
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 
 RESULT_SCHEMA = 2
 
-HeadlineView = Literal["task_agnostic", "task_aware"]
+HeadlineView = Literal["task_agnostic", "task_aware", "questions"]
 Curves = dict[str, dict[int, float]]
 """By name, then by the number of optimiser steps made in the task."""
 
@@ -113,6 +115,10 @@ class Draft(Record):
     probes: dict[str, dict[str, ProbeScore]] = Field(default_factory=dict)
     """By stage, then by probe."""
     probe_fingerprints: dict[str, str] = Field(default_factory=dict)
+    questions: dict[str, QuestionSet] = Field(default_factory=dict)
+    """By the name of each task and general text that has any. The answers are marked in `scores`."""
+    chat_checks: dict[str, list[CheckedAnswer]] = Field(default_factory=dict)
+    """A chat model's answers, by stage. The questions are clbench's, not the user's."""
     submission: Submission | None = None
     """Set by `clbench submit`."""
     rate_trials: list[RateTrial] = Field(default_factory=list)
@@ -142,6 +148,7 @@ class Result(Draft):
         "training_loss",
         "curves",
         "probes",
+        "chat_checks",
     )
     max_length_bounds_examples: ClassVar[bool] = True
     is_run: ClassVar[bool] = True
@@ -212,7 +219,7 @@ class Result(Draft):
 
     def columns(self, matrix: str) -> list[str]:
         """The task or general text of each column of that `matrix`."""
-        return [*self.tasks, *self.general]
+        return counted(self.questions) if matrix == QUESTION_ACCURACY else [*self.tasks, *self.general]
 
     @abstractmethod
     def recomputed(self) -> "Result":
@@ -222,9 +229,13 @@ class Result(Draft):
     def outcomes(self) -> dict[str, Outcome]:
         """After the last task, by the name of each view in which the strategy has scores."""
 
-    def base_outcome(self) -> Outcome | None:
-        """Of the model before any training, if that can be scored."""
-        return None
+    def base_outcomes(self) -> dict[str, Outcome]:
+        """Of the model before any training, by the name of each view in which that can be scored."""
+        return {}
+
+    def open_book_outcomes(self) -> dict[str, Outcome]:
+        """The same, for that model with the right document in its prompt. Only questions have them."""
+        return {}
 
     def guessing_outcomes(self) -> dict[str, Outcome]:
         """Of always guessing the commonest class, by the name of each view. Only classification has them."""

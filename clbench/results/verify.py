@@ -14,6 +14,7 @@ from clbench.config.score_after import whole_stages
 from clbench.config.settings import RunSettings
 from clbench.results.baseline import changes
 from clbench.results.measured import MeasuredResult
+from clbench.results.questions import question_faults
 from clbench.results.schema import Result
 from clbench.results.store import stored_request
 
@@ -68,7 +69,9 @@ def _shown(value: Any) -> str:
 
 
 def _in_scores(result: Result) -> Iterator[str]:
-    return result.score_faults()
+    yield from result.score_faults()
+    if result.description.scores_general_text:
+        yield from question_faults(result.questions, result.scores)
 
 
 def _in_probes(result: Result) -> Iterator[str]:

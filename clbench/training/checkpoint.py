@@ -15,6 +15,7 @@ from torch import AcceleratorError, Tensor
 from clbench.config.disk import writing
 from clbench.config.errors import UserError, first_line, reporting_memory
 from clbench.data.examples import TaskInfo
+from clbench.results.chat_checks import CheckedAnswer
 from clbench.results.probes import ProbeScore
 from clbench.results.schema import Cost, Curves
 from clbench.results.stages import Stage
@@ -60,6 +61,7 @@ class RunState(BaseModel):
     tasks_done: int = 0
     scores: list[dict[str, Any]] = []
     probes: dict[str, dict[str, ProbeScore]] = {}
+    chat_checks: dict[str, list[CheckedAnswer]] = {}
     training_loss: dict[str, list[float]] = {}
     curves: dict[str, Curves] = {}
     inner_stages: list[Stage] = []

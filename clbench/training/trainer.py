@@ -7,10 +7,12 @@ from typing import Any
 
 from clbench.config.errors import Diverged, reporting_memory
 from clbench.data.spool import compact_json
+from clbench.evaluation.chatting import chat_answers
 from clbench.evaluation.probes.probe import Probe
 from clbench.evaluation.scoring import evaluate
 from clbench.kinds.base import Task
 from clbench.reporting.progress import Reporter
+from clbench.results.chat_checks import CheckedAnswer
 from clbench.results.stages import Stage
 from clbench.training.checkpoint import Checkpoint, RunState
 from clbench.training.foreign import foreign_loop
@@ -51,6 +53,8 @@ class StreamTrainer:
         self._loop = Loop(learner, seed, reporter, trackers)
         self._trackers = trackers
         self._names = [task.info.name for task in self._kind.tasks]
+        # Whoever asks a model questions will also chat with it. Only a plain model can be served for that.
+        self._checks_chats = bool(self._kind.question_sets()) and not learner.defines_prediction
         self._plain_backbone_bytes = state_bytes(learner.model.backbone)
 
     def finish(self, state: RunState, checkpoint: Checkpoint, keep_checkpoint: bool) -> None:
@@ -158,9 +162,18 @@ class StreamTrainer:
                 label=stage.name,
                 cache=None if done else learner.of_base_model,
             )
+            if self._checks_chats and done in (0, len(self._names)) and (checks := self._chat_answers(done)):
+                state.chat_checks[stage.name] = checks
         if probes:
             state.probes.setdefault(stage.name, {}).update(probes)
         return [self._tracked(scores)]
+
+    def _chat_answers(self, done: int) -> list[CheckedAnswer]:
+        def answers() -> list[dict[str, Any]]:
+            return [answer.model_dump() for answer in chat_answers(self._learner)]
+
+        found = answers() if done else self._learner.of_base_model("chat checks", answers)
+        return list(map(CheckedAnswer.model_validate, found))
 
     def _stored_bytes(self) -> int:
         learner = self._learner

@@ -29,6 +29,7 @@ class TrialRunner(StreamTrainer):
         """
         super().__init__(learner, seed, Reporter(quiet=True), (), math.inf, Trackers())
         self._objective, self._between_steps = objective, between_steps
+        self._checks_chats = False
         self.outcome: Any = None
         """What the objective gave."""
 

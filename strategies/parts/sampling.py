@@ -1,6 +1,7 @@
 """Text that a language model writes by itself, with a record of what it expected at each token."""
 
 import math
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -60,27 +61,34 @@ def write(
     counts: Tensor | None,
     code: float = 0,
     gpu_memory: int | None = None,
+    openings: Sequence[Sequence[int]] = (),
 ) -> tuple[Tensor, Tensor]:
     """Texts ([rows, 1 + length]), and `draws` for each token but the first ([rows, length, draws]).
 
     `counts` ([vocabulary]) steers the texts to a domain: it gives their first token, and they use no token
     that it lacks. The draws are the model's own, unsteered. A share `code` of the texts open like source
-    code, which a model seldom writes unprompted.
+    code, which a model seldom writes unprompted. `openings` gives every text its first tokens instead.
     """
     most = rows_that_fit(model, 1 + length, gpu_memory) if gpu_memory else max(1, _TOKENS_AT_ONCE // length)
-    sizes = (min(most, rows - done) for done in range(0, rows, most))
-    texts, expected = zip(
-        *(_write_batch(model, size, length, draws, counts, code) for size in sizes), strict=True
-    )
+    written = []
+    for done in range(0, rows, most):
+        size = min(most, rows - done)
+        given = dict(enumerate(openings[done : done + size])) or _code_openings(model, size, code)
+        written.append(_write_batch(model, size, length, draws, counts, given))
+    texts, expected = zip(*written, strict=True)
     return torch.cat(texts), torch.cat(expected)
 
 
 def _write_batch(
-    model: Model, rows: int, length: int, draws: int, counts: Tensor | None, code: float
+    model: Model,
+    rows: int,
+    length: int,
+    draws: int,
+    counts: Tensor | None,
+    openings: Mapping[int, Sequence[int]],
 ) -> tuple[Tensor, Tensor]:
     start = torch.full((rows, 1), model.start_token, device=model.backbone.device)
     tokens, expected, cache = [start], [], None
-    openings = _code_openings(model, rows, code)
     for position in range(1 + length):
         mask = start.new_ones(rows, 1 + position)
         output = model.backbone(input_ids=tokens[-1], attention_mask=mask, cache=cache, use_cache=True)

@@ -377,3 +377,12 @@ def test_two_scorers_never_share_a_board_and_a_continued_run_keeps_its_own(run_c
 
 def test_answers_lost_and_gained_do_not_cancel():
     assert Flips.between([1, 1, 0, 0, 1], [0, 1, 1, 0, 0]) == (2, 1)
+
+
+@pytest.mark.parametrize("model", ["chat", "t5"])
+def test_a_task_folder_of_conversations_may_have_questions(model, models, chats, tmp_path, run_chats):
+    questions = [{"question": "ship", "answer": "A", "choices": ["moon", "moon star"]}]
+    write_jsonl(tmp_path / "data/farm/questions.jsonl", [*questions, {"question": "moon", "answer": "star"}])
+    shutil.copy(chats / "farm.jsonl", tmp_path / "data/farm/train.jsonl")
+    result = run_chats("finetune", stream=tmp_path / "data", model=models[model])
+    assert result.matrix("question_accuracy").shape == (2, 1) and not contradictions(result)

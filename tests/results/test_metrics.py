@@ -71,7 +71,7 @@ def test_language_metrics():
         {n: windows([b * math.log(2)], [1], [1]) for n, b in zip(names, row, strict=True)} for row in bits
     )
     found = language_metrics(base, after, names[:-1], ["general"])
-    assert found.model_dump() == pytest.approx(
+    assert found.model_dump(exclude_none=True) == pytest.approx(
         {
             "base_domain_ppl": 32,
             "base_general_ppl": 4,

@@ -71,7 +71,7 @@ def test_a_sparse_run_is_the_full_one_where_it_is_scored(request, runner, tmp_pa
                     left_out = [task for task in full.tasks if task != latest and task in expected]
                     expected.loc[stage.name, left_out] = None
             assert sparse.matrix(name).equals(expected)
-        found, exact = sparse.metrics.model_dump(), full.metrics.model_dump()
+        found, exact = (run.metrics.model_dump(exclude_none=True) for run in (sparse, full))
         same = exact.keys() - {"avg_acc", "fm", "fm_bpb", "task_aware"}
         assert {key: found[key] for key in same} == {key: exact[key] for key in same}
         ends = [f"after {task}" for task in full.tasks]

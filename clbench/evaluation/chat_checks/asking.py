@@ -3,17 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import torch
 from more_itertools import chunked, map_reduce
 
-from clbench.data.examples import GENERAL, Example
 from clbench.evaluation.chat_checks.checks import NEW_TOKENS, Check, Split, load_checks
 from clbench.evaluation.chat_checks.rules import passes
 from clbench.evaluation.scoring import Scorable
-from clbench.kinds.generation.decoding import greedy_answers
+from clbench.kinds.decoding import continuations
 from clbench.models.chat import ChatModel, as_chat_model
 from clbench.models.chat_rendering import CannotRender
-from clbench.models.model import Batch, Inputs
 from clbench.results.chat_checks import CheckedAnswer
 
 _ROWS_AT_ONCE = 64
@@ -40,7 +37,7 @@ def run_checks(
         def answered(batch: list[_Question]) -> list[CheckedAnswer]:
             prompts = [(*question.prompt, *question.opening) for question in batch]
             with subject.autocast():
-                answers = _answers(subject, model, prompts, NEW_TOKENS[batch[0].check.group])
+                answers = continuations(subject, model, prompts, NEW_TOKENS[batch[0].check.group])
             return [_checked(model, *pair) for pair in zip(batch, answers, strict=True)]
 
         groups = map_reduce(questions, lambda question: question.check.group).values()
@@ -64,19 +61,6 @@ def _questions(model: ChatModel, checks: Sequence[Check]) -> Iterator[_Question]
             continue
         if len(prompt) + len(opening) + NEW_TOKENS[check.group] <= model.max_positions:
             yield _Question(check, prompt, [] if check.call else opening, written_call)
-
-
-def _answers(
-    subject: Scorable, model: ChatModel, prompts: list[tuple[int, ...]], most_tokens: int
-) -> list[list[int]]:
-    if not (model.fast_answers or subject.defines_prediction):
-        return model.answers(prompts, most_tokens)
-    tokens, real = model.padded(prompts, "right")
-    lengths = real.sum(1)
-    last = torch.arange(real.shape[1], device=real.device) == lengths[:, None] - 1
-    examples = [Example((), GENERAL, context=prompt) for prompt in prompts]
-    batch = Batch(examples, Inputs(tokens, real, None, last, lengths), torch.empty(0), torch.empty(0))
-    return greedy_answers(subject, model, batch, most_tokens, shortcuts=False)[1]
 
 
 def _checked(model: ChatModel, question: _Question, answer: list[int]) -> CheckedAnswer:

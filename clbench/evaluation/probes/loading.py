@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from clbench.config.errors import UserError, first_line, nearest
-from clbench.data.questions import Question
 from clbench.evaluation.probes.isolation import isolated
 from clbench.evaluation.probes.probe import Probe
 
@@ -43,27 +42,6 @@ def load_probes(names: Sequence[str], rows: int | None, data_dirs: Sequence[Path
         with isolated(f"Cannot load the probe '{name}'"):
             probes.append(Probe(name, _load(manager, name, data_dirs), rows, origin))
     return probes
-
-
-def question_probe(task: str, questions: Sequence[Question], rows: int | None) -> Probe:
-    """Scored like ARC, by the likeliest answer text, so a model need not know how to answer with a letter."""
-    import datasets
-    from lm_eval.api.task import ConfigurableTask
-
-    name = f"{task} questions"
-    data = datasets.Dataset.from_list([question._asdict() for question in questions])
-    # These are functions, because a Jinja template would evaluate `{{ }}` in a question's text.
-    config = {
-        "task": name,
-        "custom_dataset": lambda **_: datasets.DatasetDict(test=data),
-        "test_split": "test",
-        "output_type": "multiple_choice",
-        "doc_to_text": lambda row: f"Question: {row['text']}\nAnswer:",
-        "doc_to_choice": lambda row: row["choices"],
-        "doc_to_target": lambda row: row["answer"],
-    }
-    with isolated(f"Cannot load the questions of '{task}'"):
-        return Probe(name, {"tasks": {name: ConfigurableTask(config=config)}}, rows, "files")
 
 
 @cache

@@ -17,7 +17,7 @@ from clbench.data.rows import Row
 from clbench.data.selection import Rows, Selection
 from clbench.data.turns import REASONING, TOOL_CALLS, Turn, answers_of, tools_and_messages, turns_of
 from clbench.kinds.base import Predictor, Task
-from clbench.kinds.generation.decoding import greedy_answers
+from clbench.kinds.decoding import greedy_answers
 from clbench.kinds.generation.prompts import ExampleMaker, new_tokens
 from clbench.kinds.generation.toy import GenerationToy
 from clbench.kinds.language_modelling.kind import LanguageModelling
@@ -81,7 +81,7 @@ class Generation(LanguageModelling):
             raise UserError(f"Task '{selection.name}' has nothing left to {purpose}: {said}.")
         if said:
             notes.append(f"Task '{selection.name}': {said}.")
-        return Task(TaskInfo(index, selection.name), train, scored)
+        return Task(TaskInfo(index, selection.name), train, scored, selection.questions)
 
     def general_text(self) -> Examples:
         return NO_EXAMPLES
@@ -101,15 +101,8 @@ class Generation(LanguageModelling):
         scoring = self.settings.max_new_tokens, self.settings.scorer, self.model.stop_tokens
         return super().scoring_key(task), rows and rows.fingerprint(), scoring
 
-    def score(
-        self, predictor: Predictor, tasks: list[Task], advance: Callable[[int], None]
-    ) -> dict[str, Any]:
-        return {
-            task.info.name: (self._score if task.info.index == GENERAL else self._answer)(
-                predictor, task, advance
-            )
-            for task in tasks
-        }
+    def _score_rows(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> Any:
+        return (self.score_windows if task.info.index == GENERAL else self._answer)(predictor, task, advance)
 
     def figures(self, task: str, scores: dict[str, Any]) -> dict[str, float]:
         if task not in self._scored_rows:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -13,6 +14,7 @@ from clbench.config.notes import Note, NoteCode
 from clbench.data.examples import GENERAL, NO_EXAMPLES, Example, Examples, TaskInfo
 from clbench.data.selection import Rows, Selection
 from clbench.kinds.base import Kind, Predictor, Task, Toy
+from clbench.kinds.language_modelling.asking import Examiner
 from clbench.kinds.language_modelling.toy import LanguageToy
 from clbench.kinds.language_modelling.windows import WindowCutter
 from clbench.models.causal import CausalModel, open_causal_model
@@ -59,6 +61,7 @@ class LanguageModelling(Kind):
                 TaskInfo(index, domain.name),
                 self._windows(domain.train, index, settings.train_size),
                 self._windows(domain.eval, index, settings.eval_size),
+                domain.questions,
             )
             for index, domain in enumerate(tasks)
         ]
@@ -67,7 +70,8 @@ class LanguageModelling(Kind):
         self._cutter = WindowCutter(self.model.tokenizer, self.settings.max_length, metadata_length)
         self._general = general
         self._scored_texts = [
-            self._as_task(text.name, text.eval, self.settings.eval_size) for text in general
+            replace(self._as_task(text.name, text.eval, self.settings.eval_size), questions=text.questions)
+            for text in general
         ]
 
     def _as_task(self, name: str, rows: Rows, cap: int | None) -> Task:
@@ -122,15 +126,25 @@ class LanguageModelling(Kind):
     def score(
         self, predictor: Predictor, tasks: list[Task], advance: Callable[[int], None]
     ) -> dict[str, Any]:
-        return {task.info.name: self._score(predictor, task, advance) for task in tasks}
+        examiner, found = Examiner(predictor, self.model, self.collate, self.settings.micro_batch_size), {}
+        for task in tasks:
+            scores = found[task.info.name] = self._score_rows(predictor, task, advance)
+            if task.questions:
+                scores.right = examiner.marks(task.questions)
+                if task.open_book and all(question.passage for question in task.questions):
+                    scores.right_with_passage = examiner.marks(task.questions, with_passage=True)
+        return found
+
+    def _score_rows(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> Any:
+        return self.score_windows(predictor, task, advance)
 
     def result(self, draft: Draft, headline_view: HeadlineView) -> Result:
-        return LanguageResult.from_scores(draft)
+        return LanguageResult.from_scores(draft, headline_view == "questions")
 
     def figures(self, task: str, scores: dict[str, Any]) -> dict[str, float]:
         return {"perplexity": WindowScores.model_validate(scores).perplexity()}
 
-    def _score(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> WindowScores:
+    def score_windows(self, predictor: Predictor, task: Task, advance: Callable[[int], None]) -> WindowScores:
         rows: dict[int, tuple[float, int, int, int]] = {}
         longest = max(len(window.tokens) for window in task.eval)
         sums, counts = torch.zeros(2, longest, dtype=torch.float64)

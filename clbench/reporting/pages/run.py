@@ -8,12 +8,13 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from clbench.config.views import COSTS, View
+from clbench.config.views import COSTS, QUESTIONS, View
 from clbench.reporting import charts, verdicts
 from clbench.reporting.families import about_run
 from clbench.reporting.pages import blocks
 from clbench.reporting.pages.answers import sample_answers
 from clbench.reporting.pages.blocks import Choice, Figure, Page, tag
+from clbench.reporting.pages.retention import by_age
 from clbench.reporting.run import cost_cells, run_tables
 from clbench.reporting.run_notes import scoring_basis
 from clbench.reporting.table import number
@@ -74,10 +75,13 @@ def _scores(result: Result, view: View) -> Page:
     )
     title = view.quantity if by_ratio else f"{view.quantity} (0 to 100)"
     yield Figure("Over the stream", charts.over_stages(matrix, list(ends.index), title, log=by_ratio))
+    if view is QUESTIONS and len(result.tasks) > 1:
+        yield by_age({result.strategy: [(result.tasks, result.outcomes()[view.name].samples)]})
 
 
 def _learned_and_forgotten(result: Result, ends: pd.DataFrame, view: View, by_ratio: bool) -> Figure:
     """`ends` has the base model's row, and then one for the end of each task."""
+    ends = ends.reindex(columns=result.tasks)
 
     def change(task: int, start: int, end: int) -> float:
         before, after = ends.iat[start, task], ends.iat[end, task]

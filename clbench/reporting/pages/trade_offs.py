@@ -2,9 +2,10 @@
 
 from functools import partial
 
-from clbench.config.views import SECONDS, STORED, TOKENS, Measure, View
+from clbench.config.views import QUESTIONS, SECONDS, STORED, TOKENS, Measure, View
 from clbench.reporting.board import Board
 from clbench.reporting.pages.blocks import Choice, Figure, Page, caution
+from clbench.reporting.pages.retention import by_age
 from clbench.reporting.rows import BoardRow
 from clbench.reporting.scatter import Point, front, trade_off
 from clbench.results.about import PLAIN_TRAINING
@@ -18,6 +19,8 @@ def trade_offs(board: Board, view: View) -> Choice:
         "Score against time": (SECONDS, view.score),
     }
     charts = {title: partial(_chart, board, view, title, *pair) for title, pair in axes.items()}
+    if view is QUESTIONS and len(board.run.tasks) > 1:
+        return Choice("Chart", "chart", {"Retention by a fact's age": partial(_retention, board), **charts})
     return Choice("Chart", "chart", charts)
 
 
@@ -25,6 +28,12 @@ def all_trade_offs(board: Board, view: View) -> Page:
     """For a static page, where nothing can be chosen."""
     for chart in trade_offs(board, view).options.values():
         yield from chart()
+
+
+def _retention(board: Board) -> Page:
+    rows = [place.row for place in board.scored(QUESTIONS)]
+    orders = {row: [pair.order for pair in row.pairs] for row in rows}
+    yield by_age({row.name: list(zip(orders[row], row.samples(QUESTIONS), strict=True)) for row in rows})
 
 
 def _chart(board: Board, view: View, title: str, across: Measure, up: Measure) -> Page:

@@ -37,8 +37,8 @@ def build_question_set(
         out.touch(0o600, exist_ok=False)  # The questions quote the user's documents.
         # Line by line, so that an interruption keeps what there is.
         with out.open("w", 1, encoding="utf-8") as file, Reporter().bar("write questions", count) as advance:
-            for question, passage in islice(writer.write(row.text for row in documents), count):
-                file.write(question_line(question, model, passage))
+            for question in islice(writer.write(row.text for row in documents), count):
+                file.write(question_line(question, model))
                 written += 1
                 advance(1)
     except OSError as error:

@@ -45,8 +45,8 @@ class QuestionWriter:
         self._seed = seed
         self._asked = {_words(_QUESTION)}
 
-    def write(self, documents: Iterable[str]) -> Iterator[tuple[Question, str]]:
-        """At most one question for each document, with its passage."""
+    def write(self, documents: Iterable[str]) -> Iterator[Question]:
+        """At most one question for each document."""
         reseed(self._seed, "false answers")
         rng = generator(self._seed, "positions")
         # Each run of four questions has its true answers in four different positions.
@@ -56,7 +56,7 @@ class QuestionWriter:
             for draft in self._with_false_answers(self._with_answers(self._questions(batch))):
                 (true, *choices), position = draft.answers, next(positions)
                 choices.insert(position, true)
-                yield Question(draft.question, tuple(choices), position), draft.passage
+                yield Question(draft.question, tuple(choices), choices[position], draft.passage)
 
     def _passage(self, document: str) -> str:
         """The document's opening, to the end of a sentence where there is one."""
@@ -75,7 +75,7 @@ class QuestionWriter:
             if not question.endswith("?") or len(question.split()) <= 3:
                 self.dropped["no question"] += 1
             elif re.search(r"\b(passage|th(is|e) text)\b", question.lower()):
-                self.dropped["needs the passage"] += 1  # A probe asks the question without it.
+                self.dropped["needs the passage"] += 1  # The question is asked without it.
             elif _words(question) in self._asked:
                 self.dropped["repeated question"] += 1
             else:

@@ -153,6 +153,7 @@ class ForgettingCallback(transformers.TrainerCallback):
             texts.general_names,
             self._kind.headlines(),
             [CheckedAnswer.model_validate(answer) for answer in kept.get(_CHECKS_KEY, [])],
+            self._kind.question_sets(),
         )
 
     def _score(self, backbone: Any) -> tuple[Scores, dict[str, ProbeScore], list[CheckedAnswer]]:

@@ -54,8 +54,6 @@ def execute(
         other_tokenizer=[each.saved.stage for each in scored[1:] if each.other_tokenizer],
         budget=request.budget,
     )
-    if scored[0].checks:
-        result.chat_checks = {each.saved.stage: each.checks for each in scored}
     result.general_chats = comparison.texts.general_chats
     result.changes = changes(result)
 
@@ -105,6 +103,7 @@ def _draft(comparison: Comparison, scored: list[Scored], command: str, notes: li
         ],
         scores=[{name: of.model_dump() for name, of in each.scores.items()} for each in scored],
         probes={each.saved.stage: each.probes for each in scored if each.probes},
+        chat_checks={each.saved.stage: each.checks for each in scored if base.checks},
         cost=comparison.meter.cost,
         shortcuts=base.shortcuts,
         finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -122,5 +121,6 @@ def _folder_name(result: MeasuredResult) -> str:
     """The same models on the same data share a folder, and the later measurement replaces the earlier."""
     models = [model.fingerprint for model in (result.model, *result.checkpoints)]
     content = repr([models, result.data_fingerprint, result.probe_fingerprints, result.settings])
+    content += "".join(of.fingerprint for of in result.questions.values())
     stream = re.sub(r"\W+", "-", result.stream).strip("-")[:32]
     return "-".join(filter(None, [stream, _NAME, hashlib.sha256(content.encode()).hexdigest()[:10]]))

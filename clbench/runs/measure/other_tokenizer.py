@@ -94,4 +94,6 @@ def retokenised(task: Task, texts: Iterable[Passage], model: Model) -> Task:
 def in_base_windows(scores: Any, base: WindowScores) -> WindowScores:
     """The base model's scores `base`, with the losses from the `scores` of a `retokenised` task."""
     loss = np.bincount(scores.documents, scores.loss, minlength=len(base.loss))
-    return base.model_copy(update={"loss": loss.round(6).tolist(), "loss_by_position": []})
+    return base.model_copy(
+        update={"loss": loss.round(6).tolist(), "loss_by_position": [], "right": scores.right}
+    )

@@ -13,16 +13,16 @@ from clbench.config.request import Request
 from clbench.config.settings import RunSettings, differences, validated
 from clbench.data.general import JUDGED_WINDOWS, embedded_general
 from clbench.data.hub import data_folders
-from clbench.data.selection import Rows, Selection, select, select_to_score
+from clbench.data.selection import Rows, Selection, select, select_to_score, with_questions
 from clbench.data.sources import Source, open_source
 from clbench.data.spec import GENERAL_NAME, StreamSpec
 from clbench.data.streams import Stream, find_stream
 from clbench.data.tasks import OpenTasks, kind_of, open_embedded, texts_and_chats
+from clbench.evaluation.probes.loading import load_probes
 from clbench.evaluation.probes.probe import Probe
 from clbench.kinds import kind_class
 from clbench.kinds.language_modelling.kind import LanguageModelling
 from clbench.models.pretrained import Pretrained
-from clbench.runs.plan.planner import probes_of
 
 PRESET = "quick"
 _SCORING_SETTINGS = {
@@ -72,10 +72,13 @@ def choose_texts(request: Request) -> Texts:
         selection = select(source, settings, kind, [] if source.origin == "embedded" else notes)
         return replace(selection, train=Rows([], np.empty(0, np.int64)))
 
-    probes = probes_of(request.probes, stream, opened, settings, data_dirs, notes)
+    probes = load_probes(request.probes, settings.probe_size, data_dirs)
     tasks = [scored_rows(source, opened.kind) for source in opened.tasks]
     tasks += [select_to_score(source, settings.eval_size) for source in opened.general_chats]
     general = [scored_rows(source, LANGUAGE_MODELLING) for source in opened.general]
+    sources = [*opened.tasks, *opened.general_chats, *opened.general]
+    asked = with_questions([*tasks, *general], sources, len(opened.tasks), settings)
+    tasks, general = asked[: len(tasks)], asked[len(tasks) :]
     chats = [source.name for source in opened.general_chats]
     return Texts(stream, opened.kind, settings, overrides, tasks, general, probes, notes, chats)
 

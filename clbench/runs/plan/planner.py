@@ -1,11 +1,10 @@
 """Turns what the user asked for into a checked plan. Whatever can be refused without weights is."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
 from clbench.config.errors import UserError
@@ -13,16 +12,18 @@ from clbench.config.identity import PROTOCOL_SETTINGS, Code
 from clbench.config.kinds import GENERATION, LANGUAGE_MODELLING
 from clbench.config.notes import NoteCode, without
 from clbench.config.request import Request
-from clbench.config.settings import RunSettings, refuse_huge
+from clbench.config.settings import refuse_huge
+from clbench.config.views import QUESTIONS, Measure
 from clbench.data.examples import Examples
 from clbench.data.hub import data_folders
-from clbench.data.questions import read_questions
 from clbench.data.selection import Selection, fingerprint, select_together
+from clbench.data.spec import StreamSpec
 from clbench.data.streams import Stream, find_streams
-from clbench.data.tasks import OpenTasks, open_embedded, open_tasks
-from clbench.evaluation.probes.loading import load_probes, question_probe
+from clbench.data.tasks import open_embedded, open_tasks
+from clbench.evaluation.probes.loading import load_probes
 from clbench.evaluation.probes.probe import Probe
 from clbench.kinds import Kind, kind_class
+from clbench.results.questions import counted
 from clbench.results.schema import TaskSize
 from clbench.runs.plan.configuration import Configuration, find_parts
 from clbench.runs.plan.fitting import Memory
@@ -103,6 +104,13 @@ class Plan:
     def strategy_name(self) -> str:
         return "+".join(self.strategy.names)
 
+    @property
+    def score(self) -> Measure:
+        """What its result will be ranked by."""
+        return (
+            QUESTIONS if self.stream.spec.headline == "questions" else self.kind.description.views[0]
+        ).score
+
     @cached_property
     def memory(self) -> Memory:
         return Memory(self.kind, self.strategy)
@@ -166,7 +174,11 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     strategy, settings = configuration.strategy, resolved.settings
 
     def read() -> Data:
-        probes = probes_of(request.probes, stream, opened, settings, data_dirs, notes)
+        if request.probes and not opened.kind.scores_general_text:
+            raise UserError(
+                f"Probes score a language model, but '{stream.spec.name}' is {opened.kind.title}."
+            )
+        probes = load_probes(request.probes, settings.probe_size, data_dirs)
         others = [*opened.general, *filter(None, [opened.replay])]
         tasks, general = select_together(opened.tasks, others, settings, opened.kind, notes)
         if opened.replay:  # Strategies are given the training rows of the first general text.
@@ -187,6 +199,12 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     kind = copy.copy(data.kind)
     kind.settings = settings
     kind.check_settings()
+    _check_headline(stream.spec, kind)
+    if settings.withhold and any(rows.questions and rows.origin != "embedded" for rows in data.tasks):
+        notes.append(
+            "Some documents are withheld, so a question on one of them cannot be learned. To train on every "
+            "document: --set withhold=false --set train_size=all"
+        )
     if (stages := kind.whole_stages) and stages[-1] > len(kind.tasks):
         raise UserError(f"score_after names task {stages[-1]}, but the run ends with task {len(kind.tasks)}.")
     replays_general = strategy.traits.uses_general_data and kind.offers_general_text and not opened.replay
@@ -218,29 +236,10 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     return plan
 
 
-def probes_of(
-    names: Sequence[str],
-    stream: Stream,
-    opened: OpenTasks,
-    settings: RunSettings,
-    data_dirs: list[Path],
-    notes: list[str],
-) -> list[Probe]:
-    """Those named with --probes, then the question sets of the run's tasks."""
-    files = {
-        name: task.questions for task in stream.spec.tasks for name in task.task_names() if task.questions
-    }
-    asked = {
-        source.name: files[source.name] for source in (*opened.tasks, *opened.general) if source.name in files
-    }
-    if (names or asked) and not opened.kind.scores_general_text:
+def _check_headline(stream: StreamSpec, kind: Kind) -> None:
+    asked = set(counted(kind.question_sets())).intersection(task.info.name for task in kind.tasks)
+    if stream.headline == "questions" and not (asked and kind.description is LANGUAGE_MODELLING):
         raise UserError(
-            f"Probes and questions score a language model, but '{stream.spec.name}' is {opened.kind.title}."
+            f"'{stream.name}' has `headline: questions`, but no task of documents in this run has "
+            f"{kind.settings.eval_split} questions."
         )
-    questions = {
-        name: read_questions(stream.folder_of(name) / file.replace("\\", "/"), notes)
-        for name, file in asked.items()
-    }
-    return load_probes(names, settings.probe_size, data_dirs) + [
-        question_probe(name, rows, settings.probe_size) for name, rows in questions.items()
-    ]

@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 
 from clbench.config.identity import SHARED, Code, neutral_settings
 from clbench.results.about import About
+from clbench.results.questions import QuestionSet
 from clbench.results.schema import TaskSize
 from clbench.runs.plan.planner import Data, Plan
 
@@ -20,6 +21,7 @@ class DataFields(TypedDict):
     data: dict[str, TaskSize]
     data_origins: dict[str, str]
     probe_fingerprints: dict[str, str]
+    questions: dict[str, QuestionSet]
 
 
 class PlannedFields(DataFields):
@@ -52,6 +54,7 @@ def data_fields(data: Data) -> DataFields:
         "data_origins": {rows.name: rows.origin for rows in (*data.tasks, *data.general)}
         | {probe.name: probe.origin for probe in data.probes},
         "probe_fingerprints": {probe.name: probe.fingerprint for probe in data.probes},
+        "questions": data.kind.question_sets(),
     }
 
 

@@ -62,6 +62,11 @@ def earlier_checkpoint(path: str | Path, plan: Plan, described: PlannedFields) -
     is_same_code = all(name in budgets or stored.get(name) == code.key for name, code in plan.code.items())
     newer = {key for key in asked.keys() - earlier.flat_settings() if key.rpartition(".")[0] in budgets}
     asked = {key: value for key, value in asked.items() if key not in newer}
+    questions = described["questions"]
+    # Some stored runs scored their questions as probes. The continued run asks those anew.
+    probes = {
+        name: key for name, key in earlier.probe_fingerprints.items() if not name.endswith(" questions")
+    }
     same = {
         "strategy": earlier.strategy == plan.strategy_name and is_same_code,
         "seed": earlier.seed == plan.request.seed,
@@ -72,7 +77,11 @@ def earlier_checkpoint(path: str | Path, plan: Plan, described: PlannedFields) -
             if earlier.strategy == plan.strategy_name or "." not in key
         },
         "data": earlier.data_fingerprint == plan.data.fingerprint_of(done),
-        "probes": earlier.probe_fingerprints.items() <= described["probe_fingerprints"].items(),
+        "probes": probes.items() <= described["probe_fingerprints"].items(),
+        "questions": all(
+            name in questions and questions[name].fingerprint == of.fingerprint
+            for name, of in earlier.questions.items()
+        ),
     }
     if not same["data"]:
         _refuse_scoring_what_was_trained(path, plan, done)

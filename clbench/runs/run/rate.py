@@ -193,6 +193,8 @@ def _short_request(plan: Plan) -> Request:
         "score_after": "each",
         "withhold": True,
     }
+    if plan.kind.question_sets():
+        short["probe_size"] = 1  # The trials go by perplexity, so asking more questions would only take time.
     return replace(
         plan.request,
         strategies=parts or ["cpt"],

@@ -120,6 +120,7 @@ def result_of(
         stages=stages,
         scores=state.model_dump(include={"scores"})["scores"],
         probes=state.probes,
+        chat_checks=state.chat_checks,
         training_loss=state.training_loss,
         curves=state.curves,
         cost=state.cost,
@@ -203,6 +204,10 @@ def _announce(plan: Plan, described: PreparedFields, reporter: Reporter, keep_ch
         for name, size in described["data"].items()
     ]
     header = ["", f"train {unit}", "train tokens", "share of the data", f"scored {unit}", "scored tokens"]
+    if questions := described["questions"]:
+        header.append("questions")
+        for row in sizes:
+            row.append(number(len(questions[row[0]].roles), 0) if row[0] in questions else "")
     reporter.table(Table("Plan", header, sizes), "result.json will list every task under `data`.")
     notes = [f"Note: {note}" for note in plan.notes[:MOST_LINES]]
     if more := len(plan.notes) - len(notes):

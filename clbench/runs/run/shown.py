@@ -69,7 +69,7 @@ def _inputs(request: Request) -> list[object] | None:
         folder = stream.folder_of(task.task_names()[0])
         if task.hub or task.questions:
             return None
-        if not (task.embedded or task.is_pinned):
+        if not (task.comes_with_clbench or task.is_pinned):
             paths += [path for split in task_files(task, folder, [], []) for path, _ in split]
     return [stream.spec.model_dump_json(), *map(_stamp, paths)]
 

@@ -24,6 +24,8 @@ def figures(result: Result) -> Figures:
     not tell apart the settings of a method that predicts only the last task's classes.
     """
     outcomes, (first, *others) = result.outcomes(), result.description.views
+    if not others:
+        first = result.views()[0]
     values = {view: outcomes[view.name].figures if view.name in outcomes else {} for view in (first, *others)}
     scores = {replace(v.score, title=f"{v.name} {v.score.title}"): values[v].get(v.score.key) for v in others}
     found = {first.score: values[first].get(first.score.key), **scores}

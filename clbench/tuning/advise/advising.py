@@ -26,7 +26,7 @@ from clbench.training.processes import Processes
 from clbench.training.tensor_files import read_tensors, write_tensors
 from clbench.tuning.advise.clock import Clock, OutOfTime
 from clbench.tuning.advise.proposals import next_trial
-from clbench.tuning.advise.scoring import TestRows, count_tokens, domain_perplexity, load_learner
+from clbench.tuning.advise.scoring import TestRows, count_tokens, learning, load_learner
 from clbench.tuning.advise.space import Space
 from clbench.tuning.advise.trial import run_trial
 from clbench.tuning.search import two_digits
@@ -81,7 +81,7 @@ class _Search:
         try:
             with base.meter.timing("eval"):
                 base.begin_steering()
-                base_domain_ppl = domain_perplexity(base)
+                base_domain_ppl, base_right_answers = learning(base)
         except FloatingPointError as error:
             raise UserError(f"{plan.kind.record.name} cannot be scored: {error}.") from error
         # The meter counts the time that cached scores first took.
@@ -102,12 +102,18 @@ class _Search:
             trial_size=None,
             data_fingerprint=on_test.data.fingerprint,
             base_domain_ppl=base_domain_ppl,
+            base_right_answers=base_right_answers,
             notes=space.notes,
             **environment(base.processes, with_probes=False),
         )
         self._earlier_seconds = 0.0
         self._choices: dict[int, Choice] = {}
-        self.folder = out / self._folder_name(plan.kind.settings.model_dump())
+        questions = {
+            f"{name} {each.kind.settings.eval_split} questions": of.fingerprint
+            for each in (plan, on_test)
+            for name, of in each.kind.question_sets().items()
+        }
+        self.folder = out / self._folder_name(plan.kind.settings.model_dump() | questions)
 
     def _folder_name(self, shared: object) -> str:
         """The same for the same request, however many minutes it is given."""
@@ -189,7 +195,10 @@ class _Search:
     def _outcome(self, trial: Trial) -> str:
         if held := trial.held:
             learned = percent(self._advice.domain_change(held))
-            return f"at scale {held.scale:.2f}, domain {learned} and general {percent(held.general_rise)}"
+            right = "" if held.right_answers is None else f"{held.right_answers:.0f}% of questions right, "
+            return (
+                f"at scale {held.scale:.2f}, {right}domain {learned} and general {percent(held.general_rise)}"
+            )
         return "no scale kept the budget" if trial.state == "finished" else trial.state
 
     def report(self) -> None:

@@ -29,4 +29,4 @@ def next_trial(trials: Sequence[Trial], ranges: Mapping[str, Ranges]) -> tuple[s
 
 def _score(trial: Trial) -> float:
     """Higher is better."""
-    return -trial.held.domain_ppl if trial.held else -math.inf
+    return trial.held.merit if trial.held else -math.inf

@@ -6,14 +6,15 @@ from typing import Any
 
 from torch import Tensor
 
+from clbench.config.kinds import LANGUAGE_MODELLING
 from clbench.data.selection import select_to_score
 from clbench.data.sources import Source
 from clbench.evaluation.chatting import chat_answers
 from clbench.evaluation.scoring import evaluate
 from clbench.kinds.base import Kind, Task
-from clbench.kinds.language_modelling.kind import LanguageModelling
 from clbench.results.baseline import Baseline
 from clbench.results.language_modelling import mean_perplexity
+from clbench.results.questions import mean_accuracy
 from clbench.runs.plan.planner import Plan
 from clbench.training.learner import Learner
 from clbench.training.processes import Processes, resolve_precision
@@ -27,13 +28,17 @@ def load_learner(plan: Plan) -> Learner:
     return Learner(plan.kind, plan.strategy, device, precision)
 
 
-def domain_perplexity(learner: Learner) -> float:
-    """The geometric mean over the tasks."""
+def learning(learner: Learner) -> tuple[float, float | None]:
+    """The geometric mean of the tasks' perplexities, and the percentage of their questions that is right."""
     kind: Any = learner.kind
-    # Conversations are scored as plain windows too, because writing their answers would take too long.
     with learner.scoring():
-        scores = LanguageModelling.score(kind, learner, kind.tasks, lambda _: None)
-    return mean_perplexity(scores, list(scores))
+        if kind.description is LANGUAGE_MODELLING:
+            scores = kind.score(learner, kind.tasks, lambda _: None)
+        else:  # Conversations are scored as plain windows, because writing their answers would take too long.
+            scores = {
+                task.info.name: kind.score_windows(learner, task, lambda _: None) for task in kind.tasks
+            }
+    return mean_perplexity(scores, list(scores)), mean_accuracy(kind.question_sets(), scores, list(scores))
 
 
 class TestRows:
@@ -46,7 +51,9 @@ class TestRows:
         learner = load_learner(plan)
         kind, general = self._judging_kind(plan), [rows.name for rows in plan.data.general]
         scores, probes = evaluate(kind, learner, kind.scored_after(0))
-        self._base = Baseline(scores, probes, general, kind.headlines(), chat_answers(learner))
+        self._base = Baseline(
+            scores, probes, general, kind.headlines(), chat_answers(learner), kind.question_sets()
+        )
 
     def _judging_kind(self, plan: Plan) -> Kind:
         kind = copy.copy(plan.kind)
@@ -67,6 +74,8 @@ class TestRows:
             "general_ppl": mean_perplexity(scores, base.general),
             "base_domain_ppl": mean_perplexity(base.scores, self._tasks),
             "base_general_ppl": mean_perplexity(base.scores, base.general),
+            "right_answers": mean_accuracy(base.questions, scores, self._tasks),
+            "base_right_answers": mean_accuracy(base.questions, base.scores, self._tasks),
         }
 
 

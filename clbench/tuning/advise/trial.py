@@ -9,7 +9,7 @@ from torch import Tensor
 from clbench.config.errors import Diverged, OutOfMemory
 from clbench.results.advice import Point, Trial
 from clbench.training.trial import TrialRunner
-from clbench.tuning.advise.scoring import domain_perplexity, load_learner
+from clbench.tuning.advise.scoring import learning, load_learner
 from clbench.tuning.advise.space import Space
 
 
@@ -25,9 +25,7 @@ def run_trial(
     outcome: dict[str, Any] = {"state": "diverged"}
     try:
         learner = load_learner(plan)
-        trial = TrialRunner(
-            learner, plan.request.seed, lambda: domain_perplexity(learner), lambda *_: check_time()
-        )
+        trial = TrialRunner(learner, plan.request.seed, lambda: learning(learner), lambda *_: check_time())
         curves = trial.run().curves[plan.kind.tasks[-1].info.name]
     except Diverged:
         pass
@@ -35,7 +33,12 @@ def run_trial(
         outcome = {"state": "out of memory"}
     else:
         (scale,), (rise,) = curves["scale"].values(), curves["validation rise"].values()
-        points = [Point(scale=scale, domain_ppl=trial.outcome, general_rise=rise)] if scale else []
+        perplexity, right = trial.outcome
+        points = (
+            [Point(scale=scale, domain_ppl=perplexity, general_rise=rise, right_answers=right)]
+            if scale
+            else []
+        )
         outcome = {"state": "finished", "scale": scale, "points": points}
         # The scaled weights stand in the model, and the unscaled ones were set aside under the same names.
         scaled = learner.state_dict()

@@ -71,7 +71,7 @@ def submit(
     plan = make_plan(request_for(ranked.runs[0], {}))
     if plan.kind.whole_stages:  # The stream or the strategy's defaults may have set it, too.
         raise UserError("A ranked board's rows are scored in full, so score_after must be `each`.")
-    measure = plan.kind.description.views[0].score
+    measure = plan.score
     declared = search_ranges(plan.strategy, plan.kind.description.name, plan.kind.settings.lr)
     ranges = {key: bounds for key, bounds in declared.items() if key not in fixed}
     _announce(ranked, plan.strategy_name, ranges, reporter)

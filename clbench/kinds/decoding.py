@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
+from clbench.data.examples import GENERAL, Example
 from clbench.kinds.base import Predictor
 from clbench.models.chat import Answered, ChatModel, Tokens
 from clbench.models.model import Batch, Inputs
@@ -31,6 +32,20 @@ def greedy_answers(
     if left := [row for row in range(len(prompts)) if row not in answers]:
         answers |= zip(left, model.answers([prompts[row] for row in left], most_tokens), strict=True)
     return output, [answers[row] for row in range(len(prompts))]
+
+
+def continuations(
+    predictor: Predictor, model: ChatModel, prompts: list[tuple[int, ...]], most_tokens: int
+) -> list[list[int]]:
+    """The model's own answers, where there are no right ones to follow."""
+    if not (model.fast_answers or predictor.defines_prediction):
+        return model.answers(prompts, most_tokens)
+    tokens, real = model.padded(prompts, "right")
+    lengths = real.sum(1)
+    last = torch.arange(real.shape[1], device=real.device) == lengths[:, None] - 1
+    examples = [Example((), GENERAL, context=prompt) for prompt in prompts]
+    batch = Batch(examples, Inputs(tokens, real, None, last, lengths), torch.empty(0), torch.empty(0))
+    return greedy_answers(predictor, model, batch, most_tokens, shortcuts=False)[1]
 
 
 def _corrected(

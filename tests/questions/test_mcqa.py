@@ -1,19 +1,16 @@
 import json
-import shutil
 from collections import Counter
 from itertools import count
 
 import pytest
 
 from clbench import UserError
-from clbench.data.questions import Question, read_questions
 from clbench.models.instruct import InstructModel
 from clbench.runs.mcqa.question_sets import build_question_set
 from clbench.runs.mcqa.question_writing import QuestionWriter
 from helpers import call, sentences, write_jsonl
 
 PASSAGE = "A passage that is long enough to be asked about, since short ones are dropped. " * 2
-ROW = {"question": "Which one?", "A": "cow", "B": "ship", "C": "7", "D": "NA", "answer": "B"}
 
 
 class Scripted:
@@ -39,8 +36,8 @@ def test_malformed_and_repeated_items_are_dropped():
     ]
     guesses = ["Tides", "tides.", "Because of rain", "It was cut o…", "Wind", "Frost"]
     writer = QuestionWriter(Scripted(questions, ["Because of rain. And more.", ""], guesses), seed=0)
-    ((question, _),) = writer.write([PASSAGE] * 5 + ["Short."])
-    assert question.text == "Why is it so?" and question.choices[question.answer] == "Because of rain"
+    (question,) = writer.write([PASSAGE] * 5 + ["Short."])
+    assert question.text == "Why is it so?" and question.answer == "Because of rain"
     assert set(question.choices) == {"Because of rain", "Tides", "Wind", "Frost"}
     reasons = [
         "repeated question",
@@ -57,7 +54,7 @@ def test_an_item_without_three_distinct_false_answers_is_dropped():
     assert (list(writer.write([PASSAGE])), writer.dropped) == ([], {"too few distinct false answers": 1})
 
 
-def test_a_written_set_is_balanced_marked_and_scored_like_a_probe(tiny, tmp_path, monkeypatch, run_language):
+def test_a_written_set_is_balanced_marked_and_asked(tiny, tmp_path, monkeypatch, run_language):
     monkeypatch.setattr(InstructModel, "reply", Scripted().reply)
     corpus = write_jsonl(tmp_path / "farm.jsonl", [{"text": text} for text in sentences("farm", 40, 40)])
     file, model = tmp_path / "asked.jsonl", str(tiny("llama"))
@@ -70,18 +67,8 @@ def test_a_written_set_is_balanced_marked_and_scored_like_a_probe(tiny, tmp_path
 
     (tmp_path / "s.yaml").write_text("tasks: [{name: farm, train: farm.jsonl, questions: asked.jsonl}]")
     result = run_language("cpt", stream=tmp_path / "s.yaml")
-    assert [stage["farm questions"].rows for stage in result.probes.values()] == [12, 12]
+    assert len(result.scores[0]["farm"].right_with_passage) == len(result.scores[1]["farm"].right) > 6
     assert any("model-written" in note for note in result.notes)
-
-
-def test_a_task_folders_questions_are_found_and_are_text_not_templates(corpora, tmp_path, run_language):
-    (tmp_path / "data/farm").mkdir(parents=True)
-    shutil.copy(corpora / "farm.jsonl", tmp_path / "data/farm/train.jsonl")
-    row = {"question": "{% x %} hay", "A": "wave ship", "B": "cow", "C": "{{ 1 / 0 }}", "D": "star moon"}
-    write_jsonl(tmp_path / "data/farm/questions.jsonl", [row | {"answer": answer} for answer in "BC"])
-    result = run_language("cpt", stream=tmp_path / "data")
-    # To a random model, the answer with the fewest tokens is the likeliest.
-    assert result.probes["base model"]["farm questions"].metrics["acc"].per_row == [1, 0]
 
 
 def test_a_model_that_writes_nothing_usable_leaves_no_file(tiny, corpora, tmp_path, monkeypatch, capsys):
@@ -90,25 +77,3 @@ def test_a_model_that_writes_nothing_usable_leaves_no_file(tiny, corpora, tmp_pa
     status, _, err = call(capsys, "mcqa", corpora, "--task", "farm", "--model", model, "--count", 1)
     assert status == 2 and "wrote no usable question" in err
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("answer", ["B", " b ", "(B)", "B.", "ship"])
-def test_an_edited_file_reads_the_same(tmp_path, answer):
-    (tmp_path / "q.csv").write_text(
-        f"My quiz\n\nQuestion;a;b;c;d;ANSWER\nWhich one?;cow;ship;7;NA;{answer}\n;;;;;\n"
-    )
-    assert read_questions(tmp_path / "q.csv", []) == [Question("Which one?", ("cow", "ship", "7", "NA"), 1)]
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        ({"answer": 1}, "must be A, B, C or D"),
-        ({"D": "cow"}, "two of its choices"),
-        ({"C": ""}, "'C' is missing"),
-        ({"schema": 2}, "schema 2"),
-    ],
-)
-def test_a_faulty_question_is_named(tmp_path, change, cause):
-    with pytest.raises(UserError, match=f"record 2: .*{cause}"):
-        read_questions(write_jsonl(tmp_path / "q.jsonl", [ROW, ROW | change]), [])
