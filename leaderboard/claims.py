@@ -11,7 +11,7 @@ from clbench.reporting.pages import blocks
 from clbench.reporting.pages.blocks import Links, Page, link, tag
 
 from .equal_learning import EqualLearning
-from .evidence import Comparison, Finding, Level, Part, Positions, Recorded
+from .evidence import Answers, Comparison, Finding, Level, Part, Positions, Recorded
 from .index import Contents
 from .method import from_markdown
 
@@ -25,7 +25,7 @@ _INTRODUCTION = (
 class Claim(Part):
     claim: str
     reported: str
-    evidence: tuple[Comparison | EqualLearning | Level | Positions | Recorded, ...] = ()
+    evidence: tuple[Answers | Comparison | EqualLearning | Level | Positions | Recorded, ...] = ()
     differs: str = ""
 
     def findings(self, shipped: Contents, links: Links) -> list[Finding]:

@@ -50,7 +50,11 @@
 
     - claim: It still learns to answer questions about the new domain.
       reported: Above the base model in all eight settings, and above CPT in two (Table 5).
-      differs: We do not have the paper's questions, and a model small enough for our hardware wrote few sound ones.
+      evidence:
+        - {answers_more: cacpt, beside: cpt}
+      differs: >-
+        We do not have the paper's questions, so any board with questions counts. The verdict goes by the first half of what is reported,
+        and by the answers at the end of the stream.
 
     - claim: Masking the first tokens lowers the variance of the gradient.
       reported: A theoretical argument.

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 from markupsafe import Markup
 from pydantic import BaseModel, ConfigDict
 
-from clbench.config.views import LANGUAGE
+from clbench.config.views import LANGUAGE, QUESTIONS
 from clbench.reporting.board import Board
 from clbench.reporting.pages.blocks import Links, link, tag
-from clbench.reporting.rows import BoardRow
+from clbench.reporting.rows import BASE_MODEL, BoardRow
 from clbench.reporting.table import estimate_text, number
 from clbench.results.differences import Contender, difference
 from clbench.results.intervals import Estimate
@@ -137,6 +137,28 @@ class Level(Part):
                 Contender(runs, row.pairs), Contender([level] * len(runs), row.pairs), board.shares(view)
             )
             yield Finding(side_of(lead), _is_ranked(board, row), text)
+
+
+class Answers(Part):
+    """The claim that a row ends with more right answers to its tasks' questions than the base model gave."""
+
+    answers_more: str
+    beside: str
+    """A row whose score is shown too."""
+
+    def findings(self, board: Board, links: Links) -> Iterator[Finding]:
+        row, base, other = map(board.row, (self.answers_more, BASE_MODEL, self.beside))
+        if not (row and base and (runs := row.samples(QUESTIONS))):
+            return
+        untrained = Contender(base.samples(QUESTIONS) * len(runs), row.pairs)
+        lead = difference(Contender(runs, row.pairs), untrained, board.shares(QUESTIONS))
+        text = Markup("{} answers {}% of the questions, which is {} points more than the base model.").format(
+            named(board, row, links), row.score_text(QUESTIONS, with_margin=False), estimate_text(lead, 1)
+        )
+        if other and other.samples(QUESTIONS):
+            score_text = other.score_text(QUESTIONS, with_margin=False)
+            text += Markup(" {} answers {}%.").format(named(board, other, links), score_text)
+        yield Finding(side_of(lead), decides(board, row), text)
 
 
 class Positions(Part):

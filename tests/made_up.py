@@ -114,8 +114,11 @@ def classified(folder, strategy, hits, seed=1, settings=None, aware=None, **fiel
     return _store(ClassificationResult, "classification", folder, strategy, seed, settings or {}, fields)
 
 
-def modelled(folder, strategy, losses, seed=1, settings=None, documents=None, **fields):
-    """`losses` has each set's final losses, the probe last. A window has 2 bytes, and a base loss of 5."""
+def modelled(folder, strategy, losses, seed=1, settings=None, documents=None, right=None, **fields):
+    """`losses` has each set's final losses, the probe last. A window has 2 bytes, and a base loss of 5.
+
+    `right` has the marks of the first task's questions, before training and after it.
+    """
 
     def windows(loss):
         ones = [1] * len(loss)
@@ -135,4 +138,8 @@ def modelled(folder, strategy, losses, seed=1, settings=None, documents=None, **
         "scores": [base] + [{name: windows(loss) for name, loss in losses.items()}] * len(tasks),
         "data": {name: _size(len(loss), len(loss)) for name, loss in losses.items()},
     }
+    if right:
+        for stage, marks in zip(fields["scores"], right, strict=True):
+            stage[tasks[0]]["right"] = list(map(int, marks))
+        fields["questions"] = {tasks[0]: {"fingerprint": "same", "roles": ["plain"] * len(right[0])}}
     return _store(LanguageResult, "language", folder, strategy, seed, settings or {}, fields)

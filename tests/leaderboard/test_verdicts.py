@@ -45,6 +45,21 @@ def first_page(folder, needs=()):
     return Markup(" ").join(overview(contents(folder), dict(needs), Links())).striptags()
 
 
+@pytest.mark.parametrize(
+    ("after", "word", "lead"),
+    [(RIGHT, "Holds", 50), (HALF[::-1], "Cannot tell", 0), ("0" * 40, "Does not hold", -50)],
+)
+def test_answers_are_judged_against_the_base_models(tmp_path, after, word, lead):
+    losses, words = {"a": [1.0, 1.0], "general": [3.0, 3.0]}, "answer questions about"
+    modelled(tmp_path, "cacpt", losses)
+    assert judged(tmp_path, words) == ("Not measured", False)
+    for seed in (1, 2, 3):
+        modelled(tmp_path, "cacpt", losses, seed, right=(HALF, after))
+    assert judged(tmp_path, words) == (word, False)
+    (claim,) = (claim for claim in CLAIMS if words in claim.claim)
+    assert f"which is {lead}.0 ±" in claim.findings(contents(tmp_path), Links())[0].text
+
+
 def test_ranked_rows_overrule_unranked_ones_once_both_sides_have_one(tmp_path):
     claim = "Routing among the experts"
     assert judged(tmp_path, claim) == ("Not measured", False)
