@@ -19,7 +19,7 @@ from helpers import SMALL, SMALL_CHATS, SMALL_LABELLED, Bench, with_own_general_
 RECORD = Path(__file__).with_name("versions.json")
 # Each changes which code runs. A penalty is made strong enough to show in a tiny model's losses.
 VARIANTS = {
-    "anchor": [{"budget": 0.5, "code": 0.25}],
+    "anchor": [{"budget": 0.5, "code": 0.25}, {"openings": 2}],
     "adapter_fusion": [{"fusion": "per_task"}],
     "cacpt": [{"materialize": True, "rules": "metadata,80/20"}, {"rules": "first_k"}],
     "derpp": [{"centred": True}],
@@ -47,6 +47,7 @@ CASES = [
     if not name.startswith("avalanche:")
     for kind in find(name).cls.traits.kinds
     for variant in [{}, *VARIANTS.get(name, [])]
+    if kind == "language_modelling" or "openings" not in variant
 ] + [pytest.param(name, kind, {}, True, id=f"{name} {kind} with dropout") for name, kind in WITH_DROPOUT]
 
 
