@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from clbench.runs.run import api
+from clbench.config.request import Request
+from clbench.runs.run import api, shown
 from helpers import SMALL, call, save_tiny_model, sentences, set_flags, write_jsonl
 
 
@@ -53,3 +54,14 @@ def test_any_change_is_planned_afresh(command, change, tmp_path, capsys, monkeyp
         shutil.rmtree(*tmp_path.glob("runs/*/checkpoint"))
     flags = {"seed": ["--seed", "1"], "setting": ["--set", "epochs=2"], "overwrite": ["--overwrite"]}
     assert call(capsys, *command, *flags.get(change, []))[0] == "planned"
+
+
+def test_a_local_file_beside_a_pinned_one_is_watched(tmp_path):
+    pinned = {"url": "https://example.invalid/a.jsonl", "sha256": "0" * 64}
+    task = {"name": "a", "train": [pinned], "test": "test.jsonl"}
+    (tmp_path / "s.yaml").write_text(json.dumps({"tasks": [task]}))
+    found = []
+    for text in ("one", "quite another"):
+        write_jsonl(tmp_path / "test.jsonl", [{"text": text}])
+        found.append(shown._inputs(Request(["cpt"], str(tmp_path / "s.yaml"))))
+    assert found[0] != found[1]

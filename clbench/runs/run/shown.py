@@ -69,8 +69,11 @@ def _inputs(request: Request) -> list[object] | None:
         folder = stream.folder_of(task.task_names()[0])
         if task.hub or task.questions:
             return None
-        if not (task.comes_with_clbench or task.is_pinned):
-            paths += [path for split in task_files(task, folder, [], []) for path, _ in split]
+        if not task.comes_with_clbench:
+            # The stream itself holds the hash of a pinned file, so only the other files can change unseen.
+            local = [file for file in (*task.train, *task.test) if isinstance(file, str) or not file.url]
+            unpinned = task.model_copy(update={"train": local, "test": []})
+            paths += [path for path, _ in task_files(unpinned, folder, [], [])[0]]
     return [stream.spec.model_dump_json(), *map(_stamp, paths)]
 
 

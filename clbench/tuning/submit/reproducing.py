@@ -1,5 +1,6 @@
 """Runs stored results again from their stored settings, and says whether their scores hold."""
 
+import gc
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -72,9 +73,11 @@ def reproduce(
         raise UserError(f"{run} holds runs of several rows. Name one run, or one submission.")
     with tempfile.TemporaryDirectory(prefix="clbench-reproduce-") as out:
         requests = [_request(result, strategy, data_dir) for result in stored]
-        return _compare(
-            stored, [execute(request, RunOptions(Path(out), quiet=quiet)) for request in requests]
-        )
+        repeated = []
+        for request in requests:
+            repeated.append(execute(request, RunOptions(Path(out), quiet=quiet)))
+            gc.collect()  # A model's hooks make reference cycles, which would keep it beside the next.
+        return _compare(stored, repeated)
 
 
 def _shipped_row(board: str, row: str) -> list[Result]:
