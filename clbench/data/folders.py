@@ -54,7 +54,11 @@ def entries_of(folder: Path, notes: list[str]) -> list[Path]:
             notes.append(
                 f"{path} was not used: it looks like a copy of {originals[COPY.sub('', stem)].name}."
             )
-        elif format_of(path) == ".xlsx" and has_other_data and not is_table_of_texts(path):
+        elif (
+            format_of(path) == ".xlsx"
+            and has_other_data
+            and not (is_table_of_texts(path) or is_questions(path))
+        ):
             notes.append(f"{path} was not used: it has no single sheet with a 'text' column.")
         else:
             entries.append(path)
@@ -78,7 +82,13 @@ def files_under(folder: Path, notes: list[str], depth: int = 0) -> Iterator[Path
 
 
 def data_among(files: Sequence[Path], notes: list[str]) -> list[Path]:
-    """The tables or the text files, since each often comes with a few of the other as its description."""
+    """The tables or the text files, since each often comes with a few of the other as its description.
+
+    Questions beside documents are on those documents, and are no data themselves.
+    """
+    others = [file for file in files if not is_questions(file)]
+    if len(others) < len(files) and any(map(holds_plain_text, others)):
+        files = others
     texts, tables = [file for file in files if is_text(file)], [file for file in files if not is_text(file)]
     use_tables = bool(tables) and (len(texts) < FEWEST_DOCUMENTS or any(map(is_table_of_texts, tables)))
     used, unused = (tables, texts) if use_tables else (texts, tables)
@@ -95,14 +105,29 @@ def is_text(path: Path) -> bool:
     return format_of(path) in (".txt", *MARKDOWN) and not path.is_dir()
 
 
+def is_questions(path: Path) -> bool:
+    """Whether a file would hold questions on the documents that lie beside it."""
+    if stem_of(path).lower() != "questions" or not path.is_file():
+        return False
+    return "question" in _columns(path) or not holds_plain_text(path)
+
+
+def holds_plain_text(path: Path) -> bool:
+    return is_text(path) or "text" in _columns(path)
+
+
 def is_table_of_texts(path: Path) -> bool:
+    columns = _columns(path)
+    return "text" in columns or bool(form_in(columns, _ANY_TASK, "always"))
+
+
+def _columns(path: Path) -> set[str]:
     if is_text(path):
-        return False
+        return set()
     try:
-        table = FileTable(path, FileSpec(path=path.name), _ANY_TASK, [], "without text")
+        return FileTable(path, FileSpec(path=path.name), _ANY_TASK, [], "without text").columns
     except UserError:
-        return False
-    return "text" in table.columns or bool(form_in(table.columns, _ANY_TASK, "always"))
+        return set()
 
 
 def could_be_documents(files: Sequence[Path]) -> bool:

@@ -16,6 +16,8 @@ from clbench.data.folders import (
     could_be_documents,
     data_among,
     files_under,
+    holds_plain_text,
+    is_questions,
     is_table_of_texts,
     is_text,
     listed,
@@ -80,6 +82,7 @@ def tasks_in(root: Path, notes: list[str]) -> list[dict[str, Any]]:
 
 def _is_one_collection(root: Path, paths: list[Path]) -> bool:
     """Whether the folder's own text files are documents, so that its subfolders are only their chapters."""
+    paths = [path for path in paths if not is_questions(path)]
     texts = list(filter(is_text, paths))
     sizes = map_reduce(paths, lambda path: path.relative_to(root).parts[0], reducefunc=len)
     loose = {path.name for path in texts if path.parent == root}
@@ -98,7 +101,8 @@ def _are_splits(texts: list[Path]) -> bool:
 
 def _marked(root: Path, paths: list[Path], notes: list[str]) -> list[_File]:
     """The files of one entry of the folder, each with the split that its path names."""
-    paths = data_among(paths, notes)
+    data = data_among(paths, notes)
+    questions, paths = [path for path in paths if is_questions(path) and path not in data], data
     is_markdown = any(format_of(path) in MARKDOWN for path in paths)
     are_documents = could_be_documents(paths) and not _are_splits(paths)
     if all(path.parent.parent == root for path in paths) and not all_unique(path.name for path in paths):
@@ -118,8 +122,8 @@ def _marked(root: Path, paths: list[Path], notes: list[str]) -> list[_File]:
 
     files = [marked(path, ()) for path in paths]
     if are_documents and not all(file.marker for file in files):
-        return [marked(path, _CHAPTERS) for path in paths]
-    return files
+        files = [marked(path, _CHAPTERS) for path in paths]
+    return files + [marked(path, _CHAPTERS) for path in questions]
 
 
 def _with_joined_words(files: list[_File], notes: list[str]) -> list[_File]:
@@ -153,7 +157,7 @@ def _by_task(root: Path, files: list[_File], whole: set[Path]) -> dict[str, list
 
     def subject(file: _File) -> Name:
         top = file.parts[0]
-        if file.path in whole or (_is_questions(top) and has_own_task):
+        if file.path in whole or (is_questions(top) and has_own_task):
             return Name("")
         if file.path in inner_names:
             return inner_names[file.path]
@@ -167,12 +171,21 @@ def _by_task(root: Path, files: list[_File], whole: set[Path]) -> dict[str, list
 
     tasks: dict[str, list[_File]] = {}
     for group in map_reduce(files, lambda file: subject(file).words).values():
-        first = min(group, key=lambda file: (_is_questions(file.path), file.is_held_out, not file.marker))
+        first = min(group, key=lambda file: (is_questions(file.path), file.is_held_out, not file.marker))
         title, stem = subject(first).subject or root.resolve().name, stem_of(first.parts[0])
         # Without a test file, `strength_training` is a subject, and `law_train` is still a split.
         if first.marker == first.parts[0] and not re.search(r"train([-_.]?\d.*)?$", stem.lower()):
             title = stem if len({file.parts[0] for file in group}) == 1 else title
         tasks.setdefault(title, []).extend(group)
+    return _with_loose_questions(tasks)
+
+
+def _with_loose_questions(tasks: dict[str, list[_File]]) -> dict[str, list[_File]]:
+    """Questions beside a single task of documents are on that task. Beside conversations they are a task."""
+    loose = [name for name, files in tasks.items() if len(files) == 1 and is_questions(files[0].parts[0])]
+    others = [name for name in tasks if name not in loose and not _is_general_text(name)]
+    if len(loose) == len(others) == 1 and holds_plain_text(tasks[others[0]][0].path):
+        tasks[others[0]] += tasks.pop(loose[0])
     return tasks
 
 
@@ -187,7 +200,10 @@ def _names_in_split_folders(files: list[_File]) -> dict[Path, Name]:
 
 
 def _task(root: Path, name: str, files: list[_File], notes: list[str]) -> dict[str, Any]:
-    questions = next((file.path for file in files if _is_questions(file.path) and len(files) > 1), None)
+    named = [file.path for file in files if is_questions(file.path)]
+    questions = named[0] if 0 < len(named) < len(files) else None
+    if questions and len(named) > 1:
+        raise UserError(f"Task '{name}' has several files of questions: {listed(named)}. Join them.")
     files = [file for file in files if file.path != questions]
     train, test = _splits(files)
     if not train:
@@ -249,7 +265,7 @@ def _stream_file_to_paste(root: Path, groups: dict[str, list[_File]]) -> str:
 
     tasks, strays = [], []
     for name, group in groups.items():
-        train, test = _splits([file for file in group if len(group) == 1 or not _is_questions(file.path)])
+        train, test = _splits([file for file in group if len(group) == 1 or not is_questions(file.path)])
         if not train:
             strays += places(test)
             continue
@@ -267,7 +283,3 @@ def _stream_file_to_paste(root: Path, groups: dict[str, list[_File]]) -> str:
 
 def _is_general_text(name: str) -> bool:
     return name.casefold().partition("-")[0] == GENERAL_NAME
-
-
-def _is_questions(path: Path) -> bool:
-    return stem_of(path).lower() == "questions" and path.is_file() and not is_text(path)

@@ -21,7 +21,8 @@ from clbench.data.forms import unused_columns
 from clbench.data.hub import HubSplit
 from clbench.data.labels import Labeller
 from clbench.data.pinned import pinned_file
-from clbench.data.questions import Question, read_questions
+from clbench.data.question_files import read_questions
+from clbench.data.questions import Question
 from clbench.data.rows import Row, clean_text
 from clbench.data.spec import FileSpec, TaskSpec
 from clbench.data.tables import (

@@ -1,5 +1,6 @@
 """Excel workbooks. The sheet and its header are found by the names of the wanted columns."""
 
+import re
 import warnings
 import zipfile
 import zlib
@@ -17,6 +18,8 @@ from clbench.data.delimited import HEADER_SEARCH_LINES, best_header, column_name
 
 _ROWS_OF_A_SHEET = 2**20
 _ERROR = "e"  # The type of a cell such as #DIV/0!, which is no text and no class.
+_NUMBER = "n"
+_PERCENT = re.compile(r"0\.?(0*)%")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, SyntaxError, LookupError, TypeError, ValueError)
 
 
@@ -79,12 +82,16 @@ def _rows(sheet: Any) -> Iterator[list[str]]:
 
     sheet.reset_dimensions()  # Some programs state too small a range, and rows outside it would be lost.
     for cells in islice(sheet.iter_rows(), _ROWS_OF_A_SHEET):
-        yield ["" if cell.data_type == _ERROR else unescape(_as_text(cell.value)) for cell in cells]
+        yield ["" if cell.data_type == _ERROR else unescape(_as_text(cell)) for cell in cells]
 
 
 def _as_text(cell: Any) -> str:
-    if isinstance(cell, datetime):  # Excel stores a day as its midnight.
-        return str(cell).removesuffix(" 00:00:00")
-    if isinstance(cell, float):  # It shows 15 digits, which hides the rounding of binary fractions.
-        return f"{cell:.15g}"
-    return "" if cell is None else str(cell)
+    if (value := cell.value) is None:
+        return ""
+    if isinstance(value, datetime):  # Excel stores a day as its midnight.
+        return str(value).removesuffix(" 00:00:00")
+    if cell.data_type == _NUMBER and (percent := _PERCENT.fullmatch(cell.number_format)):
+        return f"{value:.{len(percent[1])}%}"  # Excel stores 15% as 0.15.
+    if isinstance(value, float):  # It shows 15 digits, which hides the rounding of binary fractions.
+        return f"{value:.15g}"
+    return str(value)

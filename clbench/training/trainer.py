@@ -54,7 +54,7 @@ class StreamTrainer:
         self._trackers = trackers
         self._names = [task.info.name for task in self._kind.tasks]
         # Whoever asks a model questions will also chat with it. Only a plain model can be served for that.
-        self._checks_chats = bool(self._kind.question_sets()) and not learner.defines_prediction
+        self._checks_chats = bool(self._kind.question_sets()) and not learner.strategy.defines_prediction
         self._plain_backbone_bytes = state_bytes(learner.model.backbone)
 
     def finish(self, state: RunState, checkpoint: Checkpoint, keep_checkpoint: bool) -> None:
@@ -170,7 +170,8 @@ class StreamTrainer:
 
     def _chat_answers(self, done: int) -> list[CheckedAnswer]:
         def answers() -> list[dict[str, Any]]:
-            return [answer.model_dump() for answer in chat_answers(self._learner)]
+            # A trained model may recite its documents, and a result holds none of their text.
+            return [answer.model_dump() | {"answer": ""} for answer in chat_answers(self._learner)]
 
         found = answers() if done else self._learner.of_base_model("chat checks", answers)
         return list(map(CheckedAnswer.model_validate, found))

@@ -11,6 +11,7 @@ from clbench import UserError
 from clbench.data.questions import Question
 from clbench.kinds.language_modelling.asking import gives_answer
 from clbench.reporting.pages.retention import mean_by_age
+from clbench.results.chat_checks import CheckedAnswer
 from clbench.results.verify import contradictions
 from clbench.tuning.advise import advising
 from helpers import SMALL, WORDS, call, sentences, write_jsonl
@@ -183,6 +184,28 @@ def test_advice_goes_by_right_answers_on_validation_questions(corpora, tiny, tmp
     assert (best.right_answers, advice.recommended.right_answers) == (100, 0)
     worse_text = best.model_copy(update={"domain_ppl": 1e6})
     assert best.merit > worse_text.merit > best.model_copy(update={"right_answers": 99.9}).merit
+
+
+def test_without_validation_questions_a_rate_is_still_tried_and_advice_says_so(
+    corpora, tiny, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(advising, "MOST_TRIALS", 1)
+    stream = write_stream(tmp_path, corpora, {"farm": on("farm")}, headline="questions")
+    given = {"stream": stream, "model": tiny("gpt2"), "out": tmp_path / "out", "quiet": True}
+    assert clbench.run("cpt", settings={"max_length": 24, "train_size": 8}, **given).rate_trials
+    advice = clbench.advise(budget="1000%", minutes=60, settings=SMALL, **given)
+    assert any("goes by perplexity" in note for note in advice.notes)
+
+
+@pytest.mark.parametrize(("strategy", "stages"), [("cpt", 2), ("experts", 0)])
+def test_a_plain_model_gets_the_chat_checks_and_its_replies_are_not_stored(
+    strategy, stages, stream, run_language, monkeypatch
+):
+    recited = CheckedAnswer(group="knowledge", question="Who?", answer="a private document", passed=True)
+    monkeypatch.setattr("clbench.training.trainer.chat_answers", lambda _: [recited])
+    result = run_language(strategy, stream=stream, tasks="farm")
+    assert [checks[0].passed for checks in result.chat_checks.values()] == [True] * stages
+    assert "private" not in result.path.read_text()
 
 
 def test_a_headline_needs_questions_and_questions_need_a_language_model(

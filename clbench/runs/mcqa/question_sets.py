@@ -9,7 +9,7 @@ from clbench.config.errors import UserError
 from clbench.config.kinds import LANGUAGE_MODELLING
 from clbench.config.settings import RunSettings, validated
 from clbench.data.hub import data_folders
-from clbench.data.questions import question_line
+from clbench.data.question_files import question_line
 from clbench.data.selection import Rows, select
 from clbench.data.streams import find_stream
 from clbench.models.instruct import InstructModel

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import count, islice
 from typing import NamedTuple
 
-from clbench.data.questions import LETTERS, Question
+from clbench.data.question_files import LETTERS
+from clbench.data.questions import Question
 from clbench.models.instruct import BATCH_SIZE, CUT_OFF, InstructModel
 from clbench.training.seeds import generator, reseed
 

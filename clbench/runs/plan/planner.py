@@ -146,10 +146,13 @@ class Plan:
                 )
 
 
-def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | None = None) -> Plan:
+def make_plan(
+    request: Request, processes: int = 1, shared: dict[str, Any] | None = None, is_ranked: bool = True
+) -> Plan:
     """Checks what is cheap to check first. Of the model it reads the configuration and the tokenizer.
 
     Plans that are given one `shared` dictionary read the same data once. Only the first gets its notes.
+    A plan that `is_ranked` must have the score that its stream names as the headline.
     """
     notes: list[str] = []
     made = {} if shared is None else shared
@@ -199,7 +202,8 @@ def make_plan(request: Request, processes: int = 1, shared: dict[str, Any] | Non
     kind = copy.copy(data.kind)
     kind.settings = settings
     kind.check_settings()
-    _check_headline(stream.spec, kind)
+    if is_ranked:
+        _check_headline(stream.spec, kind)
     if settings.withhold and any(rows.questions and rows.origin != "embedded" for rows in data.tasks):
         notes.append(
             "Some documents are withheld, so a question on one of them cannot be learned. To train on every "

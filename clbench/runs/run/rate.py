@@ -149,7 +149,7 @@ class _Rehearsal:
 
     def _plan(self, rate: float) -> Plan:
         request = replace(self._request, settings=self._request.settings | {"lr": rate})
-        return make_plan(request, self.processes.size, self._shared)
+        return make_plan(request, self.processes.size, self._shared, is_ranked=False)
 
     def _train_and_score(self, rate: float, train: bool) -> dict[str, float]:
         """The perplexity of each task and general text. Without `train`, it is the base model's."""

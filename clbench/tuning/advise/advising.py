@@ -84,6 +84,8 @@ class _Search:
                 base_domain_ppl, base_right_answers = learning(base)
         except FloatingPointError as error:
             raise UserError(f"{plan.kind.record.name} cannot be scored: {error}.") from error
+        if on_test.kind.question_sets() and base_right_answers is None:
+            space.notes.append("No question is kept for validation, so the search goes by perplexity.")
         # The meter counts the time that cached scores first took.
         clock.scoring = base.meter.cost.eval_seconds
         clock.per_token = clock.scoring / count_tokens([*plan.kind.steering_texts(), *plan.kind.tasks])

@@ -143,7 +143,7 @@ class Space:
         request = self.request(strategy, searched or {}, self._budget if limit is None else limit, self.size)
         if not on_test:
             request.settings.update(eval_split="validation", eval_size=_VALIDATION_SIZE)
-        return make_plan(request, shared=self._shared)
+        return make_plan(request, shared=self._shared, is_ranked=False)
 
     def limit_to(self, size: int | None) -> int | None:
         """Lets trials train on at most `size` examples of a task. Returns None if that leaves none out."""
