@@ -138,11 +138,13 @@ def strategies(
         for its_size in size or SIZES:
             with tempfile.TemporaryDirectory() as folder:
                 given = write_stream(its_kind, its_size, Path(folder))
-                for name, cells in _against_plain(served, given):
+                for name, cells in _against_plain(served, given, also_typed=its_size == "small"):
                     show(its_kind.replace("_", " "), its_size, f"`{name}`", *cells)
 
 
-def _against_plain(names: list[str], given: dict[str, Any]) -> Iterator[tuple[str, list[float]]]:
+def _against_plain(names: list[str], given: dict[str, Any], also_typed: bool) -> Iterator[tuple[str, list]]:
+    """The command line adds only its start, which shows best on a small input."""
+
     def in_python(name: str) -> tuple[float, Any]:
         with afresh() as out:
             seconds, result = timed(clbench.run, name, out=out, keep_checkpoint=False, quiet=True, **given)
@@ -153,7 +155,8 @@ def _against_plain(names: list[str], given: dict[str, Any]) -> Iterator[tuple[st
     for name in names:
         seconds, cost = in_python(name)
         with afresh() as out:
-            typed = command("run", "--strategy", name, "--out", out, "--no-keep-checkpoint", *flags(**given))
+            line = ["run", "--strategy", name, "--out", out, "--no-keep-checkpoint", *flags(**given)]
+            typed = command(*line) if also_typed else ""
         yield name, [*_ratios(plain, cost), cost.train_seconds + cost.eval_seconds, seconds, typed]
 
 
@@ -200,8 +203,13 @@ def commands(size: list[str] | None = None) -> None:
 def _commands(size: str, folder: Path) -> Iterator[tuple[object, ...]]:
     given, runs = write_stream("language_modelling", size, folder), folder / "runs"
     stream, model, settings = given.values()
+    with afresh() as out:
+        typed = command("run", "--strategy", "cpt", "--out", out, *flags(**given))
+        clbench.run("cpt", out=out, quiet=True, **given)  # This pays for the imports of the timings below.
     with afresh():
-        run = clbench.run("cpt", out=runs, quiet=True, **given).path.parent
+        in_python, result = timed(clbench.run, "cpt", out=runs, quiet=True, **given)
+        run = result.path.parent
+        yield "`run`", work_in(run), in_python, typed
         again = ["run", "--strategy", "cpt", "--out", runs, *flags(**given)]
         command(*again)
         in_python = timed(clbench.run, "cpt", out=runs, quiet=True, **given)[0]
