@@ -8,7 +8,7 @@ import pytest
 from clbench import load_result
 from clbench.leaderboard.address import LINKS
 from clbench.leaderboard.claims import read_papers
-from clbench.leaderboard.evidence import Recorded
+from clbench.leaderboard.evidence import Answers, Recorded
 from clbench.leaderboard.index import ResultIndex
 from clbench.reporting.board import boards_of
 from clbench.reporting.captions import description
@@ -76,7 +76,8 @@ def test_those_not_submitted_are_the_runs_of_the_sweep_files(results):
 def test_all_evidence_that_names_rows_finds_some_and_links_to_their_runs():
     boards = ResultIndex([], shipped=True).contents().boards.values()
     evidence = [each for paper in read_papers() for claim in paper.claims for each in claim.evidence]
-    for each in (each for each in evidence if not isinstance(each, Recorded)):
+    # No shipped board has questions.
+    for each in (each for each in evidence if not isinstance(each, Recorded | Answers)):
         findings = [finding for board in boards for finding in each.findings(board, LINKS)]
         assert findings and all('href="run?board=' in finding.text for finding in findings), each
 
