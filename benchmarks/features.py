@@ -150,7 +150,7 @@ def _against_plain(names: list[str], given: dict[str, Any], also_typed: bool) ->
             seconds, result = timed(clbench.run, name, out=out, keep_checkpoint=False, quiet=True, **given)
         return seconds, result.cost
 
-    in_python("finetune")  # The first run pays for imports.
+    in_python("lora")  # The first run pays for imports, PEFT's among them.
     _, plain = in_python("finetune")
     for name in names:
         seconds, cost = in_python(name)
