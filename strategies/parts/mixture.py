@@ -15,8 +15,6 @@ from clbench import Inputs, Model
 
 _FIRST_TOKENS = 8
 """Members are dropped after this many tokens, and again whenever the text has grown to twice its length."""
-_LEAST_PROBABILITY = torch.finfo(torch.float32).tiny
-"""Members are mixed as probabilities, which is faster than as logarithms. This keeps every loss finite."""
 
 
 def mixed_logits(
@@ -34,7 +32,7 @@ def mixed_logits(
     pieces, start = [], 0
     while start < tokens.shape[1]:
         end, mixed = max(2 * start, _FIRST_TOKENS), None
-        log_total = torch.full(tokens[:, start:end].shape, -torch.inf, device=tokens.device)
+        begun = torch.zeros(len(tokens), dtype=torch.bool, device=tokens.device)
         for member, own in enumerate(rows):
             if not len(own):
                 continue
@@ -45,21 +43,20 @@ def mixed_logits(
                 cache=caches[member],
                 use_cache=True,
             )
-            probabilities, caches[member] = output.logits.float().softmax(2), output.cache
-            seen = probabilities.gather(2, following[own, start:end, None])[..., 0]
-            seen = seen.clamp_min(_LEAST_PROBABILITY).log()
+            log_probs, caches[member] = output.logits.float().log_softmax(2), output.cache
+            seen = log_probs.gather(2, following[own, start:end, None])[..., 0]
             # A position's weight comes from the tokens up to it, and never from the one that it predicts.
             log_weights = evidence[member, own, None] + pad(seen[:, :-1], (1, 0)).cumsum(1)
-            log_total[own] = torch.logaddexp(log_total[own], log_weights)
-            shares = (log_weights - log_total[own]).exp()[..., None]
+            weighted = log_probs + log_weights[..., None]
             if mixed is None:
-                mixed = probabilities.new_zeros(len(tokens), *probabilities.shape[1:])
-            # The mixture is a running mean. Updating it a row at a time spares a copy of the rows.
-            for place, row in enumerate(own.tolist()):
-                mixed[row].lerp_(probabilities[place], shares[place])
+                mixed = weighted.new_empty(len(tokens), *weighted.shape[1:])
+            # Adding in log space costs more than a small model's pass, and most rows are down to one member.
+            shared = begun[own]
+            weighted[shared] = torch.logaddexp(mixed[own[shared]], weighted[shared])
+            mixed[own], begun[own] = weighted, True
             evidence[member, own] += seen.sum(1)
         assert mixed is not None
-        pieces.append(mixed.clamp_min_(_LEAST_PROBABILITY).log_())
+        pieces.append(mixed.log_softmax(2))
         evidence = evidence.log_softmax(0)
         dropped = (evidence < math.log(least_weight or 1e-300)) & (evidence < evidence.amax(0))
         evidence[dropped] = -torch.inf

@@ -47,10 +47,12 @@ def test_dropping_unlikely_members_saves_passes_and_changes_little(corpora, tiny
     assert scores[1] == pytest.approx(scores[0], rel=0.02)
 
 
-def test_a_token_that_every_member_rules_out_has_a_finite_loss(corpora, tiny):
+def test_a_token_that_every_member_rules_out_has_its_exact_loss(corpora, tiny):
     bench = trained(corpora, tiny, least_weight=0)
     head = bench.model.backbone.get_output_embeddings()
     head.register_forward_hook(lambda _, __, logits: logits * 1e5)
     mixed, *members = log_likelihoods(bench, bench.kind.tasks[0].eval[0])
     assert max(members) < -1000
     assert -math.inf < mixed < -80
+    weighted = torch.tensor(members) + torch.tensor([1 / 2, 1 / 4, 1 / 4]).log()
+    assert mixed == pytest.approx(weighted.logsumexp(0).item(), rel=1e-4)
